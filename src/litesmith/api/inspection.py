@@ -33,7 +33,7 @@ def inspect(
     """Describe a model, as `litesmith inspect --json` does. It need not convert."""
     lowerings, rules = load_plugins(plugins)
     selection = arguments.selection(signatures, tags, inputs, outputs, shapes)
-    with opened(model) as source:
+    with opened(model, selection) as (source, selection):
         return survey(source, selection._replace(lowerings=lowerings), rules)[0]
 
 

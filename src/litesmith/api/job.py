@@ -85,7 +85,8 @@ class Job:
         check_destinations(outputs, None if is_live(self.model) else Path(self.model))
         with collecting_warnings() as self._warnings, ExitStack() as self._cleanup:
             try:
-                self._source = self._cleanup.enter_context(opened(self.model))
+                source = opened(self.model, self.selection)
+                self._source, self.selection = self._cleanup.enter_context(source)
                 program = self._compile()
                 if self.settings.target == "gpu":
                     warn(_STATIC_CHECK)

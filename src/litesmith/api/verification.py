@@ -38,5 +38,5 @@ def verify(
     selection = arguments.selection(signatures, tags, inputs, outputs, shapes)
     selection = selection._replace(channels_last=channels_last, lowerings=extensions.lowerings)
     settings, limit = Settings(own_rules=extensions.rules), arguments.share(tolerance, "tolerance")
-    with opened(model) as source, Stage("verify", {}):
+    with opened(model, selection) as (source, selection), Stage("verify", {}):
         return verdict.verify(source, Path(converted), selection, settings, data, limit)

@@ -101,7 +101,7 @@ def inspect(options: Namespace) -> None:
 
     extensions = load_plugins(options.plugin)
     selection = arguments.selection(**_selection(options))._replace(lowerings=extensions.lowerings)
-    with opened(options.model) as source:
+    with opened(options.model, selection) as (source, selection):
         if options.ir or options.dot:
             model = compiler.read(source, selection, Compilation())
             print(model_text(model) if options.ir else dot_text(model))

@@ -25,7 +25,7 @@ from litesmith.compat.options import (
 )
 from litesmith.diagnostics.errors import ConversionError, UsageError
 from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
-from litesmith.keras_models.exporting import input_specs
+from litesmith.keras_models.exporting import input_names
 from litesmith.pipeline import Settings
 from litesmith.precision.recipe import Recipe
 
@@ -74,8 +74,7 @@ class TFLiteConverter(Settable):
     def from_keras_model(cls, model: Any) -> TFLiteConverter:
         if not keras_models.is_live(model):
             raise UsageError("from_keras_model takes a model; for a file, from_keras_model_file")
-        names = [spec.name for spec in input_specs(model)]
-        return cls(lambda _: model, Selection(inputs=names))
+        return cls(lambda _: model, Selection(inputs=input_names(model)))
 
     @classmethod
     def from_keras_model_file(

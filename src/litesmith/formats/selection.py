@@ -26,6 +26,9 @@ class Selection(NamedTuple):
     verbatim: bool = False  # carry every operator of a .tflite file as it is
     requantizes: bool = False  # read its float16 weights, and its ways into and out of integers
     lowerings: Mapping[str, Callable[..., Any]] = {}  # from plugins
+    # The names as a Keras model orders them, which its SavedModel no longer does.
+    input_order: Sequence[str] = ()
+    output_order: Sequence[str] = ()
 
     def shape_for(self, name: str, declared: GivenShape | None) -> Shape | None:
         """An input's shape: the given one, which must agree with the model's, or the model's."""

@@ -22,6 +22,7 @@ class Model:
     problems: dict[str, list[Problem]] = field(default_factory=dict)
     variables: dict[str, Constant] = field(default_factory=dict)  # first values of the state
     optional: set[str] = field(default_factory=set)  # signatures that nobody asked for by name
+    unordered: set[str] = field(default_factory=set)  # signatures whose inputs we sorted by name
     notes: list[str] = field(default_factory=list)  # advice to show beside any problem
     is_quantized: bool = False  # a change of rounding could then move a result by a whole step
     envelope: Any = None  # what a .tflite source holds besides these graphs, for the writer

@@ -10,6 +10,7 @@ from typing import Any
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.rendering import render
 from litesmith.diagnostics.stages import Stage
+from litesmith.formats.selection import Selection
 
 SUFFIXES = (".keras", ".h5", ".hdf5")
 
@@ -23,10 +24,10 @@ def is_keras(model: Any) -> bool:
 
 
 @contextmanager
-def opened(model: Any) -> Iterator[Path]:
-    """A path that the readers take. It lasts as long as the context."""
+def opened(model: Any, selection: Selection) -> Iterator[tuple[Path, Selection]]:
+    """A path that the readers take, and what to read there. It lasts as long as the context."""
     if not is_keras(model):
-        yield Path(model)
+        yield Path(model), selection
         return
     import tempfile
 
@@ -36,9 +37,10 @@ def opened(model: Any) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "model")
         with Stage("keras", {}):
-            export(model if is_live(model) else load(Path(model), Path(scratch)), folder)
+            live = model if is_live(model) else load(Path(model), Path(scratch))
+            inputs, outputs = export(live, folder)
         try:
-            yield folder
+            yield folder, selection._replace(input_order=inputs, output_order=outputs)
         except ConversionError as error:
             render(error.errors)  # looks their stacks up while the folder is still there
             raise

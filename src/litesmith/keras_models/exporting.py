@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,8 +25,11 @@ FAILURES = (
 )
 
 
-def export(model: Any, folder: Path) -> None:
-    """Tracing records the Python stacks, so that errors point into the user's own layers."""
+def export(model: Any, folder: Path) -> tuple[list[str], list[str]]:
+    """Returns the names of the inputs and of the outputs, in the model's own order.
+
+    Tracing records the Python stacks, so that errors point into the user's own layers.
+    """
     import tensorflow as tf
 
     is_keras_3 = hasattr(model, "operations") or hasattr(model, "_build_shapes_dict")
@@ -35,11 +39,17 @@ def export(model: Any, folder: Path) -> None:
     require(backend == "tensorflow", f"Keras runs on {backend}", hint)
     structure = _input_specs(model)
     specs = tf.nest.flatten(structure)
+    output_names: dict[str, None] = {}
 
     def serve(*tensors: Any) -> Any:
         results = model(tf.nest.pack_sequence_as(structure, list(tensors)), training=False)
         names = None if is_keras_3 or isinstance(results, dict) else model.output_names
-        return dict(zip(names, tf.nest.flatten(results), strict=True)) if names else results
+        if names:
+            results = dict(zip(names, tf.nest.flatten(results), strict=True))
+        # The results of a plain list are numbered, and so stay in order.
+        keys = results if isinstance(results, Mapping) else getattr(results, "_fields", ())
+        output_names.update(dict.fromkeys(keys))
+        return results
 
     try:
         archive = keras.export.ExportArchive()
@@ -54,13 +64,21 @@ def export(model: Any, folder: Path) -> None:
         raise Refusal(
             f"Keras cannot trace the model: {gist(error)}", "--debug shows where"
         ) from error
+    return _names_as_written(structure), list(output_names)
 
 
-def input_specs(model: Any) -> list[Any]:
-    import tensorflow as tf
-
+def input_names(model: Any) -> list[str]:
     with Stage("keras", {}):
-        return list(tf.nest.flatten(_input_specs(model)))
+        return _names_as_written(_input_specs(model))
+
+
+def _names_as_written(specs: Any) -> list[str]:
+    """TensorFlow's own flattening would sort a dict by its keys."""
+    if isinstance(specs, Mapping):
+        specs = list(specs.values())
+    if isinstance(specs, list | tuple):
+        return [name for each in specs for name in _names_as_written(each)]
+    return [specs.name]
 
 
 def _input_specs(model: Any) -> Any:

@@ -30,6 +30,7 @@ def read(path: Path, selection: Selection) -> Model:
         notes=[DEBUG_NOTE] if source.debug_file and not source.debug_file.is_file() else []
     )
     chosen = _choose_signatures(model, nodes, source, selection)
+    model.unordered = {key for key, each in chosen.items() if not each.is_ordered}
     selection.check_shape_names([name for each in chosen.values() for name in each.inputs])
     recover_control_flow(nodes)
     written: set[str] = set()

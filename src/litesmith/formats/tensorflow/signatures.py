@@ -22,6 +22,7 @@ class Signature:
     inputs: dict[str, Output]
     outputs: dict[str, Output]
     shapes: dict[str, GivenShape | None] = field(default_factory=dict)  # as a SignatureDef has them
+    is_ordered: bool = True  # whether the user or the source gave the order of the inputs
 
 
 def choose_meta_graph(saved_model: Any, tags: Sequence[str]) -> Any:
@@ -56,15 +57,21 @@ def declared_signature(graph: NodeGraph, signature_def: Any, selection: Selectio
                 found[name] = _find_node(graph, name, what, signature_def, infos)
         return found
 
-    inputs = resolve(signature_def.inputs, selection.inputs, "input")
-    outputs = resolve(signature_def.outputs, selection.outputs, "output")
+    input_names = selection.inputs or _if_complete(selection.input_order, signature_def.inputs)
+    output_names = selection.outputs or _if_complete(selection.output_order, signature_def.outputs)
+    inputs = resolve(signature_def.inputs, input_names, "input")
+    outputs = resolve(signature_def.outputs, output_names, "output")
     require(outputs, "the signature has no outputs")
     shapes: dict[str, GivenShape | None] = {
         name: read_shape(info.tensor_shape)
         for name, info in signature_def.inputs.items()
         if info.HasField("tensor_shape")
     }
-    return Signature(inputs, outputs, shapes)
+    return Signature(inputs, outputs, shapes, is_ordered=bool(input_names))
+
+
+def _if_complete(order: Sequence[str], keys: Iterable[str]) -> Sequence[str]:
+    return order if set(order) == set(keys) else ()
 
 
 def _find_node(graph: NodeGraph, name: str, what: str, signature_def: Any, infos: Any) -> Output:
@@ -87,7 +94,7 @@ def found_signature(graph: NodeGraph, selection: Selection) -> Signature:
     outputs = outputs or _sinks(graph, set(inputs.values()))
     if not inputs:
         inputs = placeholders_before(graph, outputs.values())
-    return Signature(inputs, outputs)
+    return Signature(inputs, outputs, is_ordered=bool(selection.inputs))
 
 
 def placeholders_before(graph: NodeGraph, outputs: Iterable[Output]) -> dict[str, Output]:
