@@ -35,6 +35,7 @@ class Pass(NamedTuple):
 
 
 PASSES = [
+    Pass("narrow-integers", "compute in int32 what is proven to fit", passes.NARROWING_RULES),
     Pass("optimize", "simplify and fuse, to a fixed point", passes.RULES, is_optional=True),
     Pass(
         "chunk-loops",

@@ -23,6 +23,7 @@ INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
 STRING: DType = np.dtype(object)  # elements are bytes
+INT32_MAX = (1 << 31) - 1
 
 
 def opaque_dtype(name: str) -> DType:

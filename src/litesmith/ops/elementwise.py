@@ -12,7 +12,7 @@ import numpy as np
 
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Array, Constant, Dim, DType, Op, Operand, Type, Value, constant, dims
-from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, STRING, broadcast_shapes
+from litesmith.ir.types import BOOL, FLOAT32, INT32, INT32_MAX, INT64, STRING, broadcast_shapes
 from litesmith.ir.values import ARITHMETIC, known_elements
 from litesmith.ops.operands import require_same_dtype
 
@@ -53,16 +53,21 @@ class Binary(Elementwise):
             return None
 
         def apply(a: Dim | None, b: Dim | None) -> Dim | None:
-            divides_by_zero = b == 0 and self.kind.startswith("floor")
+            divides_by_zero = b == 0 and self.kind in ("div", "floor_div", "floor_mod")
             return None if a is None or b is None or divides_by_zero else function(a, b)
 
         return np.asarray(np.frompyfunc(apply, 2, 1)(known_elements(x), known_elements(y)), object)
 
 
-_ON_SIZES: dict[str, Callable[[Dim, Dim], Dim]] = {
+def _truncated_quotient(a: Dim, b: Dim) -> Dim | None:
+    return a // b if dims.is_non_negative(a) and dims.is_non_negative(b) else None
+
+
+_ON_SIZES: dict[str, Callable[[Dim, Dim], Dim | None]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
+    "div": _truncated_quotient,
     "floor_div": operator.floordiv,
     "floor_mod": operator.mod,
     "maximum": dims.maximum,
@@ -93,6 +98,24 @@ class Cast(Op):
 
     def propagate(self, x: Value) -> Array | None:
         return x.known if x.dtype in (INT32, INT64) else None
+
+
+class SaturatingCast(Op):
+    """An int64 bound or size as int32. What lies beyond 32 bits means "as far as there is"."""
+
+    def infer(self, x: Value) -> Type:
+        return Type(INT32, x.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return np.clip(x, -INT32_MAX, INT32_MAX)
+
+    def propagate(self, x: Value) -> Array | None:
+        def saturated(size: Dim | None) -> Dim | None:
+            return max(-INT32_MAX, min(size, INT32_MAX)) if isinstance(size, int) else size
+
+        if x.known is None:
+            return None
+        return np.asarray(np.frompyfunc(saturated, 1, 1)(x.known), object)
 
 
 class Bitcast(Op):
@@ -226,6 +249,15 @@ ARITHMETIC.update(
 
 def cast(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else Cast(dtype)(x)
+
+
+def saturate(x: Value) -> Value:
+    """A size, a bound or an index of any integer type as int32, without wrapping around."""
+    if x.dtype != INT64:
+        return cast(x, INT32)
+    if isinstance(x.op, Cast) and x.inputs[0].dtype == INT32:
+        return x.inputs[0]
+    return SaturatingCast()(x)
 
 
 def clip(x: Value, low: Operand, high: Operand) -> Value:

@@ -13,6 +13,7 @@ from litesmith.passes import (
     matmuls,
     moments,
     movement,
+    narrowing,
     normalization,
     projections,
     sizes,
@@ -38,6 +39,7 @@ RULES = [
     *projections.rules,
     *lstm.rules,
 ]
+NARROWING_RULES = narrowing.rules
 CHUNKING_RULES = chunking.rules
 
 # These clean up after a target's rewrites, and never make anything that it would rewrite again.

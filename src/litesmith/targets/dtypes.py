@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
-from litesmith.ir import Constant, DType, Op, Operation, Value
+from litesmith.ir import DType, Op, Operation, Value
 from litesmith.ir.types import FLOAT32, INT32, INT64, STRING, dtype_name, is_float, is_integer
 from litesmith.ops.expansions.functions import warn_of_float32
 from litesmith.rewrite import Effect, Outcome, RuleSet
@@ -33,7 +33,7 @@ def stand_in_dtype(root: Operation[Op], *operands: Value) -> Outcome:
     if dtype is None or isinstance(root.op, ops.Cast | ops.Bitcast | ops.Quantize):
         return None
     data = data_operands(root.op, operands)
-    stand_in = _stand_in(root.op, dtype, [operands[index] for index in data])
+    stand_in = _stand_in(root.op, dtype)
     if stand_in is None:
         return None
     results = root.op.results(
@@ -48,15 +48,13 @@ def stand_in_dtype(root: Operation[Op], *operands: Value) -> Outcome:
 
 def _with_own_extreme(x: Value, dtype: DType, is_lowest: bool) -> Value:
     """The maximum of nothing is its type's lowest number, which a cast would not keep."""
-    old, new = (ops.finite_extremes(each)[not is_lowest] for each in (x.dtype, dtype))
+    lowest, highest = ops.finite_extremes(dtype)
     if x.dtype.itemsize > dtype.itemsize:
-        return ops.cast((ops.maximum if is_lowest else ops.minimum)(x, new), dtype)
-    if dtype == INT64:
-        return ops.select(ops.equal(x, old), new, ops.cast(x, dtype))
+        x = ops.maximum(x, lowest) if is_lowest else ops.minimum(x, highest)
     return ops.cast(x, dtype)
 
 
-def _stand_in(op: Op, dtype: DType, data: list[Value]) -> DType | None:
+def _stand_in(op: Op, dtype: DType) -> DType | None:
     available, name = kernel_dtypes(op), dtype_name(dtype)
     if is_float(dtype) and "float32" in available:
         warn_of_float32(dtype)
@@ -70,17 +68,7 @@ def _stand_in(op: Op, dtype: DType, data: list[Value]) -> DType | None:
         if dtype.itemsize > 2:
             warn(f"{op.name} on {name} runs in float32, which is exact only within ±16,777,216")
         return FLOAT32
-    if "int32" in available and op.name not in ("bitwise_xor", "right_shift"):
-        if not all(map(surely_fits_int32, data)):
-            warn(f"{op.name} on {name} runs in int32, which is exact only within ±2,147,483,647")
-        return INT32
     return None
-
-
-def surely_fits_int32(x: Value) -> bool:
-    if isinstance(x, Constant):
-        return bool((x.array == x.array.astype(INT32)).all())
-    return x.known is not None and None not in x.known.flat
 
 
 def _as(x: Value, dtype: DType) -> Value:

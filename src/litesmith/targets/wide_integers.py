@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from litesmith import ops
-from litesmith.ir import Op, Operation, Value
-from litesmith.ir.types import FLOAT32, INT64, is_float
+from litesmith.ir import Constant, Op, Operation, Value, constant
+from litesmith.ir.types import FLOAT32, INT32, INT32_MAX, INT64, is_float
 from litesmith.ops.expansions import bits
 from litesmith.ops.expansions.bits import UINT32, UINT64
+from litesmith.ops.expansions.grids import column, places
 from litesmith.ops.operands import Movement
+from litesmith.ops.regions import while_loop
 from litesmith.rewrite import Outcome, RuleSet
-from litesmith.targets.dtypes import surely_fits_int32
 from litesmith.targets.kernels import data_operands, missing_dtype
 
 rules = RuleSet()
@@ -49,7 +50,84 @@ def bits_in_two_words(root: Operation[Op], x: Value, y: Value) -> Outcome:
 
 @rules.add(ops.div, ops.floor_div)
 def long_division(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    if x.dtype not in (INT64, UINT32) or (surely_fits_int32(x) and surely_fits_int32(y)):
+    if x.dtype not in (INT64, UINT32):
         return None
     divide = bits.wide_divide if root.op == ops.div else bits.wide_floor_divide
     return ops.cast(divide(ops.cast(x, INT64), ops.cast(y, INT64)), x.dtype)
+
+
+@rules.add(ops.power)
+def power_by_squaring(_: Operation[Op], x: Value, exponent: Value) -> Outcome:
+    if x.dtype not in (INT64, UINT32, UINT64):
+        return None
+    base = bits.to_int64(x)
+    if isinstance(exponent, Constant) and exponent.rank == 0 and exponent.array > 0:
+        return bits.from_int64(_fixed_power(base, int(exponent.array)), x.dtype)
+    return bits.from_int64(_computed_power(base, bits.to_int64(exponent)), x.dtype)
+
+
+def _fixed_power(x: Value, exponent: int) -> Value:
+    if exponent == 1:
+        return x
+    half = _fixed_power(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
+
+
+def _computed_power(x: Value, exponent: Value) -> Value:
+    """A step for each bit of the exponent. Only 1 and -1 have negative powers that are not 0."""
+
+    def has_bits_left(state: list[Value]) -> Value:
+        rest = state[0]
+        return ops.reduce_axes("any", rest > 0, range(rest.rank))
+
+    def take_bit(state: list[Value]) -> list[Value]:
+        rest, bit, square, product = state
+        is_set = ops.not_equal(rest % (bit * 2), 0)
+        rest = ops.select(is_set, rest - bit, rest)
+        return [rest, bit * 2, square * square, ops.select(is_set, product * square, product)]
+
+    is_negative = exponent < 0
+    vanishes = is_negative & ((x > 1) | (x < -1))
+    first = ops.select(vanishes, constant(0, INT64), 1)
+    rest = ops.select(is_negative, exponent % 2, exponent)
+    return while_loop(has_bits_left, take_bit, [rest, constant(1, INT64), x, first])[-1]
+
+
+@rules.add(ops.SegmentReduce)
+def wide_segments(
+    root: Operation[ops.SegmentReduce], x: Value, ids: Value, count: Value
+) -> Outcome:
+    if x.dtype not in (INT64, UINT32):
+        return None
+    rows = ops.regroup(bits.to_int64(x), [ids.rank] + [1] * (x.rank - ids.rank))
+    ids = ops.reshape(ops.cast(ids, INT32), [-1])
+    if root.op.kind == "segment_sum":
+        return ops.cast(_segment_sum(rows, ids, count), x.dtype)
+    if root.op.kind == "segment_prod":
+        # No kernel multiplies by index, so every segment looks at every row.
+        is_member = ops.equal(column(places(ops.as_size(count))), ids)
+        factors = ops.select(ops.expand_dims(is_member, *range(2, rows.rank + 1)), rows, 1)
+        return ops.cast(ops.reduce_axes("prod", factors, [1]), x.dtype)
+    extreme = _segment_extreme(root.op, rows, ids, count)
+    if x.dtype == UINT32:  # an empty segment holds the type's own extreme
+        extreme = ops.clip(extreme, *ops.extremes(UINT32))
+    return ops.cast(extreme, x.dtype)
+
+
+def _segment_sum(rows: Value, ids: Value, count: Value) -> Value:
+    """Rows with a negative id are added to a spare segment."""
+    spare = ops.select(ids < 0, ops.reshape(count, []), ids)
+    shape = ops.vector([ops.as_size(count) + 1, *ops.sizes_of(rows)[1:]])
+    return ops.take(ops.ScatterNd()(column(spare), rows, shape), 0, ops.Span(None, -1))
+
+
+def _segment_extreme(op: ops.SegmentReduce, rows: Value, ids: Value, count: Value) -> Value:
+    """The upper halves decide, and among the rows that tie there, the lower halves."""
+    lowest, highest = -INT32_MAX - 1, INT32_MAX
+    upper = ops.take(bits.reinterpret(rows, INT32), -1, 1)
+    lower = ops.cast(rows % (1 << 32) + lowest, INT32)  # shifted, so that it compares with a sign
+    best_upper = op(upper, ids, count)
+    is_tied = ops.equal(upper, ops.Gather()(best_upper, ops.maximum(ids, 0)))
+    loser = lowest if op.kind == "segment_max" else highest
+    best_lower = op(ops.select(is_tied, lower, loser), ids, count)
+    return ops.cast(best_upper, INT64) * (1 << 32) + (ops.cast(best_lower, INT64) - lowest)

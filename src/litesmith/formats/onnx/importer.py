@@ -15,7 +15,6 @@ from litesmith.diagnostics.errors import ErrorCode, Problem, Refusal, Unsettled,
 from litesmith.diagnostics.locations import CallSite, Location, NodeLocation
 from litesmith.diagnostics.progress import tracked
 from litesmith.formats.files import AGAIN
-from litesmith.formats.onnx import sizes
 from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS
 from litesmith.formats.onnx.nodes import Item, Node, location_of
 from litesmith.formats.onnx.ordering import function_key, needed_nodes
@@ -60,7 +59,6 @@ class Importer:
         self.functions = {function_key(each): each for each in model.functions}
         graph = model.graph
         self.declarations = {d.name: d for d in (*graph.value_info, *graph.output, *graph.input)}
-        self.sizes: dict[Value, bool] = {}
         self.levels: dict[Value, tuple[Value, Quantization]] = {}
         # A loop's nodes are lowered several times. Only the last time counts.
         self.outline: dict[tuple[str, str], SourceNode] = {}
@@ -223,10 +221,10 @@ def _results(lowering: Callable[..., Any], node: Node, operands: list[Item]) -> 
     if node.op not in SEQUENCE_OPERATORS:
         require(not any(isinstance(x, list) for x in operands), "it takes no sequence here")
     try:
-        results = sizes.lower_narrowly(lowering, node, operands)
+        results = lowering(node, *operands)
     except _MALFORMED as error:
         raise Refusal(f"its operands or attributes are malformed ({error})", AGAIN) from error
     if node.unread and node.opset not in OPSETS:
         hint = f"convert the model to an opset from {OPSETS[0]} to {OPSETS[-1]}"
         raise Refusal(f"its attribute '{min(node.unread)}' is not supported", hint)
-    return results
+    return [results] if isinstance(results, Value) else list(results)

@@ -22,7 +22,6 @@ _TORCH = re.compile(r"(^|[/\\])torch[/\\]|^<")
 
 class Context(Protocol):
     path: Path
-    sizes: dict[Value, bool]  # int64 values that are casts of int32 ones; True if from shapes
     levels: dict[Value, tuple[Value, Quantization]]  # integers, with the reals that were rounded
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant
-from litesmith.ir.types import INT32
 
 
 def band_part(x: Value, below: Value, above: Value) -> Value:
     """Zero all but some diagonals. A negative count keeps that whole triangle."""
     rows, columns = _grid(x)
-    below, above = ops.cast(below, INT32), ops.cast(above, INT32)
+    below = ops.saturate(below)
+    above = ops.saturate(above)
     inside = ((below < 0) | (rows - columns <= below)) & ((above < 0) | (columns - rows <= above))
     return ops.select(inside, x, 0)
 

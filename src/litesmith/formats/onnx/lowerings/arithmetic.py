@@ -11,7 +11,6 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.onnx.lowerings.registry import lower_directly, lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Constant, Dim, Value, constant, dims
 from litesmith.ir.types import BOOL, FLOAT32, is_float, is_integer
@@ -274,6 +273,6 @@ def gemm(node: Node, x: Value, y: Value, bias: Value | None = None) -> Value:
 def grouped_matmul(
     node: Node, x: Value, weights: Value, groups: Value, bias: Value | None = None
 ) -> Value:
-    chosen, rows = ops.Gather()(weights, narrow(groups)), ops.expand_dims(x, 1, 2)
+    chosen, rows = ops.Gather()(weights, ops.saturate(groups)), ops.expand_dims(x, 1, 2)
     result = ops.squeeze(ops.MatMul(False, bool(node.get("transB", 0)))(rows, chosen), 2)
-    return result if bias is None else result + ops.Gather()(bias, narrow(groups))
+    return result if bias is None else result + ops.Gather()(bias, ops.saturate(groups))

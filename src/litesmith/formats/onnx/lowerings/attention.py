@@ -10,7 +10,6 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow
 from litesmith.ir import Value, constant
 from litesmith.ir.types import BOOL, INT32, static
 from litesmith.ir.values import known_elements
@@ -97,7 +96,7 @@ def _masks(
         conditions.append(mask if mask.dtype == BOOL else mask > -np.inf)
         added = None if mask.dtype == BOOL else ops.select(conditions[0], mask, 0)
     if lengths is not None:
-        valid = ops.expand_dims(narrow(lengths), 1, 2, 3)
+        valid = ops.expand_dims(ops.saturate(lengths), 1, 2, 3)
         conditions.append(places(keys) < valid)
         offset = valid - queries
     behind = column(places(queries)) + offset - places(keys)
@@ -112,7 +111,7 @@ def rotate(node: Node, x: Value, cos: Value, sin: Value, positions: Value | None
     heads = _in_heads(x, node["num_heads"]) if x.rank == 3 else x
     width = node.get("rotary_embedding_dim", 0) or static(heads.shape[3], "a head's width")
     if positions is not None:
-        cos, sin = (ops.Gather()(table, narrow(positions)) for table in (cos, sin))
+        cos, sin = (ops.Gather()(table, ops.saturate(positions)) for table in (cos, sin))
     cos, sin = (
         ops.expand_dims(ops.take(each, 2, ops.Span(None, width // 2)), 1) for each in (cos, sin)
     )

@@ -12,7 +12,6 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Item, Node, Subgraph
-from litesmith.formats.onnx.sizes import narrow, widened
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.types import BOOL, INT32, INT64
 from litesmith.ops.expansions.grids import number
@@ -50,7 +49,7 @@ def loop(
     node: Node, most: Value | None = None, goes_on: Value | None = None, *firsts: Item
 ) -> list[Any]:
     body = node["body"]
-    limit = constant(STEPS_WITHOUT_END) if most is None else ops.reshape(narrow(most), [])
+    limit = constant(STEPS_WITHOUT_END) if most is None else ops.reshape(ops.saturate(most), [])
     truth = constant(True) if goes_on is None else ops.reshape(goes_on, [])
     if any(isinstance(first, list) for first in firsts):
         return _unrolled(body, limit, truth, goes_on is not None, list(firsts))
@@ -68,7 +67,7 @@ def loop(
     if never_stops and most is not None and keeps_shapes and all(x.type.is_static for x in like):
 
         def cell(now: list[Value], old: list[Value]) -> tuple[list[Value], list[Value]]:
-            news = _tensors(body(widened(node, now[0]), truth, *old))[1:]
+            news = _tensors(body(ops.cast(now[0], INT64), truth, *old))[1:]
             return news[:count], news[count:]
 
         lasts, collected = scan(cell, [], state, like, ops.maximum(limit, 0))
@@ -94,7 +93,7 @@ def _open_ended(
 
     def step(values: list[Value]) -> list[Value]:
         time, flag, *rest = values
-        again, *news = _tensors(body(widened(node, time), flag, *rest[:count]))
+        again, *news = _tensors(body(ops.cast(time, INT64), flag, *rest[:count]))
         rows = [ops.expand_dims(row, 0) for row in news[count:]]
         grown = [
             ops.concat([old, ops.reshape(row, [-1])], 0)

@@ -9,7 +9,6 @@ import numpy as np
 from litesmith import ops
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow, widened
 from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import BOOL, INT32, INT64, is_float, normalize_axis
 from litesmith.ops.expansions import scatter, searching, suppression
@@ -19,15 +18,16 @@ from litesmith.ops.operands import integer, require_rank
 
 def wrapped(indices: Value, size: ops.Size | Value) -> Value:
     """A negative index counts from the end. A remainder sees to that in one operator."""
+    is_never_negative = _is_never_negative(indices)
     is_cast = isinstance(indices.op, ops.Cast) or isinstance(indices, Constant)
-    indices = narrow(indices) if is_cast else ops.cast(indices, INT32)
+    indices = ops.saturate(indices) if is_cast else ops.cast(indices, INT32)
     if isinstance(indices, Constant):
         return (
             indices
             if (indices.array >= 0).all()
             else ops.select(indices < 0, indices + size, indices)
         )
-    return indices if _is_never_negative(indices) else indices % ops.maximum(size, 1)
+    return indices if is_never_negative else indices % ops.maximum(size, 1)
 
 
 def _is_never_negative(x: Value) -> bool:
@@ -35,7 +35,7 @@ def _is_never_negative(x: Value) -> bool:
         x.op,
         ops.Reshape | ops.Slice | ops.Transpose | ops.BroadcastTo | ops.StridedSlice | ops.Cast,
     ):
-        if isinstance(x.op, ops.Cast) and x.inputs[0].dtype != INT64:
+        if isinstance(x.op, ops.Cast) and x.inputs[0].dtype not in (INT32, INT64):
             return False
         x = x.inputs[0]
     if isinstance(x, Constant):
@@ -130,7 +130,7 @@ def scatter_nd(node: Node, x: Value, indices: Value, updates: Value) -> Value:
 def write_cache(node: Node, cache: Value, update: Value, starts: Value | None = None) -> Value:
     axis = normalize_axis(node.get("axis", -2), cache.rank)
     length, count = ops.size_of(cache, axis), ops.size_of(update, axis)
-    offsets = constant(0) if starts is None else column(narrow(starts))
+    offsets = constant(0) if starts is None else column(ops.saturate(starts))
     steps = ops.broadcast_to(places(length) - offsets, [ops.size_of(cache, 0), length])
     steps = steps % length if node.choice("mode", "linear", "circular") == "circular" else steps
     chosen = ops.select((steps >= 0) & (steps < count), steps + length, places(length))
@@ -139,7 +139,7 @@ def write_cache(node: Node, cache: Value, update: Value, starts: Value | None = 
 
 @lowers("OneHot")
 def one_hot(node: Node, indices: Value, depth: Value, values: Value) -> Value:
-    count, ids = ops.as_size(narrow(depth)), narrow(indices)
+    count, ids = ops.as_size(ops.saturate(depth)), ops.saturate(indices)
     ids = ops.select(ids < 0, ids + count, ids) if node.opset >= 11 else ids
     off, on = ops.unstack(values, 0)
     return ops.OneHot(normalize_axis(node.get("axis", -1), ids.rank + 1))(ids, count, on, off)
@@ -167,9 +167,9 @@ def _flipped(x: Value) -> Value:
 @lowers("TopK")
 def top_k(node: Node, x: Value, k: Value | None = None) -> list[Value]:
     axis, flip = node.get("axis", -1), (lambda y: y) if node.get("largest", 1) else _flipped
-    count = node["k"] if k is None else ops.as_size(narrow(k))
+    count = node["k"] if k is None else ops.as_size(ops.saturate(k))
     values, where = ops.TopK().results(flip(ops.move_axis(x, axis, -1)), number(count))
-    return [ops.move_axis(flip(values), -1, axis), widened(node, ops.move_axis(where, -1, axis))]
+    return [ops.move_axis(flip(values), -1, axis), ops.cast(ops.move_axis(where, -1, axis), INT64)]
 
 
 @lowers("Unique")
@@ -191,7 +191,7 @@ def unique(node: Node, x: Value) -> list[Value]:
         )
     firsts = ops.SegmentReduce("segment_min")(places(ops.size_of(ids, 0)), ids, count)
     counts = ops.SegmentReduce("segment_sum")(ops.full_like(ids, 1), ids, count)
-    return [distinct, *(widened(node, each) for each in (firsts, ids, counts))]
+    return [distinct, *(ops.cast(each, INT64) for each in (firsts, ids, counts))]
 
 
 @lowers("NonMaxSuppression")
@@ -209,7 +209,7 @@ def suppress(node: Node, boxes: Value, scores: Value, *limits: Value | None) -> 
         centers, sides = ops.split(boxes, 2, 2)
         boxes = ops.concat([centers - sides / 2, centers + sides / 2], 2)
     images, classes, count = ops.sizes_of(scores)
-    limit = ops.as_size(ops.maximum(narrow(most), 0))
+    limit = ops.as_size(ops.maximum(ops.saturate(most), 0))
     if limit == 0:
         return constant(np.zeros((0, 3), INT64))
     if isinstance(count, int) or not isinstance(limit, int) or limit > suppression.MAX_ROUNDS:
@@ -221,4 +221,4 @@ def suppress(node: Node, boxes: Value, scores: Value, *limits: Value | None) -> 
     choice = suppression.suppress(boxes, ops.regroup(scores, [2, 1]), limit, overlap, floor)
     kept = ops.cast(ops.NonZero()(suppression.within(choice.counts, limit)), INT32)
     rows, where = ops.take(kept, 1, 0), ops.GatherNd()(choice.places, kept)
-    return widened(node, ops.stack([rows // classes, rows % classes, where], 1))
+    return ops.cast(ops.stack([rows // classes, rows % classes, where], 1), INT64)

@@ -14,9 +14,8 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.onnx.lowerings import geometry
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow, widened
 from litesmith.ir import Value, constant
-from litesmith.ir.types import INT32
+from litesmith.ir.types import INT32, INT64
 from litesmith.ops.expansions import patches, scatter, windows
 from litesmith.ops.expansions.grids import places
 from litesmith.ops.operands import require_rank
@@ -93,7 +92,7 @@ def max_pool(node: Node, x: Value) -> list[Value]:
     is_best = ops.equal(taps, ops.expand_dims(y, -2)) & (ids < beyond)
     first = ops.ArgReduce("arg_max", taps.rank - 2)(is_best)
     found = ops.Gather(first.rank, first.rank)(ops.move_axis(ids, -2, -1), first)
-    return [ops.move_axis(y, -1, 1), widened(node, ops.move_axis(found, -1, 1))]
+    return [ops.move_axis(y, -1, 1), ops.cast(ops.move_axis(found, -1, 1), INT64)]
 
 
 @lowers("AveragePool")
@@ -161,8 +160,9 @@ def unpool(node: Node, x: Value, where: Value, shape: Value | None = None) -> Va
         channels,
         *((size - 1) * stride + reach - sum(pads) for size, stride, reach, pads in steps),
     ]
-    full = own if shape is None else ops.as_sizes(narrow(shape))
+    full = own if shape is None else ops.as_sizes(ops.saturate(shape))
     blank = ops.broadcast_to(constant(0, x.dtype), [ops.size_product(full)])
     return ops.reshape(
-        scatter.overwrite(blank, ops.reshape(narrow(where), [-1, 1]), ops.reshape(x, [-1])), full
+        scatter.overwrite(blank, ops.reshape(ops.saturate(where), [-1, 1]), ops.reshape(x, [-1])),
+        full,
     )

@@ -13,7 +13,6 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.onnx.lowerings.arithmetic import elu, hard_sigmoid
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow
 from litesmith.ir import Dim, Value, constant
 from litesmith.ir.types import static
 from litesmith.ir.values import is_small, known_elements
@@ -127,7 +126,7 @@ def recurrent_layer(
     require_rank(x, 3)
     units, activations = static(recurrent.shape[2]), _activations(node, len(backwards))
     require(node.get("hidden_size", units) == units, "its hidden_size is not that of its weights")
-    lengths = None if lengths is None or _are_whole(lengths, x.shape[0]) else narrow(lengths)
+    lengths = None if lengths is None or _are_whole(lengths, x.shape[0]) else ops.saturate(lengths)
     zeros, count = (
         ops.broadcast_to(constant(0, x.dtype), [ops.size_of(x, 1), units]),
         len(_USUAL[node.op]),

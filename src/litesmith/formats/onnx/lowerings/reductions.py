@@ -9,9 +9,8 @@ from litesmith import ops
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.lowerings.shapes import listed
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import widened
 from litesmith.ir import Value
-from litesmith.ir.types import BOOL, FLOAT32, INT32, is_float, normalize_axis
+from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, is_float, normalize_axis
 from litesmith.ops.expansions import functions, scans
 from litesmith.ops.expansions.grids import column, places
 from litesmith.ops.operands import axis_of
@@ -60,7 +59,7 @@ def find_extreme(node: Node, x: Value) -> Value:
         if node.get("select_last_index", 0)
         else find(x)
     )
-    return widened(node, ops.expand_dims(found, axis) if node.get("keepdims", 1) else found)
+    return ops.cast(ops.expand_dims(found, axis) if node.get("keepdims", 1) else found, INT64)
 
 
 @lowers("CumSum", "CumProd")

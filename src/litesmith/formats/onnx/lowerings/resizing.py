@@ -12,7 +12,6 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow
 from litesmith.ir import Constant, Dim, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, is_float, normalize_axis
 from litesmith.ir.values import known_elements
@@ -100,7 +99,7 @@ def _stretches(
         return [
             _scaled(old, scale, 0) for old, scale in zip(olds, ops.unstack(scales, 0), strict=True)
         ]
-    news = ops.as_sizes(narrow(sizes))
+    news = ops.as_sizes(ops.saturate(sizes))
     policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     if policy == "stretch":
         return [Stretch(old, new) for old, new in zip(olds, news, strict=True)]

@@ -15,7 +15,6 @@ from litesmith.formats.onnx.lowerings import geometry
 from litesmith.formats.onnx.lowerings.convolution import convolve
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow
 from litesmith.ir import Value, constant
 from litesmith.ir.types import INT32, is_float, static_shape
 from litesmith.ops.expansions import resampling
@@ -101,7 +100,7 @@ def grid_sample(node: Node, x: Value, grid: Value) -> Value:
 
 @lowers("AffineGrid")
 def affine_grid(node: Node, theta: Value, shape: Value) -> Value:
-    batch, _, *sizes = ops.as_sizes(narrow(shape))
+    batch, _, *sizes = ops.as_sizes(ops.saturate(shape))
     columns = []
     for axis, size in enumerate(sizes):
         steps, count = places(size, theta.dtype), number(size, theta.dtype)
@@ -150,7 +149,7 @@ def roi_align(node: Node, x: Value, boxes: Value, images: Value) -> Value:
         ]
         taps.append([(place, weight) for place, weight in lined])
         shape += [bins, most]
-    terms = _read(_pixels(x), sizes, taps, ops.expand_dims(narrow(images), 1, 2))
+    terms = _read(_pixels(x), sizes, taps, ops.expand_dims(ops.saturate(images), 1, 2))
     total = ops.reshape(
         reduce(ops.add if is_average else ops.maximum, terms), [*shape, ops.size_of(x, 1)]
     )

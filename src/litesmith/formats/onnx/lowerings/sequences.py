@@ -10,7 +10,6 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.lowerings.shapes import pieces
 from litesmith.formats.onnx.nodes import Item, Node
-from litesmith.formats.onnx.sizes import narrow
 from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import INT64, normalize_axis, static
 from litesmith.ops.operands import integer
@@ -34,13 +33,15 @@ def _at(_: Node, sequence: list[Value], place: Value) -> Value:
     if isinstance(place, Constant):
         return sequence[integer(place, _PLACE)]
     require(len({x.type for x in sequence}) == 1, f"{_PLACE} of unlike tensors must be a constant")
-    return ops.Gather()(ops.stack(sequence, 0), ops.reshape(narrow(place), []) % len(sequence))
+    return ops.Gather()(
+        ops.stack(sequence, 0), ops.reshape(ops.saturate(place), []) % len(sequence)
+    )
 
 
 def _split(node: Node, x: Value, given: Value | None = None) -> list[Item]:
     axis = normalize_axis(node.get("axis", 0), x.rank)
     if given is not None and given.rank:
-        return [pieces(x, axis, ops.as_sizes(narrow(given)))]
+        return [pieces(x, axis, ops.as_sizes(ops.saturate(given)))]
     total, step = (
         static(x.shape[axis], "the size that is split"),
         1 if given is None else integer(given, "a part's size"),

@@ -11,10 +11,9 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import LIMIT, narrow, widened
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Constant, Value, constant, dims
-from litesmith.ir.types import FLOAT32, INT32, INT64, is_integer, normalize_axis, static
+from litesmith.ir.types import FLOAT32, INT32, INT32_MAX, INT64, is_integer, normalize_axis, static
 from litesmith.ir.values import known_elements
 from litesmith.ops.expansions import windows
 from litesmith.ops.expansions.grids import column, number, places
@@ -40,7 +39,7 @@ def given_constant(node: Node) -> Value:
 @lowers("ConstantOfShape")
 def fill(node: Node, shape: Value) -> Value:
     filler = ops.reshape(node.get("value", constant(0.0)), [])
-    return ops.broadcast_to(filler, narrow(shape))
+    return ops.broadcast_to(filler, ops.saturate(shape))
 
 
 @lowers("Range")
@@ -84,18 +83,18 @@ def random(node: Node, like: Value | None = None) -> Value:
 @lowers("Shape")
 def shape(node: Node, x: Value) -> Value:
     span = ops.Span(node.get("start", 0), node.get("end", None))
-    return widened(node, ops.take(ops.shape_of(x), 0, span), is_size=True)
+    return ops.cast(ops.take(ops.shape_of(x), 0, span), INT64)
 
 
 @lowers("Size")
 def size(node: Node, x: Value) -> Value:
-    return widened(node, number(ops.size_product(ops.sizes_of(x))), is_size=True)
+    return ops.cast(number(ops.size_product(ops.sizes_of(x))), INT64)
 
 
 @lowers("Reshape")
 def reshape(node: Node, x: Value, shape: Value) -> Value:
     """A size of 0 copies the input's, unless `allowzero` is set."""
-    shape = narrow(shape)
+    shape = ops.saturate(shape)
     known = elements(shape, "the new shape")[: x.rank]
     if node.get("allowzero", 0) or not (0 in known or None in known):
         return ops.reshape(x, shape)
@@ -140,19 +139,19 @@ def transpose(node: Node, x: Value) -> Value:
 
 @lowers("Expand")
 def expand(_: Node, x: Value, shape: Value) -> Value:
-    wanted, own = ops.as_sizes(narrow(shape)), ops.sizes_of(x)
+    wanted, own = ops.as_sizes(ops.saturate(shape)), ops.sizes_of(x)
     known = elements(shape, "the shape")
     for axis in range(-min(len(wanted), x.rank), 0):
         if known[axis] in (1, x.shape[axis]) or (isinstance(own[axis], int) and own[axis] != 1):
             wanted[axis] = own[axis]
         elif x.shape[axis] != 1 and not isinstance(known[axis], int):
-            return ops.broadcast_to(x, ops.BroadcastShapes()(ops.shape_of(x), narrow(shape)))
+            return ops.broadcast_to(x, ops.BroadcastShapes()(ops.shape_of(x), ops.saturate(shape)))
     return ops.broadcast_to(x, own[: max(x.rank - len(wanted), 0)] + wanted)
 
 
 @lowers("Tile")
 def tile(_: Node, x: Value, counts: Value) -> Value:
-    return ops.Tile()(x, narrow(counts))
+    return ops.Tile()(x, ops.saturate(counts))
 
 
 @lowers("Concat")
@@ -181,7 +180,9 @@ def window(x: Value, spans: Mapping[int, tuple[ops.Size, ops.Size]]) -> Value:
 @lowers("Split")
 def split(node: Node, x: Value, given: Value | None = None) -> list[Value]:
     axis, count = normalize_axis(node.get("axis", 0), x.rank), len(node.wanted)
-    if sizes := node.get("split", None) or (given is not None and ops.as_sizes(narrow(given))):
+    if sizes := node.get("split", None) or (
+        given is not None and ops.as_sizes(ops.saturate(given))
+    ):
         return pieces(x, axis, sizes)
     if node.get("num_outputs", None) is None:
         return ops.split(x, axis, count)
@@ -197,17 +198,19 @@ def slice_(node: Node, x: Value, *bounds: Value | None) -> Value:
     first, last, given_axes, given_steps = (*bounds, None, None)[:4]
     if first is None or last is None:
         raise Refusal("its starts or its ends are missing")
-    starts, stops = ops.as_sizes(narrow(first)), ops.as_sizes(narrow(last))
+    starts, stops = ops.as_sizes(ops.saturate(first)), ops.as_sizes(ops.saturate(last))
     axes = listed(node, "axes", given_axes) or range(len(starts))
     steps = listed(node, "steps", given_steps) or [1] * len(starts)
     for axis, start, stop, step in zip(axes, starts, stops, steps, strict=True):
-        x = _sliced(x, normalize_axis(axis, x.rank), start, stop, max(-LIMIT, min(step, LIMIT)))
+        x = _sliced(
+            x, normalize_axis(axis, x.rank), start, stop, max(-INT32_MAX, min(step, INT32_MAX))
+        )
     return x
 
 
 def _sliced(x: Value, axis: int, start: ops.Size, stop: ops.Size, step: int) -> Value:
     is_open = isinstance(stop, int) and stop * step > 0 and abs(stop) >= 1 << 30
-    is_open |= step < 0 and stop == LIMIT  # as ONNX Runtime reads it; else it would be empty
+    is_open |= step < 0 and stop == INT32_MAX  # as ONNX Runtime reads it; else it would be empty
     if step < 0 and not (isinstance(start, int) and start >= -1):
         # From before the first element, Python would take nothing.
         start = ops.as_size(ops.maximum(number(start), -number(ops.size_of(x, axis))))
@@ -234,7 +237,7 @@ def pad(
     axes: Value | None = None,
 ) -> Value:
     mode = node.choice("mode", "constant", "reflect", "edge", "wrap")
-    amounts = node["pads"] if pads is None else ops.as_sizes(narrow(pads))
+    amounts = node["pads"] if pads is None else ops.as_sizes(ops.saturate(pads))
     chosen = [normalize_axis(axis, x.rank) for axis in listed(node, "axes", axes) or range(x.rank)]
     margins: list[tuple[ops.Size, ops.Size]] = [(0, 0)] * x.rank
     for axis, *pair in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
@@ -285,7 +288,9 @@ def _folded_back(where: Value, size: ops.Size, mode: str) -> Value:
 
 @lowers("CenterCropPad")
 def center(node: Node, x: Value, shape: Value) -> Value:
-    for axis, new in zip(node.get("axes", range(x.rank)), ops.as_sizes(narrow(shape)), strict=True):
+    for axis, new in zip(
+        node.get("axes", range(x.rank)), ops.as_sizes(ops.saturate(shape)), strict=True
+    ):
         axis, old = normalize_axis(axis, x.rank), ops.size_of(x, axis)
         extra, missing = _at_least_zero(old - new), _at_least_zero(new - old)
         x = window(x, {axis: (extra // 2, old - extra)})
@@ -316,7 +321,7 @@ def between_depth_and_space(node: Node, x: Value) -> Value:
 @lowers("Trilu")
 def triangle(node: Node, x: Value, k: Value | None = None) -> Value:
     rows, columns = map(places, ops.sizes_of(x)[-2:])
-    offset = constant(0) if k is None else ops.reshape(narrow(k), [])
+    offset = constant(0) if k is None else ops.reshape(ops.saturate(k), [])
     compare = ops.greater_equal if node.get("upper", 1) else ops.less_equal
     return ops.select(compare(columns - column(rows), offset), x, constant(0, x.dtype))
 
@@ -324,5 +329,5 @@ def triangle(node: Node, x: Value, k: Value | None = None) -> Value:
 @lowers("ReverseSequence")
 def reverse_sequence(node: Node, x: Value, lengths: Value) -> Value:
     return ops.ReverseSequence(node.get("time_axis", 0), node.get("batch_axis", 1))(
-        x, narrow(lengths)
+        x, ops.saturate(lengths)
     )

@@ -8,7 +8,6 @@ from functools import partial, reduce
 from litesmith import ops
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
-from litesmith.formats.onnx.sizes import narrow
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Value
 from litesmith.ir.types import FLOAT32, normalize_axis, static
@@ -65,7 +64,7 @@ def stft(
         if length is not None
         else static((x if window is None else window).shape[window is None], "the frame length")
     )
-    hop = ops.as_size(narrow(step))
+    hop = ops.as_size(ops.saturate(step))
     starts = places((ops.size_of(x, 1) - size) // hop + 1) * hop
     frames = ops.Gather(1)(x, column(starts) + places(size))
     return _transform(
@@ -78,7 +77,7 @@ def stft(
 
 @lowers("HannWindow", "HammingWindow", "BlackmanWindow")
 def cosine_window(node: Node, size: Value) -> Value:
-    count = ops.as_size(narrow(size))
+    count = ops.as_size(ops.saturate(size))
     hamming = (
         (node.get("alpha", 0.54), node.get("beta", 0.46))
         if node.opset >= 29

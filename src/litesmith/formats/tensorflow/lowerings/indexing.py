@@ -77,7 +77,7 @@ def sparse_to_dense(
 @lowers("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin")
 def unsorted_segment(node: Node, x: Value, ids: Value, count: Value) -> Value:
     kind: Any = "segment_" + node.op.removeprefix("UnsortedSegment").lower()
-    return ops.SegmentReduce(kind)(x, ops.cast(ids, INT32), ops.as_size(count))
+    return ops.SegmentReduce(kind)(x, ops.saturate(ids), ops.as_size(count))
 
 
 @lowers("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")

@@ -11,7 +11,7 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.lowerings.registry import lowers
 from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Constant, Value
-from litesmith.ir.types import INT32, INT64, normalize_axis
+from litesmith.ir.types import INT32_MAX, normalize_axis
 from litesmith.ops.expansions import scatter
 from litesmith.ops.operands import array_of, axes_of
 
@@ -66,11 +66,8 @@ def update_slice(node: Node, x: Value, *rest: Value) -> Value:
 
 def _narrowed(bounds: Value) -> Value:
     """Bounds beyond 32 bits mean an end of the axis, and must not wrap."""
-    if bounds.dtype == INT64 and bounds.known is None:
-        bounds = ops.clip(bounds, -np.iinfo(INT32).max, np.iinfo(INT32).max)
-    elif isinstance(bounds, Constant) and bounds.dtype == INT32:
-        bounds = ops.maximum(bounds, -np.iinfo(INT32).max)
-    return bounds
+    bounds = ops.saturate(bounds)
+    return ops.maximum(bounds, -INT32_MAX) if isinstance(bounds, Constant) else bounds
 
 
 def _entries(

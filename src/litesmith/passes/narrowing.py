@@ -1,0 +1,156 @@
+"""ONNX counts in int64, and LiteRT in int32. What is proven to fit in 32 bits is computed in them.
+
+Before:  cast(cast(shape_of(x), int64)[0] * 4, int32)
+After:   shape_of(x)[0] * 4, if some tensor has at least four times that many elements
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from litesmith import ops
+from litesmith.ir import Builder, Constant, Graph, Op, Operation, Value
+from litesmith.ir.types import INT32, INT32_MAX, INT64
+from litesmith.ops.operands import Movement
+from litesmith.passes.integer_bounds import IntegerBounds
+from litesmith.rewrite import RuleSet
+from litesmith.targets.kernels import data_operands, missing_dtype
+
+rules = RuleSet()
+
+_CASTS = (ops.Cast, ops.SaturatingCast)
+_NARROWABLE = (Movement, ops.Select, ops.Elementwise, ops.Range, ops.Reduce, ops.Cumsum)
+
+
+@rules.add_for_graph
+def narrow_integers(graph: Graph) -> Iterator[dict[Value, Value]]:
+    """Compute in int32 what fits there, where that adds no casts or int64 has no kernel."""
+    operations = [each for each in graph.operations() if _works_on_int64(each)]
+    if not operations:
+        return
+    bounds = IntegerBounds(graph)
+    for group in _connected([each for each in operations if _fits(each, bounds)]):
+        if _added_casts(group) <= 0 or any(missing_dtype(each) is not None for each in group):
+            yield _in_int32(group)
+
+
+@rules.add_for_graph
+def expand_saturating_casts(graph: Graph) -> Iterator[dict[Value, Value]]:
+    """A saturating cast is a plain one, after a clip on each side that the operand may pass."""
+    casts = [each for each in graph.operations() if isinstance(each.op, ops.SaturatingCast)]
+    if not casts:
+        return
+    bounds = IntegerBounds(graph)
+    for cast, (low, high) in [(cast, bounds[cast.inputs[0]]) for cast in casts]:
+        Builder.current().location = cast.location
+        (x,) = cast.inputs
+        if low < -INT32_MAX - 1:
+            x = ops.maximum(x, -INT32_MAX)
+        if high > INT32_MAX:
+            x = ops.minimum(x, INT32_MAX)
+        yield {cast.result: _as_int32(x)}
+
+
+def _data(operation: Operation[Op]) -> list[Value]:
+    return [operation.inputs[index] for index in data_operands(operation.op, operation.inputs)]
+
+
+def _works_on_int64(operation: Operation[Op]) -> bool:
+    return isinstance(operation.op, _NARROWABLE) and _data(operation)[0].dtype == INT64
+
+
+def _fits(operation: Operation[Op], bounds: IntegerBounds) -> bool:
+    data = _data(operation)
+    if all(isinstance(x, Constant) for x in data):
+        return False  # such as rows from a large table, which would be stored a second time
+    if isinstance(operation.op, ops.Range):
+        # The kernel adds the step to the distance between the ends.
+        low, high = bounds[operation.result]
+        if high - low + bounds[data[2]].magnitude - 1 > INT32_MAX:
+            return False
+    results = [x for x in operation.outputs if x.dtype == INT64]
+    return all(bounds[x].fits_int32 for x in (*data, *results))
+
+
+def _connected(operations: Sequence[Operation[Op]]) -> Iterator[list[Operation[Op]]]:
+    """Groups of operations that share int64 values, each in the order given."""
+    position = {operation: index for index, operation in enumerate(operations)}
+    unvisited = set(operations)
+    seen: set[Value] = set()
+    groups = []
+    for start in operations:
+        if start not in unvisited:
+            continue
+        unvisited.remove(start)
+        group = [start]
+        for operation in group:
+            for x in _wide_values([operation]):
+                for neighbour in () if x in seen else (x.producer, *x.users):
+                    if neighbour in unvisited:
+                        unvisited.remove(neighbour)
+                        group.append(neighbour)
+                seen.add(x)
+        groups.append(sorted(group, key=position.__getitem__))
+    return iter(groups)
+
+
+def _wide_values(group: Sequence[Operation[Op]]) -> list[Value]:
+    values = dict.fromkeys(x for each in group for x in (*_data(each), *each.outputs))
+    return [x for x in values if x.dtype == INT64 and not isinstance(x, Constant)]
+
+
+def _added_casts(group: Sequence[Operation[Op]]) -> int:
+    """How many more casts there would be with this group in int32. Fewer is negative."""
+    members = set(group)
+    added = 0
+    for x in _wide_values(group):
+        stays_wide = any(not (user in members or isinstance(user.op, _CASTS)) for user in x.users)
+        if x.producer in members:
+            added += stays_wide
+            added -= sum(_narrows(user) for user in x.users)
+        elif isinstance(x.op, ops.Cast):
+            added += x.inputs[0].dtype != INT32
+            added -= not stays_wide
+        else:
+            added += not any(_narrows(user) for user in x.users)
+    return added
+
+
+def _narrows(operation: Operation[Op]) -> bool:
+    return isinstance(operation.op, _CASTS) and operation.result.dtype == INT32
+
+
+def _in_int32(group: Sequence[Operation[Op]]) -> dict[Value, Value]:
+    """Replacements for the values that the rest of the graph reads from this group."""
+    builder = Builder.current()
+    narrow: dict[Value, Value] = {}
+    replacements: dict[Value, Value] = {}
+    for operation in group:
+        builder.location = operation.location
+        operands = list(operation.inputs)
+        for index in data_operands(operation.op, operands):
+            x = operands[index]
+            operands[index] = narrow[x] if x in narrow else _as_int32(x)
+        for old, new in zip(operation.outputs, operation.op.results(*operands), strict=True):
+            if not isinstance(new, Constant):  # later operations were typed with the old symbols
+                new.type = new.type.with_shape(old.shape)
+                new.known = old.known
+            narrow[old] = new
+            replacements[old] = ops.cast(new, old.dtype)
+    for x in _wide_values(group):
+        for user in list(x.users):
+            if isinstance(user.op, _CASTS) and (x in narrow or _is_widened(x)):
+                builder.location = user.location
+                source = narrow[x] if x in narrow else _as_int32(x)
+                replacements[user.result] = ops.cast(source, user.result.dtype)
+    return replacements
+
+
+def _is_widened(x: Value) -> bool:
+    return isinstance(x.op, ops.Cast) and x.inputs[0].dtype == INT32
+
+
+def _as_int32(x: Value) -> Value:
+    """For a value that fits."""
+    is_cast_from_integers = isinstance(x.op, ops.Cast) and x.inputs[0].dtype.kind in "biu"
+    return ops.cast(x.inputs[0] if is_cast_from_integers else x, INT32)
