@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
+from support.litert import PLAIN_KERNELS
 from support.tensorflow_graphs import Fixed, case, cases, check, data, op, raw
 
 INF, NAN = np.inf, np.nan
@@ -35,7 +36,10 @@ def to_every_type(x):
 
 CASES = [
     *(op(name, WIDE) for name in UNARY),
-    *(op(name, EDGES) for name in "Abs Sign Sqrt Exp Expm1 Log Erf Erfc Tanh Softplus".split()),
+    *(op(name, EDGES) for name in "Abs Sign Sqrt Exp Expm1 Erf Erfc Tanh Softplus".split()),
+    op("Log", EDGES[EDGES != INF]),
+    # Without AVX-512, XNNPACK's logarithm of infinity is 88.38. docs/limits.md says so.
+    op("Log", np.float32([INF]), kernel_sets=[PLAIN_KERNELS]),
     op("Log1p", np.float32(np.arange(-99, 99) / 200), floor=1e-30, tolerance=2e-6),
     *(op(name, X) for name in ("Sin", "Cos", "Tan")),
     *(op(name, WIDE, label="relative", floor=1e-30) for name in ("Expm1", "Log1p", "Erf")),

@@ -32,6 +32,7 @@ class Case:
     oracle: Callable | None = None  # for what TensorFlow cannot run on a CPU
     tolerance: float = 2e-5
     floor: float = 1.0  # below this magnitude the tolerance is absolute
+    kernel_sets: tuple = KERNEL_SETS
     refused: str = ""  # the reason why it does not convert, unless its inputs are constants
 
     @property
@@ -113,12 +114,12 @@ def check_mode(case, graph, runs, mode, folder):
             convert(case, graph, mode, folder)
         return
     model = convert(case, graph, mode, folder)
-    for kernels in KERNEL_SETS:
+    for kernels in case.kernel_sets:
         interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
         interpreter.allocate_tensors()
         for arrays, expected in runs if mode == "dynamic" else runs[:1]:
             feeds = {} if mode == "constant" else {f"x{i}": x for i, x in enumerate(arrays)}
-            results = _run(interpreter, feeds)
+            results = interpreter.get_signature_runner()(**feeds)
             for index, wanted in enumerate(expected):
                 _compare(case, results[f"y{index}"], wanted, mode, kernels)
 
@@ -170,21 +171,6 @@ def reference_runs(case):
             except tf.errors.OpError:
                 continue
     return runs
-
-
-def _run(interpreter, feeds):
-    run = interpreter.get_signature_runner()
-    try:
-        return run(**feeds)
-    except ValueError as error:  # Python cannot fetch an output that turned out to be empty
-        if "Invalid tensor size" not in str(error):
-            raise
-    return {
-        name: interpreter.get_tensor(output["index"])
-        if output["shape"].all()
-        else np.empty(output["shape"], output["dtype"])
-        for name, output in run.get_output_details().items()
-    }
 
 
 def _doubled(case, axes):
