@@ -79,3 +79,72 @@ def test_detection_post_processing_needs_no_flag(tmp_path, out):
     results = litert.runner(out)(b=np.zeros((1, 2, 4), np.float32), s=scores, a=anchors)
     assert results["d"].tolist() == [[[4, 4, 6, 6], [0, 0, 2, 2]]]
     assert results["d:2"].tolist() == [[0.5, 0.25]]
+
+
+def plugin_file(tmp_path, text):
+    (path := tmp_path / "mine.py").write_text(f"from litesmith import plugin\n{text}")
+    return path
+
+
+def lowering_as(tmp_path, body):
+    return plugin_file(tmp_path, f"f = plugin.lowering('ScaledSwish')(lambda a, x: {body})")
+
+
+@pytest.mark.parametrize(
+    "condition", ["x == 0", "0 == x", "x != 0", "x == x * 2", "x != x * 2", "x ** 2 > 1"]
+)
+def test_in_a_plugin_python_operators_work_on_elements(condition, swish, tmp_path, out):
+    plugin = lowering_as(tmp_path, f"plugin.tf('SelectV2', {condition}, 5.0, 7.0)")
+    litesmith.convert(swish, out, plugins=[plugin])
+    x = np.float32([0, 2, -3])
+    expected = np.where(eval(condition), 5, 7)
+    assert litert.runner(out)(x=x)["y"].tolist() == expected.tolist()
+
+
+def test_a_plugin_cannot_branch_on_elements(swish, tmp_path, out):
+    with pytest.raises(litesmith.ConversionError, match="a tensor has no truth value"):
+        litesmith.convert(swish, out, plugins=[lowering_as(tmp_path, "x if x == 0 else -x")])
+
+
+@pytest.mark.parametrize("test", ["a is b", "a == b", "not a != b", "a in [None, b]"])
+def test_a_plugin_can_ask_whether_two_tensors_are_the_same_one(test, tmp_path, out):
+    (model := tmp_path / "sums.pbtxt").write_text(f"""{placeholder("x", 3)}
+        node {{ name: 'twice' op: 'AddV2' input: ['x', 'x'] }}
+        node {{ name: 'y' op: 'AddV2' input: ['twice', 'x'] }}""")
+    rule = f"@plugin.rule('add')\ndef double(a, b):\n    return a * 2 if {test} else None"
+    litesmith.convert(model, out, plugins=[plugin_file(tmp_path, rule)])
+    assert litert.operators(out) == ["MUL", "ADD"]
+
+
+def test_a_misspelt_attribute_is_refused(swish, tmp_path, out):
+    plugin = lowering_as(tmp_path, "plugin.tf('LeakyRelu', x, alfa=0.5)")
+    with pytest.raises(litesmith.ConversionError, match=r"(?s)no attribute named 'alfa'.*alpha"):
+        litesmith.convert(swish, out, plugins=[plugin])
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        (
+            {"there": ("exp", "plugin.tf('Sin', x)"), "back": ("sin", "plugin.tf('Exp', x)")},
+            "the rules back and there undo each other",
+        ),
+        ({"grow": ("exp", "plugin.tf('Exp', x + x)")}, "the rule grow applies to its own result"),
+    ],
+)
+def test_rules_without_end_are_named(rules, message, swish, tmp_path, out, capsys):
+    texts = [
+        f"@plugin.rule('{operator}')\ndef {name}(x):\n    return {body}"
+        for name, (operator, body) in rules.items()
+    ]
+    flags = ["-o", out, "--outputs", "l", "--plugin", plugin_file(tmp_path, "\n".join(texts))]
+    assert run("convert", swish, *flags) == 1
+    error = capsys.readouterr().err
+    assert message in error
+    assert run("convert", swish, *flags, *re.search(r"--disable \w+", error)[0].split()) == 0
+
+
+def test_the_collector_runs_while_a_plugin_does(swish, tmp_path, out):
+    plugin = lowering_as(tmp_path, "x + float(__import__('gc').isenabled())")
+    litesmith.convert(swish, out, plugins=[plugin])
+    assert litert.runner(out)(x=np.zeros(3, np.float32))["y"].tolist() == [1, 1, 1]

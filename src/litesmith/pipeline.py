@@ -142,7 +142,8 @@ class Compilation:
         if keeps_bits and each.is_optional and not settings.fast_math:
             rules = [rule for rule in rules if rule.effect is Effect.EXACT]
         journal = self.journal if each.is_optional else None
-        return Driver(filter(settings.enables, rules), each.name, settings.watched, journal)
+        enabled = filter(settings.enables, rules)
+        return Driver(enabled, each.name, settings.watched, journal, each.is_optional)
 
     def _apply(self, each: Pass, graph: Graph, driver: Driver) -> list[Problem]:
         settings = self.settings

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.tensorflow.facts import facts_of
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS
 from litesmith.formats.tensorflow.nodes import Node, Origin
 from litesmith.formats.tensorflow.schema import GraphDef, NodeDef
 from litesmith.formats.tensorflow.stacks import Stacks
 from litesmith.formats.tensorflow.tensors import dtype_number
 from litesmith.ir import Value, constant
+from litesmith.plugins.loading import Extension
+from litesmith.plugins.tensors import Tensor, unwrapped, wrapped
 
 __all__ = ["lowering", "made_by", "refuse", "rule", "tf"]
-
-
-class Extension(NamedTuple):
-    is_rule: bool
-    operator: str
-    function: Callable[..., Any]
 
 
 def lowering(operator: str) -> Callable[[Callable[..., Any]], Extension]:
@@ -40,15 +37,19 @@ def tf(operator: str, *operands: Any, **attributes: Any) -> Any:
         operator in LOWERINGS and operator not in LIST_OPERANDS, f"a plugin cannot use {operator}"
     )
     proto = NodeDef(op=operator)
+    facts = facts_of(operator)
     for name, given in attributes.items():
+        if facts and name not in facts.fields:
+            hint = f"it has {', '.join(facts.fields) or 'none'}"
+            raise Refusal(f"{operator} has no attribute named '{name}'", hint)
         _store(proto.attr[name], given)
-    values = [x if isinstance(x, Value) else constant(x) for x in operands]
-    return LOWERINGS[operator](Node(proto, Origin(Stacks(GraphDef(), None))), *values)
+    values = [x if isinstance(x, Value) else constant(x) for x in unwrapped(operands)]
+    return wrapped(LOWERINGS[operator](Node(proto, Origin(Stacks(GraphDef(), None))), *values))
 
 
-def made_by(x: Value, operator: str) -> list[Value] | None:
+def made_by(x: Tensor, operator: str) -> list[Tensor] | None:
     """The operands of the IR operator that made `x`, if it has this name."""
-    return list(x.inputs) if x.op and x.op.name == operator else None
+    return list(map(wrapped, x.inputs)) if x.op and x.op.name == operator else None
 
 
 def refuse(reason: str) -> None:

@@ -11,7 +11,7 @@ from litesmith.api.job import HEADER_SUFFIXES, Conversion, Job
 from litesmith.arguments import PathLike
 from litesmith.diagnostics.errors import UsageError
 from litesmith.pipeline import OPTIONAL_PASSES, Settings
-from litesmith.plugin_loading import load_plugins
+from litesmith.plugins.loading import load_plugins
 from litesmith.precision.recipe import Recipe
 
 if TYPE_CHECKING:

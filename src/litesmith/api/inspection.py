@@ -15,7 +15,7 @@ from litesmith.formats.selection import Selection
 from litesmith.ir import Model
 from litesmith.keras_models import opened
 from litesmith.pipeline import Compilation, Settings
-from litesmith.plugin_loading import load_plugins
+from litesmith.plugins.loading import load_plugins
 from litesmith.report.inspection import inspection
 from litesmith.rewrite import Rule
 

@@ -73,7 +73,9 @@ class Job:
     options: dict[str, Any] = field(default_factory=dict)  # as the report shows them
 
     def run(self) -> Conversion:
-        runs_own_code = is_live(self.model) or self.calibration is not None or self.data is not None
+        has_plugins = bool(self.selection.lowerings or self.settings.own_rules)
+        has_samples = self.calibration is not None or self.data is not None
+        runs_own_code = is_live(self.model) or has_samples or has_plugins
         with nullcontext() if runs_own_code else collector_paused():
             return self._convert()
 

@@ -11,7 +11,7 @@ from litesmith.arguments import PathLike
 from litesmith.diagnostics.stages import Stage
 from litesmith.keras_models import opened
 from litesmith.pipeline import Settings
-from litesmith.plugin_loading import load_plugins
+from litesmith.plugins.loading import load_plugins
 from litesmith.samples import Data
 from litesmith.verification import verdict
 from litesmith.verification.verdict import Verification

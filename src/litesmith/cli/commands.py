@@ -96,7 +96,7 @@ def inspect(options: Namespace) -> None:
     from litesmith.ir.text import model_text
     from litesmith.keras_models import opened
     from litesmith.pipeline import Compilation
-    from litesmith.plugin_loading import load_plugins
+    from litesmith.plugins.loading import load_plugins
     from litesmith.report.dot import dot_text
 
     extensions = load_plugins(options.plugin)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -38,9 +38,12 @@ class Op:
     is_pure: ClassVar[bool] = True  # equal operands give equal results, and nothing else happens
     folds: ClassVar[bool] = True  # constant operands are worth evaluating ahead of time
     is_opaque: ClassVar[bool] = False  # stands for something that we do not understand
+    is_reproducible: ClassVar[bool] = True  # runtimes agree on the last bit of a simple result
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _name: ClassVar[str] = "op"
-    _positional: ClassVar[list[str]]
+    _positional: ClassVar[list[str]] = []
+    _attributes: ClassVar[frozenset[str]] = frozenset()
+    _required: ClassVar[frozenset[str]] = frozenset()
     _identity: ClassVar[attrgetter[Any]] = attrgetter("__class__")
 
     def __init_subclass__(cls, kw_only: bool = False) -> None:
@@ -49,13 +52,23 @@ class Op:
             cls.__doc__ = cls.__doc__ or cls._name
             dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls)
             cls._positional = [f.name for f in fields(cls) if not f.kw_only]
+            cls._attributes = frozenset(f.name for f in fields(cls))
+            cls._required = frozenset(f.name for f in fields(cls) if f.default is MISSING)
             cls._identity = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
 
     def __init__(self, *values: Any, **named: Any) -> None:
-        for place, value in enumerate(values):
-            setattr(self, self._positional[place], value)
-        for name, value in named.items():
-            setattr(self, name, value)
+        given = vars(self)
+        given.update(zip(self._positional, values, strict=False), **named)
+        is_one_each = len(given) == len(values) + len(named)
+        if not (is_one_each and self._required <= given.keys() <= self._attributes):
+            expected = ", ".join(f.name for f in fields(self)) or "no attributes"
+            raise TypeError(f"{type(self).__name__} takes {expected}, not {(*values, *named)}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"{self!r} cannot be changed: make another with `replace`")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and self._identity(self) == self._identity(other)
@@ -75,6 +88,10 @@ class Op:
     def regions(self) -> Sequence[Graph]:
         """The graphs that this operator owns."""
         return ()
+
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        """Whether a change in an operand's last bit can change the result by a whole step."""
+        return False
 
     def infer(self, *operands: Any, **_: Any) -> Type | Sequence[Type]:
         """The result types for these operand values. Raises Refusal if they do not fit."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from litesmith.diagnostics.errors import require
@@ -19,6 +21,9 @@ class NonMaxSuppression(Op):
     """
 
     kind = "non_max_suppression_v4"
+
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
 
     def infer(
         self, boxes: Value, scores: Value, limit: Value, overlap: Value, floor: Value

@@ -14,7 +14,7 @@ from litesmith.diagnostics.errors import require
 from litesmith.ir import Array, Constant, Dim, DType, Op, Operand, Type, Value, constant, dims
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT32_MAX, INT64, STRING, broadcast_shapes
 from litesmith.ir.values import ARITHMETIC, known_elements
-from litesmith.ops.operands import require_same_dtype
+from litesmith.ops.operands import require_same_dtype, scalar
 
 
 class Elementwise(Op):
@@ -44,6 +44,17 @@ class Unary(Elementwise):
     arity = 1
 
 
+class Rounding(Unary):
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
+
+
+class Transcendental(Unary):
+    """Each runtime has an approximation of its own."""
+
+    is_reproducible = False
+
+
 class Binary(Elementwise):
     arity = 2
 
@@ -57,6 +68,19 @@ class Binary(Elementwise):
             return None if a is None or b is None or divides_by_zero else function(a, b)
 
         return np.asarray(np.frompyfunc(apply, 2, 1)(known_elements(x), known_elements(y)), object)
+
+
+class Comparison(Binary):
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        x, y = operands
+        looks_for_nan = x is y
+        looks_for_infinity = (number := scalar(y)) is not None and math.isinf(number)
+        return not (looks_for_nan or looks_for_infinity)
+
+
+class FloorDivision(Binary):
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
 
 
 def _truncated_quotient(a: Dim, b: Dim) -> Dim | None:
@@ -87,6 +111,9 @@ class LeakyRelu(Op):
 
 class Cast(Op):
     dtype: DType
+
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return self.dtype.kind in "biu"
 
     def infer(self, x: Value) -> Type:
         require(STRING not in (x.dtype, self.dtype), "strings cannot be cast")
@@ -122,6 +149,9 @@ class Bitcast(Op):
     """The same bytes as another type. A change of width adds or consumes a last axis."""
 
     dtype: DType
+
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
 
     def infer(self, x: Value) -> Type:
         require(STRING not in (x.dtype, self.dtype), "strings cannot be bitcast")
@@ -187,40 +217,40 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 
 absolute = Unary("abs", np.abs)
 neg = Unary("neg", np.negative)
-sign = Unary("sign", np.sign)
+sign = Rounding("sign", np.sign)
 square = Unary("square", np.square)
 sqrt = Unary("sqrt", np.sqrt)
 rsqrt = Unary("rsqrt", lambda x: 1 / np.sqrt(x))
-exp = Unary("exp", np.exp)
+exp = Transcendental("exp", np.exp)
 log = Unary("log", np.log)
-sin = Unary("sin", np.sin)
-cos = Unary("cos", np.cos)
-tanh = Unary("tanh", np.tanh)
-erf = Unary("erf", np.vectorize(math.erf, otypes=[float]))
-erfc = Unary("erfc", _erfc)
-floor = Unary("floor", np.floor)
-ceil = Unary("ceil", np.ceil)
-rint = Unary("round", np.rint)
+sin = Transcendental("sin", np.sin)
+cos = Transcendental("cos", np.cos)
+tanh = Transcendental("tanh", np.tanh)
+erf = Transcendental("erf", np.vectorize(math.erf, otypes=[float]))
+erfc = Transcendental("erfc", _erfc)
+floor = Rounding("floor", np.floor)
+ceil = Rounding("ceil", np.ceil)
+rint = Rounding("round", np.rint)
 logical_not = Unary("logical_not", np.logical_not)
 real = Unary("real", np.real, FLOAT32)
 imag = Unary("imag", np.imag, FLOAT32)
 complex_abs = Unary("complex_abs", np.abs, FLOAT32)
 
-sigmoid = Unary("logistic", lambda x: 1 / (1 + np.exp(-x)))
+sigmoid = Transcendental("logistic", lambda x: 1 / (1 + np.exp(-x)))
 relu = Unary("relu", lambda x: np.maximum(x, 0))
 relu6 = Unary("relu6", lambda x: np.clip(x, 0, 6))
 relu_n1_to_1 = Unary("relu_n1_to_1", lambda x: np.clip(x, -1, 1))
-elu = Unary("elu", lambda x: np.where(x > 0, x, np.expm1(x)))
+elu = Transcendental("elu", lambda x: np.where(x > 0, x, np.expm1(x)))
 hard_swish = Unary("hard_swish", lambda x: x * (np.clip(x + 3, 0, 6) / 6))
-gelu = Unary("gelu", lambda x: x / 2 * _erfc(-x / math.sqrt(2)))
-gelu_tanh = Unary("gelu_tanh", _gelu_tanh)
+gelu = Transcendental("gelu", lambda x: x / 2 * _erfc(-x / math.sqrt(2)))
+gelu_tanh = Transcendental("gelu_tanh", _gelu_tanh)
 
 add = Binary("add", np.add)
 sub = Binary("sub", np.subtract)
 mul = Binary("mul", np.multiply)
 div = Binary("div", _divide)
-floor_div = Binary("floor_div", _floor_divide)
-floor_mod = Binary("floor_mod", np.mod)
+floor_div = FloorDivision("floor_div", _floor_divide)
+floor_mod = FloorDivision("floor_mod", np.mod)
 power = Binary("pow", np.power)
 maximum = Binary("maximum", np.maximum)
 minimum = Binary("minimum", np.minimum)
@@ -231,12 +261,12 @@ bitwise_xor = Binary("bitwise_xor", np.bitwise_xor)
 right_shift = Binary("right_shift", _shift_right)
 logical_and = Binary("logical_and", np.logical_and)
 logical_or = Binary("logical_or", np.logical_or)
-equal = Binary("equal", np.equal, BOOL)
-not_equal = Binary("not_equal", np.not_equal, BOOL)
-less = Binary("less", np.less, BOOL)
-less_equal = Binary("less_equal", np.less_equal, BOOL)
-greater = Binary("greater", np.greater, BOOL)
-greater_equal = Binary("greater_equal", np.greater_equal, BOOL)
+equal = Comparison("equal", np.equal, BOOL)
+not_equal = Comparison("not_equal", np.not_equal, BOOL)
+less = Comparison("less", np.less, BOOL)
+less_equal = Comparison("less_equal", np.less_equal, BOOL)
+greater = Comparison("greater", np.greater, BOOL)
+greater_equal = Comparison("greater_equal", np.greater_equal, BOOL)
 
 select = Select()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,9 @@ from litesmith.ops.operands import elements, require_rank, require_same_dtype, s
 
 
 class Range(Op):
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
+
     def infer(self, start: Value, limit: Value, step: Value) -> Type:
         bounds = (start, limit, step)
         require_same_dtype(bounds)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -122,6 +123,9 @@ class OneHot(Op):
 class NonZero(Op):
     """The coordinates of every true element, one to a row."""
 
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
+
     def infer(self, x: Value) -> Type:
         return Type(INT64, (dims.fresh(), x.rank))
 
@@ -133,6 +137,9 @@ class Unique(Op):
     """The distinct elements in order of appearance, and each element's place among them."""
 
     index_dtype: DType = INT32
+
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
 
     def infer(self, x: Value) -> list[Type]:
         require_rank(x, 1)

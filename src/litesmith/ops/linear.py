@@ -17,6 +17,7 @@ class Weighted(Op):
     """A linear map with a bias. Its first operands are the input, the weights and the bias."""
 
     weights_output_axis: ClassVar[int] = 0
+    is_reproducible = False
 
     def output_channels(self, x: Value, weights: Value, bias: Value) -> Dim:
         require_same_dtype((x, weights, bias))
@@ -59,6 +60,7 @@ class MatMul(Op):
 
     transpose_x: bool = False
     transpose_y: bool = False
+    is_reproducible = False
 
     def infer(self, x: Value, y: Value) -> Type:
         require_same_dtype((x, y))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -64,6 +64,9 @@ class ArgReduce(Op):
     axis: int
     dtype: DType = INT32
 
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
+
     def infer(self, x: Value) -> Type:
         require(x.shape[self.axis] != 0, "the reduced axis is empty")
         return Type(self.dtype, replaced(x.shape, self.axis))
@@ -90,6 +93,9 @@ class Cumsum(Op):
 class TopK(Op):
     """The `k` largest along the last axis, and their places. Of equals, the first comes first."""
 
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        return True
+
     def infer(self, x: Value, k: Value) -> list[Type]:
         require(x.rank > 0, "the input is a scalar")
         (count,) = sizes_in(k, "k", 1)
@@ -105,6 +111,8 @@ class TopK(Op):
 
 
 class AlongLastAxis(Op):
+    is_reproducible = False
+
     def infer(self, x: Value) -> Type:
         require(x.rank > 0, "the input is a scalar")
         return x.type

@@ -40,6 +40,7 @@ class SequenceLstm(Op):
     """
 
     is_pure = False
+    is_reproducible = False
 
     def infer(self, x: Value, *parameters: Value) -> Type:
         return x.type.with_shape((*x.shape[:2], parameters[0].shape[0]))

@@ -14,9 +14,6 @@ from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 rules = RuleSet()
 
 ACTIVATIONS = (ops.relu, ops.relu6, ops.relu_n1_to_1)
-# After these, a change in the last bit can be a change of a whole step.
-_STEPS = {"floor", "ceil", "round", "cast", "sign", "floor_div", "floor_mod", "equal", "not_equal"}
-_STEPS |= {"less", "less_equal", "greater", "greater_equal"}
 # A larger shift may cancel most of its operand's digits, or round it on purpose.
 LARGEST_MOVED_SHIFT = 256
 
@@ -133,8 +130,6 @@ def merge_affine_steps(root: Operation[Op], x: Value, y: Value) -> Outcome:
         return None
     if root.op == ops.add and x.op != ops.add:
         return None
-    if _meets_step(root.result):
-        return Miss("the result is rounded or compared, so its last bit matters")
     if max(first.size, second.size) < np.broadcast(first.array, second.array).size:
         return Miss("the merged constant would be larger than both")
     source = x.inputs[0]
@@ -155,17 +150,6 @@ def merge_affine_steps(root: Operation[Op], x: Value, y: Value) -> Outcome:
     if meets_shift or (constant_step(source) is not None and not source.is_shared):
         return root.op(source, second) + merged
     return None
-
-
-def _meets_step(x: Value, depth: int = 3) -> bool:
-    """Whether x is rounded or compared, at once or after a clip, a shift or a reshape."""
-    for user in x.users:
-        if user.op and user.op.name in _STEPS:
-            return True
-        passes_on = isinstance(user.op, ops.Elementwise | ops.Reshape | ops.Transpose)
-        if depth and passes_on and _meets_step(user.result, depth - 1):
-            return True
-    return False
 
 
 def is_large(shift: Constant) -> bool:

@@ -13,6 +13,14 @@ from litesmith.ir import Op, Operation, Value
 from litesmith.rewrite import Effect, Outcome, Rule
 
 
+class Extension(NamedTuple):
+    """What a plugin's decorator leaves in the place of a function."""
+
+    is_rule: bool
+    operator: str
+    function: Callable[..., Any]
+
+
 class Extensions(NamedTuple):
     lowerings: dict[str, Callable[..., Any]]
     rules: list[Rule]
@@ -23,7 +31,7 @@ def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> Extensions:
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         import runpy
 
-        from litesmith.plugin import Extension
+        from litesmith.plugins.tensors import on_values
 
         if not path.is_file():
             raise UsageError(f"the plugin {path} does not exist: check the path")
@@ -33,14 +41,14 @@ def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> Extensions:
             raise UsageError(f"the plugin {path} defines no @plugin.lowering or @plugin.rule")
         for is_rule, operator, function in defined:
             if is_rule:
-                found.rules.append(_rule(operator, function))
+                found.rules.append(_rule(function.__name__, operator, on_values(function)))
             else:
-                found.lowerings[operator] = function
+                found.lowerings[operator] = on_values(function)
     return found
 
 
-def _rule(operator: str, function: Callable[..., Outcome]) -> Rule:
+def _rule(name: str, operator: str, function: Callable[..., Outcome]) -> Rule:
     def rewrite(root: Operation[Op], *operands: Value) -> Outcome:
         return function(*operands) if root.op.name == operator else None
 
-    return Rule(function.__name__, (Op,), Effect.ROUNDING, False, rewrite)
+    return Rule(name, (Op,), Effect.UNDECLARED, False, rewrite)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
-from litesmith.diagnostics.errors import Problem, Refusal, printable
+from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, printable
 from litesmith.diagnostics.locations import Location, fuse, name_of
 from litesmith.diagnostics.progress import tracked
 from litesmith.diagnostics.rendering import position_of
@@ -14,9 +14,13 @@ from litesmith.ir import Builder, Constant, Graph, Op, Operation, Value
 from litesmith.ir.builder import computation_key
 from litesmith.ir.types import unify_shapes
 from litesmith.ir.verifier import BrokenGraph
-from litesmith.rewrite.rules import Miss, Rule
+from litesmith.rewrite.rounding import SensitiveValues
+from litesmith.rewrite.rules import Effect, Miss, Rule
 
-MAX_SWEEPS = 64  # a few are usual; rules that undo each other must not hang a conversion
+FOLDING = "fold_and_share"  # what the driver does by itself, as if it were a rule
+MAX_SWEEPS = 64  # a few are usual
+MAX_GENERATIONS = 5000  # rewrites of what the last rewrite built, beyond one for each operation
+LAST_BIT_MATTERS = Miss("the result is rounded or compared, so its last bit matters")
 
 
 class NearMiss(NamedTuple):
@@ -56,7 +60,9 @@ class Driver:
         activity: str = "rewriting",
         watched: Container[str] = (),
         journal: Journal | None = None,
+        guards_rounding: bool = True,
     ) -> None:
+        """With `guards_rounding`, no rule changes the rounding of what a step function reads."""
         self.rules = list(rules)
         self.activity = activity
         self.hits: Counter[str] = Counter()
@@ -64,6 +70,10 @@ class Driver:
         self.near_misses: list[NearMiss] = []
         self._watched = watched
         self._journal = journal or Journal()
+        inexact = (Effect.ROUNDING, Effect.APPROXIMATE)
+        self._guarded = {r.name for r in self.rules if guards_rounding and r.effect in inexact}
+        self._sensitive = SensitiveValues(Graph())
+        self._recent: deque[str] = deque(maxlen=100)  # the names of the last rules that applied
         self._findings: dict[Graph, Findings] = {}  # of each graph's last sweep
         self._graph_rules = [rule for rule in self.rules if not rule.roots]
         self._by_operator: dict[tuple[type[Op], str], list[Rule]] = {}
@@ -78,7 +88,20 @@ class Driver:
         with Builder(graph) as builder:
             for _ in range(MAX_SWEEPS):
                 if not self._sweep(builder):
-                    break
+                    return
+            # Our own rules may just be slow to finish, and every state on their way is right.
+            if any(r.effect is Effect.UNDECLARED and r.name in self._recent for r in self.rules):
+                raise self._endless(builder.location)
+
+    def _endless(self, location: Location) -> ConversionError:
+        latest = list(self._recent)[len(self._recent) // 2 :]
+        names = sorted({*latest} - {FOLDING})
+        if len(names) == 1:
+            message = f"the rule {names[0]} applies to its own result without end"
+        else:
+            message = f"the rules {' and '.join(names)} undo each other without end"
+        hint = f"change the rule, or leave it out: --disable {names[-1]}"
+        return ConversionError([Problem(message, hint, location)])
 
     def _sweep(self, builder: Builder) -> bool:
         """Visit operands before their users, and what a rule builds as soon as it is built."""
@@ -86,16 +109,21 @@ class Driver:
         findings = self._findings[builder.graph] = Findings([], [])
         for rule in self._graph_rules:
             self._apply_to_graph(builder, rule)
-        for start in tracked(builder.graph.operations(), self.activity):
-            pending = [start]
+        if self._guarded and not builder.graph.is_region:
+            self._sensitive = SensitiveValues(builder.graph)
+        operations = builder.graph.operations()
+        for start in tracked(operations, self.activity):
+            pending = [(start, 0)]
             while pending:
-                operation = pending.pop()
+                operation, generation = pending.pop()
                 if operation.is_erased:
                     continue
+                if generation > MAX_GENERATIONS + len(operations):
+                    raise self._endless(operation.location)
                 builder.location = operation.location
                 try:
                     if self._visit(builder, operation):
-                        pending += reversed(builder.created)
+                        pending += [(new, generation + 1) for new in reversed(builder.created)]
                 except Refusal as refusal:
                     types = [value.type for value in operation.inputs]
                     refusal.hint = refusal.hint or "write this step another way in the model"
@@ -126,19 +154,32 @@ class Driver:
                 (root.inputs, root.inputs[::-1]) if rule.either_order else (root.inputs,)
             ):
                 outcome = rule.rewrite(root, *operands)
-                if isinstance(outcome, Miss):
-                    if rule.name in self._watched:
-                        miss = NearMiss(rule.name, outcome.reason, root.location)
-                        self._findings[builder.graph].near_misses.append(miss)
-                elif outcome is not None:
-                    results = [outcome] if isinstance(outcome, Value) else outcome
-                    if list(results) != root.outputs:
-                        self._replace(builder, root, results, rule.name)
-                        self._journal.steps.append((rule.name, root.location))
-                        return True
+                if outcome is not None and self._accept(builder, root, rule, outcome):
+                    return True
                 if builder.created:
                     builder.graph.erase_unused(builder.created)
                     builder.created = []
+        return False
+
+    def _accept(
+        self,
+        builder: Builder,
+        root: Operation[Op],
+        rule: Rule,
+        outcome: Value | Sequence[Value] | Miss,
+    ) -> bool:
+        if not isinstance(outcome, Miss):
+            results = [outcome] if isinstance(outcome, Value) else list(outcome)
+            if results == root.outputs:
+                return False
+            if not (rule.name in self._guarded and any(x in self._sensitive for x in root.outputs)):
+                self._replace(builder, root, results, rule.name)
+                self._journal.steps.append((rule.name, root.location))
+                return True
+            outcome = LAST_BIT_MATTERS
+        if rule.name in self._watched:
+            miss = NearMiss(rule.name, outcome.reason, root.location)
+            self._findings[builder.graph].near_misses.append(miss)
         return False
 
     def _rebuild(self, builder: Builder, root: Operation[Op]) -> bool:
@@ -148,7 +189,7 @@ class Driver:
             return False
         computed = builder.graph.computed
         if key in computed or all(_is_followed(value) for value in root.inputs):
-            self._replace(builder, root, builder.emit(root.op, root.inputs), "fold_and_share")
+            self._replace(builder, root, builder.emit(root.op, root.inputs), FOLDING)
             return True
         computed.pop(root.key, None)
         computed[key], root.key = root.outputs, key
@@ -173,6 +214,8 @@ class Driver:
 
     def _rewire(self, builder: Builder, pairs: Iterable[tuple[Value, Value]], rule: str) -> None:
         created = set(builder.created)
+        if self._guarded:
+            self._sensitive.add_operations(builder.created)
         for old, new in pairs:
             if new is old:  # a result that nothing reads needs no replacement
                 continue
@@ -182,9 +225,12 @@ class Driver:
                 # Later operations were typed with the old symbols.
                 new.type = new.type.with_shape(unify_shapes(old.shape, new.shape))
                 new.known = new.known if old.known is None else old.known
+            if old in self._sensitive:
+                self._sensitive.add([new])
             builder.graph.replace(old, new)
         builder.graph.erase_unused(builder.created)
         self.hits[rule] += 1
+        self._recent.append(rule)
 
 
 def _is_followed(value: Value) -> bool:

@@ -13,6 +13,7 @@ class Effect(Enum):
     EXACT = "exact"
     ROUNDING = "changes rounding"
     APPROXIMATE = "approximates"  # runs only under --fast-math
+    UNDECLARED = "undeclared"  # a plugin's rule, which its author answers for
 
 
 class Miss:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from litesmith import ops
-from litesmith.diagnostics.errors import require
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.diagnostics.stages import BUG_HINT
 from litesmith.formats.tflite.carried import Carried
 from litesmith.formats.tflite.schema import schema, tensor_type
 from litesmith.ir import Op, Value, constant
@@ -31,6 +32,29 @@ class KeptState(Value):
 Speller = TypeVar("Speller", bound=Callable[..., Builtin])
 _SPELLERS: dict[type[Op], Callable[..., Builtin]] = {}
 
+# Whatever these need to know is in their operands and in the type of their result.
+_WITHOUT_OPTIONS = (
+    ops.Bitcast
+    | ops.BroadcastShapes
+    | ops.Cast
+    | ops.Dequantize
+    | ops.GatherNd
+    | ops.LogSoftmax
+    | ops.NonMaxSuppression
+    | ops.NonZero
+    | ops.Quantize
+    | ops.Range
+    | ops.Reshape
+    | ops.Rfft2d
+    | ops.ScatterNd
+    | ops.SegmentReduce
+    | ops.Select
+    | ops.Tile
+    | ops.TopK
+    | ops.UpdateSlice
+    | ops.Widen
+    | ops.Window
+)
 # Operators with no options whose name is not simply ours in capitals.
 _RENAMED = {
     "select": "SELECT_V2",
@@ -47,6 +71,10 @@ _PADDINGS = {"same": schema.Padding.SAME, "valid": schema.Padding.VALID}
 def spell(op: Op, inputs: Sequence[Value]) -> Builtin:
     if speller := _SPELLERS.get(type(op)):
         return speller(op, *inputs)
+    if isinstance(op, ops.Elementwise):
+        return _elementwise(op, *inputs)
+    if not isinstance(op, _WITHOUT_OPTIONS):
+        raise Refusal(f"LiteRT has no kernel for the operator '{op.name}'", BUG_HINT)
     return Builtin(_RENAMED.get(op.name, op.name.upper()), inputs)
 
 
@@ -81,7 +109,6 @@ def _quantized(op: ops.Quantized, *inputs: Value) -> Builtin:
     return builtin._replace(options={**builtin.options, "asymmetricQuantizeInputs": True})
 
 
-@_spells(ops.Unary, ops.Binary)
 def _elementwise(op: ops.Elementwise, *inputs: Value) -> Builtin:
     if op in (ops.gelu, ops.gelu_tanh):
         return Builtin("GELU", inputs, "Gelu", {"approximate": op == ops.gelu_tanh})

@@ -1,0 +1,1 @@
+"""Runs the plugins that users write against `litesmith.plugin`."""

@@ -1,0 +1,118 @@
+"""Tensors as plugins see them. In the IR, `==` asks whether two values are the same one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from litesmith import ops
+from litesmith.ir import Value
+
+# The tensors of the plugin function that is running, so that `is` works on them.
+_tensors: ContextVar[dict[Value, Tensor]] = ContextVar("tensors")
+
+
+def _binary(op: ops.Binary) -> Callable[[Tensor, Any], Tensor]:
+    return lambda x, y: tensor_of(op(x.value, unwrapped(y)))
+
+
+def _reflected(op: ops.Binary) -> Callable[[Tensor, Any], Tensor]:
+    return lambda x, y: tensor_of(op(unwrapped(y), x.value))
+
+
+def _unary(op: ops.Unary) -> Callable[[Tensor], Tensor]:
+    return lambda x: tensor_of(op(x.value))
+
+
+class Tensor:
+    """Every one of Python's operators works on the elements."""
+
+    __array_ufunc__ = None  # makes NumPy scalars defer to the operators below
+    __hash__ = object.__hash__
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+
+    @property
+    def value(self) -> Value:
+        return self._value
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.value, name)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)  # which raises, since only a run knows the elements
+
+    def __eq__(self, other: object) -> Any:
+        return self._compared(ops.equal, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared(ops.not_equal, other)
+
+    def _compared(self, op: ops.Binary, other: Any) -> Any:
+        if other is None:
+            return NotImplemented
+        if isinstance(other, Tensor):
+            return _Comparison(op, self, other)
+        return tensor_of(op(self.value, other))
+
+    __add__, __radd__ = _binary(ops.add), _reflected(ops.add)
+    __sub__, __rsub__ = _binary(ops.sub), _reflected(ops.sub)
+    __mul__, __rmul__ = _binary(ops.mul), _reflected(ops.mul)
+    __truediv__, __rtruediv__ = _binary(ops.div), _reflected(ops.div)
+    __floordiv__, __rfloordiv__ = _binary(ops.floor_div), _reflected(ops.floor_div)
+    __mod__, __rmod__ = _binary(ops.floor_mod), _reflected(ops.floor_mod)
+    __pow__, __rpow__ = _binary(ops.power), _reflected(ops.power)
+    __lt__, __le__ = _binary(ops.less), _binary(ops.less_equal)
+    __gt__, __ge__ = _binary(ops.greater), _binary(ops.greater_equal)
+    __and__, __or__ = _binary(ops.logical_and), _binary(ops.logical_or)
+    __neg__, __abs__, __invert__ = _unary(ops.neg), _unary(ops.absolute), _unary(ops.logical_not)
+
+
+class _Comparison(Tensor):
+    """Of two tensors. In an `if` it asks whether they are the same one, whatever their types."""
+
+    def __init__(self, op: ops.Binary, x: Tensor, y: Tensor) -> None:
+        self._op = op
+        self._operands = [x.value, y.value]
+
+    @property
+    def value(self) -> Value:
+        return self._op(*self._operands)
+
+    def __bool__(self) -> bool:
+        are_same = self._operands[0] is self._operands[1]
+        return are_same if self._op == ops.equal else not are_same
+
+
+def tensor_of(value: Value) -> Tensor:
+    return _tensors.get().setdefault(value, Tensor(value))
+
+
+def wrapped(item: Any) -> Any:
+    if isinstance(item, list | tuple):
+        return [wrapped(each) for each in item]
+    return tensor_of(item) if isinstance(item, Value) else item
+
+
+def unwrapped(item: Any) -> Any:
+    if isinstance(item, list | tuple):
+        return [unwrapped(each) for each in item]
+    return item.value if isinstance(item, Tensor) else item
+
+
+def on_values(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A plugin's function, as one that takes and gives the IR's values."""
+
+    def call(*arguments: Any) -> Any:
+        token = _tensors.set({})
+        try:
+            return unwrapped(function(*map(wrapped, arguments)))
+        finally:
+            _tensors.reset(token)
+
+    return call
