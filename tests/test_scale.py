@@ -122,7 +122,8 @@ def test_past_the_limit_metadata_stays_inside(tmp_path, out, low_limit):
         model = litert.unpacked(path)
         return {each.name: bytes(model.buffers[each.buffer].data) for each in model.metadata}
 
-    assert metadata(out) == metadata(source) != {}
+    raised = {b"min_runtime_version": b"2.14.0".ljust(16, b"\0")}  # for the offsets
+    assert metadata(out) == metadata(source) | raised != raised
 
 
 @pytest.mark.parametrize(("name", "target"), [("a.tflite", "micro"), ("a.h", "litert")])

@@ -64,7 +64,7 @@ def test_every_signature_converts_and_weights_are_shared(tmp_path, out):
     assert_same(runner(out, "serving_default")(x=X)["y"], layer.plain(X)["y"])
     assert_same(runner(out, "squashed")(x=X)["y"], layer.squashed(X)["y"], 1e-4)
     stored = sum(len(b.data) for b in unpacked(out).buffers if b.data is not None)
-    assert stored == 41 * 300 * 4
+    assert stored == 41 * 300 * 4 + 16  # and min_runtime_version
     assert out.stat().st_size < stored + 2000
 
 

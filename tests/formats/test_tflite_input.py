@@ -195,7 +195,8 @@ def test_metadata_and_labels_are_kept(dynamic, tmp_path, out):
     with zipfile.ZipFile(source, "a") as archive:
         archive.writestr("labels.txt", "cat\ndog\n")
     litesmith.convert(source, out)
-    assert metadata(out) == metadata(source)
+    lowered = {b"min_runtime_version": b"1.6.0".ljust(16, b"\0")}  # its PACK is gone
+    assert metadata(out) == metadata(source) | lowered
     assert zipfile.ZipFile(out).read("labels.txt") == b"cat\ndog\n"
     assert_agree(dynamic, out, x0=numbers(1, 8, 8, 3))
 

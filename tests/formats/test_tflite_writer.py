@@ -6,6 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 from support.litert import BUILTIN_NAMES, assert_same, runner, unpacked
 
 from litesmith import ops
+from litesmith.formats.tflite.releases import ENTRY_BYTES
 from litesmith.formats.tflite.writer import write
 from litesmith.ir import Builder, Graph, Model, Type, constant, dims
 from litesmith.ir.types import FLOAT32
@@ -37,7 +38,10 @@ def test_buffers_are_inline_and_aligned():
 def test_equal_weights_are_stored_once():
     weights = floats(1000)
     content = written(lambda x: (x + weights) * weights.copy(), 1000)
-    assert sum(len(b.data) for b in unpacked(content).buffers if b.data is not None) == 4000
+    assert (
+        sum(len(b.data) for b in unpacked(content).buffers if b.data is not None)
+        == 4000 + ENTRY_BYTES
+    )
     assert_same(runner(content)(x=weights)["y"], 2 * weights * weights)
 
 

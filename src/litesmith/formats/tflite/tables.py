@@ -14,6 +14,7 @@ from litesmith.diagnostics.progress import tracked
 from litesmith.formats.tflite.carried import Envelope, Signature, Stored, declared_type
 from litesmith.formats.tflite.layout import Layout
 from litesmith.formats.tflite.packer import Hole, Packer
+from litesmith.formats.tflite.releases import with_min_runtime_version
 from litesmith.formats.tflite.resources import Step
 from litesmith.formats.tflite.schema import IDENTIFIER, SCHEMA_VERSION, schema, tensor_type
 from litesmith.formats.tflite.spellings import KeptState
@@ -33,9 +34,10 @@ def pack(model: Model, by_offset: bool = False) -> tuple[bytearray, list[Hole], 
         for index, subgraph in enumerate(subgraphs)
         for signature in subgraph.frame.signatures
     }
+    operators = [(name, version) for name, version, _ in packer.codes]
     metadata = [
         packer.with_data("Metadata", data, {"Name": packer.text(name or b"")})
-        for name, data in envelope.metadata
+        for name, data in with_min_runtime_version(envelope.metadata, operators, by_offset)
     ]
     fields = {
         "Subgraphs": packer.tables([subgraph.table for subgraph in subgraphs]),
@@ -44,7 +46,7 @@ def pack(model: Model, by_offset: bool = False) -> tuple[bytearray, list[Hole], 
         ),
         "OperatorCodes": packer.tables([packer.operator_code(*code) for code in packer.codes]),
         "Buffers": packer.tables(packer.buffers),
-        "Metadata": packer.tables(metadata) if metadata else None,
+        "Metadata": packer.tables(metadata),
         "Description": packer.text(envelope.description or b""),
     }
     builder.Finish(packer.table("Model", Version=SCHEMA_VERSION, **fields), IDENTIFIER)
