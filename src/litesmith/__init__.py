@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from litesmith.api.transformation import Transformation, transform
     from litesmith.api.verification import Verification, verify
 
+__version__ = "0.1.0"
 __all__ = [
     "Conversion",
     "ConversionError",

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 from litesmith.analysis.cost import operator_counts
 from litesmith.diagnostics.errors import ConversionError, Problem, require
 from litesmith.diagnostics.locations import UNKNOWN, last_origin
 from litesmith.diagnostics.notices import warn
-from litesmith.formats.files import format_of
+from litesmith.formats.finding import find_model
+from litesmith.formats.registry import ONNX, format_of
 from litesmith.formats.selection import Selection
 from litesmith.formats.tflite.carried import real_type
 from litesmith.formats.tflite.layout import Layout
@@ -30,11 +30,10 @@ _OTHER_MODE = "choose another --quantize mode for this target, or use --keep-flo
 
 def read(source: Path, selection: Selection, compilation: Compilation) -> Model:
     with compilation.stage("read"):
-        kind = format_of(source)
-        require(kind == "onnx" or not selection.channels_last, "--channels-last is for ONNX models")
-        reader = import_module(f"litesmith.formats.{kind}.reader")
-        model: Model = reader.read(source, selection)
-        return model
+        file = find_model(source)
+        format = format_of(file)
+        require(format is ONNX or not selection.channels_last, "--channels-last is for ONNX models")
+        return format.read(file, selection)
 
 
 def compile_model(

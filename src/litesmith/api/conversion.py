@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from litesmith import arguments
+from litesmith.api.destinations import default_output
 from litesmith.api.job import HEADER_SUFFIXES, Conversion, Job
 from litesmith.arguments import PathLike
 from litesmith.diagnostics.errors import UsageError
+from litesmith.keras_models import is_live
 from litesmith.pipeline import OPTIONAL_PASSES, Settings
 from litesmith.plugins.loading import load_plugins
 from litesmith.precision.recipe import Recipe
@@ -22,7 +24,7 @@ __all__ = ["Conversion", "convert"]
 
 def convert(
     model: PathLike | Any,
-    output: PathLike,
+    output: PathLike | None = None,
     *,
     signatures: arguments.Names = None,
     tags: arguments.Names = None,
@@ -51,10 +53,15 @@ def convert(
 ) -> Conversion:
     """Convert a model to a .tflite file, or to a C header if `output` ends in .h.
 
+    Without `output`, the file has the model's name with .tflite, in the current folder.
+
     Raises ConversionError if the model cannot be converted, and UsageError if the arguments make
     no sense. Either way, a file that is already at `output` stays as it was.
     """
-    destination, extensions = Path(output), load_plugins(plugins)
+    if output is None and is_live(model):
+        raise UsageError("a live model has no file name: give an output")
+    destination = default_output(Path(model)) if output is None else Path(output)
+    extensions = load_plugins(plugins)
     chosen = arguments.selection(signatures, tags, inputs, outputs, shapes)
     selection = chosen._replace(
         channels_last=channels_last,

@@ -11,17 +11,20 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from litesmith.analysis.cost import operator_counts
 from litesmith.api.collector import collector_paused
+from litesmith.api.destinations import check_destinations
 from litesmith.compiler import compile_model
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.notices import collecting_warnings, warn
 from litesmith.diagnostics.stages import Stage
+from litesmith.formats.registry import TFLITE
 from litesmith.formats.selection import Selection
 from litesmith.formats.tflite.writer import write
 from litesmith.ir import Graph, Model, Value
 from litesmith.keras_models import is_live, opened
-from litesmith.output_file import blaming, check_destinations, replacing
+from litesmith.output_file import blaming, replacing
 from litesmith.pipeline import Compilation, Settings
 from litesmith.precision.recipe import Recipe
+from litesmith.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from litesmith.quantizing.search import QuantizationCost
@@ -83,7 +86,9 @@ class Job:
         started = time.perf_counter()
         self._compilation = Compilation(self.settings)
         self._cost: QuantizationCost | None = None
-        outputs = [self.destination, *([self.report] if self.report else [])]
+        outputs = [(self.destination, None if self._is_header else TFLITE)]
+        if self.report:
+            outputs.append((self.report, None))
         check_destinations(outputs, None if is_live(self.model) else Path(self.model))
         with collecting_warnings() as self._warnings, ExitStack() as self._cleanup:
             try:
@@ -116,10 +121,12 @@ class Job:
             self._cost,
         )
 
-    def _scratch(self) -> Path:
-        import tempfile
+    @property
+    def _is_header(self) -> bool:
+        return self.destination.suffix.lower() in HEADER_SUFFIXES
 
-        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
+    def _scratch(self) -> Path:
+        return self._cleanup.enter_context(scratch_folder())
 
     def _compile(self) -> Model:
         if self.settings.recipe == Recipe():
@@ -136,7 +143,7 @@ class Job:
         return program
 
     def _save(self, program: Model, draft: BinaryIO) -> tuple[int, Verification | None]:
-        is_header = self.destination.suffix.lower() in HEADER_SUFFIXES
+        is_header = self._is_header
         with self._compilation.stage("write"):
             file = draft
             if is_header:

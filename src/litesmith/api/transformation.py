@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from litesmith import arguments
+from litesmith.api.destinations import check_destinations
 from litesmith.arguments import PathLike
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
-from litesmith.formats.files import format_of
-from litesmith.formats.tensorflow import files, transforms
+from litesmith.formats.registry import GRAPH_DEF, TEXT_SUFFIXES
+from litesmith.formats.tensorflow import transforms
 from litesmith.formats.tensorflow.source import open_source
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.output import serialize
 from litesmith.keras_models import is_keras
-from litesmith.output_file import check_destinations, replacing
+from litesmith.output_file import replacing
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,16 @@ def transform(
     steps = transforms.parse_passes(
         transforms.INFERENCE_PIPELINE if listed is None else list(listed)
     )
-    check_destinations([destination], source)
+    check_destinations([(destination, GRAPH_DEF)], source)
     with collecting_warnings() as warnings:
         with Stage("read", {}):
-            hint = "use `litesmith convert` for other formats"
-            require(format_of(source) == "tensorflow", f"{source} is no TensorFlow graph", hint)
             draft = Draft(open_source(source, selection), selection)
         before = len(draft.nodes)
         for name, options in steps:
             with Stage(name, {}):
                 transforms.TRANSFORMS[name].run(draft, **options)
         with Stage("write", {}), replacing(destination) as file:
-            file.write(serialize(draft, destination.suffix.lower() in files.TEXT_SUFFIXES))
+            file.write(serialize(draft, destination.suffix.lower() in TEXT_SUFFIXES))
     return Transformation(
         destination,
         draft.inputs if draft.has_boundary else {},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from litesmith import __version__
 from litesmith.cli import tflite_convert
 
 
@@ -11,10 +12,16 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="litesmith", description="Compile models to lean .tflite files, without TensorFlow."
     )
+    parser.add_argument("--version", action="version", version=f"litesmith {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     convert = commands.add_parser("convert", help="write a .tflite file", allow_abbrev=False)
     _add_model(convert)
-    convert.add_argument("-o", "--output", required=True, metavar="OUT.tflite|OUT.h")
+    convert.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT.tflite|OUT.h",
+        help="by default, the model's name with .tflite",
+    )
     convert.add_argument(
         "--fast-math", action="store_true", help="also apply rewrites that only approximate"
     )
@@ -83,7 +90,7 @@ def _add_plugin(command: argparse.ArgumentParser) -> None:
 
 def _add_model(
     command: argparse.ArgumentParser,
-    kinds: str = "a SavedModel, GraphDef, checkpoint, Keras, ONNX or .tflite file",
+    kinds: str = "a SavedModel, GraphDef, checkpoint, Keras, ONNX or .tflite file, or its folder",
 ) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help=kinds)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -28,6 +27,7 @@ from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
 from litesmith.keras_models.exporting import input_names
 from litesmith.pipeline import Settings
 from litesmith.precision.recipe import Recipe
+from litesmith.scratch import scratch_folder
 
 Shapes = Mapping[str, Any] | None
 
@@ -151,7 +151,7 @@ class TFLiteConverter(Settable):
         recipe, samples = self._recipe(), self.representative_dataset
         samples = getattr(samples, "input_gen", samples) if recipe.mode.startswith("int") else None
         selection = self._selection._replace(allow_custom_ops=bool(self.allow_custom_ops))
-        with tempfile.TemporaryDirectory() as scratch:
+        with scratch_folder() as scratch:
             source, output = self._save(Path(scratch)), Path(scratch, "converted.tflite")
             try:
                 result = Job(source, output, selection, Settings(recipe=recipe), samples).run()

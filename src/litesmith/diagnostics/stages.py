@@ -10,6 +10,14 @@ from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, Usag
 from litesmith.diagnostics.locations import UNKNOWN
 
 BUG_HINT = "a fault in Litesmith, or in a plugin: --debug shows the traceback; please report it"
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
+
+
+def full_temporary_folder() -> Problem:
+    import tempfile
+
+    message = f"the temporary folder is full: {tempfile.gettempdir()}"
+    return Problem(message, "free some space there, or set TMPDIR to another folder")
 
 
 class Stage:
@@ -35,9 +43,8 @@ class Stage:
             return error.errors
         if isinstance(error, Refusal):
             return [error.at(location)]
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC and not error.filename:
-            # Whatever else we write has been given its name by now.
-            return [Problem("the temporary folder is full", "free some space, or set TMPDIR")]
+        if isinstance(error, OSError) and error.errno in _NO_SPACE and not error.filename:
+            return [full_temporary_folder()]  # whatever else we write has been given its name
         if isinstance(error, OSError) and error.strerror:
             place = f"{error.filename}: " if error.filename else ""
             return [Problem(place + error.strerror, "check the path, its permissions and the disk")]

@@ -1,4 +1,4 @@
-"""What every reader asks of a model's file, and which reader a path is for."""
+"""What every reader asks of a model's file."""
 
 from __future__ import annotations
 
@@ -12,18 +12,16 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Array
 
 AGAIN = "copy or export the model again"
-_BY_SUFFIX = {".tflite": "tflite", ".lite": "tflite", ".onnx": "onnx"}
 LFS_POINTER = b"version https://git-lfs"
 MAPPED_BYTES = 1 << 22  # from here on, mapping is faster than reading
 
 
-def format_of(path: Path) -> str:
-    """The name of the reader's package."""
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(8)[4:] == b"TFL3":
-                return "tflite"
-    return _BY_SUFFIX.get(path.suffix.lower(), "tensorflow")
+def link_chain(path: Path) -> list[Path]:
+    """The path of a file that exists, and then each path that its links lead through."""
+    chain = [path]
+    while chain[-1].is_symlink():
+        chain.append(chain[-1].parent / chain[-1].readlink())
+    return chain
 
 
 def check_fetched(file: Path) -> None:
@@ -32,12 +30,16 @@ def check_fetched(file: Path) -> None:
             raise Refusal(f"{file} is a Git LFS pointer, not the data", "fetch it: git lfs pull")
 
 
-def mapped(path: Path) -> Array:
-    """A file's bytes, read only as far as they are looked at."""
+def check_readable(path: Path) -> None:
     require(path.exists(), f"{path} does not exist", "check the path")
     require(path.is_file(), f"{path} is no regular file", "give a model's file")
     require(path.stat().st_size, f"{path} is empty", AGAIN)
     check_fetched(path)
+
+
+def mapped(path: Path) -> Array:
+    """A file's bytes, read only as far as they are looked at."""
+    check_readable(path)
     with path.open("rb") as file:
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 

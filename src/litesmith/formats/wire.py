@@ -1,11 +1,13 @@
-"""Takes the bytes of large tensors out of a protocol buffer before it is parsed.
+"""Looks into a protocol buffer without parsing it: at its first fields, or for large tensors.
 
-A parser would hold them twice. In their stead comes a field that says where in the file they are.
+A parser would hold a tensor's bytes twice, so they are taken out first. In their stead comes a
+field that says where in the file they are.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,10 +20,37 @@ from litesmith.ir import Array
 PLACE_FIELD = 1000  # our own: an offset and a length
 LARGE = 1 << 14  # bytes; a smaller field is not worth opening
 MAX_DEPTH = 100  # protobuf's limit
+LEADING_FIELDS = 256  # how many `leading_fields` looks at
 _FIXED_WIDTHS = {1: 8, 5: 4}
 
 # For each message, the fields that lead to tensors. An empty name marks the bytes themselves.
 Ways = Mapping[str, Mapping[int, str]]
+# By number, the first value of each field that is an integer or has a length.
+Fields = Mapping[int, int | memoryview]
+
+
+def leading_fields(data: memoryview) -> Fields:
+    """As far as the bytes make sense. A field that passes their end is cut short."""
+    fields: dict[int, int | memoryview] = {}
+    at = 0
+    with suppress(IndexError, DecodeError):
+        for _ in range(LEADING_FIELDS):
+            tag, at = _varint(data, at)
+            if tag < 8 or tag & 7 not in (0, 2):
+                break
+            number, at = _varint(data, at)
+            if tag & 7 == 0:
+                fields.setdefault(tag >> 3, number)
+            else:
+                fields.setdefault(tag >> 3, data[at : at + number])
+                at += number
+    return fields
+
+
+def inner_fields(fields: Fields, number: int) -> Fields:
+    """The leading fields of the message in this field, if there is one."""
+    value = fields.get(number)
+    return leading_fields(value) if isinstance(value, memoryview) else {}
 
 
 def slimmed(data: memoryview, ways: Ways, kind: str) -> bytes:

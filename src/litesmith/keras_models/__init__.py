@@ -10,9 +10,10 @@ from typing import Any
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.rendering import render
 from litesmith.diagnostics.stages import Stage
+from litesmith.formats.finding import find_model
+from litesmith.formats.registry import KERAS, format_of
 from litesmith.formats.selection import Selection
-
-SUFFIXES = (".keras", ".h5", ".hdf5")
+from litesmith.scratch import scratch_folder
 
 
 def is_live(model: Any) -> bool:
@@ -20,24 +21,26 @@ def is_live(model: Any) -> bool:
 
 
 def is_keras(model: Any) -> bool:
-    return is_live(model) or Path(model).suffix.lower() in SUFFIXES
+    return is_live(model) or format_of(find_model(Path(model))) is KERAS
 
 
 @contextmanager
 def opened(model: Any, selection: Selection) -> Iterator[tuple[Path, Selection]]:
     """A path that the readers take, and what to read there. It lasts as long as the context."""
-    if not is_keras(model):
-        yield Path(model), selection
+    with Stage("read", {}):
+        if not is_live(model):
+            model = find_model(Path(model))
+        needs_export = is_keras(model)
+    if not needs_export:
+        yield model, selection
         return
-    import tempfile
-
     from litesmith.keras_models.exporting import export
     from litesmith.keras_models.loading import load
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         folder = Path(scratch, "model")
         with Stage("keras", {}):
-            live = model if is_live(model) else load(Path(model), Path(scratch))
+            live = model if is_live(model) else load(model, scratch)
             inputs, outputs = export(live, folder)
         try:
             yield folder, selection._replace(input_order=inputs, output_order=outputs)

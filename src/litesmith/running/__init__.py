@@ -6,7 +6,6 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any
 from litesmith.diagnostics.errors import Refusal
 from litesmith.diagnostics.progress import tracked
 from litesmith.samples import Feed
+from litesmith.scratch import scratch_folder
 
 PATIENCE = 600  # seconds for each step; a wrong loop may never end
 MAX_REASON = 600  # characters
@@ -30,7 +30,7 @@ def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> A
     """Call a function of this package, given as `module.name`. It may `tick` off some steps."""
     home = str(Path(__file__).parents[2])
     program = f"import sys; sys.path.append({home!r}); import litesmith.running.worker"
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         exchange, log = Path(scratch, "exchange"), Path(scratch, "log")
         exchange.write_bytes(pickle.dumps((function, arguments)))
         with log.open("wb") as errors:

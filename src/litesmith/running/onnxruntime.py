@@ -10,11 +10,14 @@ import numpy as np
 import onnxruntime
 
 from litesmith.diagnostics.errors import require
+from litesmith.formats.files import mapped
 from litesmith.formats.onnx import schema
+from litesmith.formats.onnx.external_data import weights_file
 from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.nodes import name_of_node
 from litesmith.formats.onnx.reader import TO_FIRST, TO_LAST
 from litesmith.formats.selection import Selection
+from litesmith.ir import Array
 from litesmith.samples import Feed
 
 
@@ -46,6 +49,13 @@ def _run(
     require(not selection.inputs, "it cannot start at other inputs")
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
+    weights = _linked_weights(path)
+    if weights:
+        sizes = [data.size for data in weights.values()]
+        options.add_external_initializers_from_files_in_memory(
+            [*weights], [*weights.values()], sizes
+        )
     source: Any = str(path)
     if outputs:  # two messages in a row merge, so this adds outputs
         more, known = schema.Model(), {each.name for each in parse(path).graph.output}
@@ -59,6 +69,14 @@ def _run(
     names = list(outputs) or [each.name for each in session.get_outputs()]
     runs = [session.run(names, _turned(feed, selection, TO_FIRST)) for feed in feeds]
     return [dict(zip(names, map(np.asarray, run), strict=True)) for run in runs]
+
+
+def _linked_weights(path: Path) -> dict[str, Array]:
+    """The files of a model behind a link, by name. ONNX Runtime follows only some of the links."""
+    tensors = parse(path).graph.initializer if path.is_symlink() else []
+    entries = [entry for tensor in tensors for entry in tensor.external_data]
+    names = {entry.value for entry in entries if entry.key == "location"}
+    return {name: mapped(weights_file(name, path)) for name in names}
 
 
 def _turned(arrays: Feed, selection: Selection, order: Sequence[int]) -> Feed:

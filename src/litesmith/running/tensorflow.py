@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from litesmith.formats.content import Content
+from litesmith.formats.registry import is_text_proto
 from litesmith.formats.selection import Selection
-from litesmith.formats.tensorflow.source import open_source
+from litesmith.formats.tensorflow.source import Source, open_source
 from litesmith.formats.tensorflow.transforms import freezing, inlining, pruning
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.output import serialize
@@ -24,9 +26,9 @@ def answers(path: str, selection: Selection, feeds: Sequence[Feed]) -> tuple[str
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         if source.debug_file:
             tags = list(source.meta_graph.meta_info_def.tags)
-            tf.compat.v1.saved_model.load(session, tags, str(source.debug_file.parents[1]))
+            tf.compat.v1.saved_model.load(session, tags, str(_saved_model_folder(source)))
         elif source.checkpoint:
-            saver = tf.compat.v1.train.import_meta_graph(f"{source.checkpoint}.meta", True)
+            saver = tf.compat.v1.train.import_meta_graph(str(source.file), True)
             if saver:
                 saver.restore(session, str(source.checkpoint))
         else:
@@ -55,6 +57,21 @@ def inner_answers(
                 tensor = graph.get_tensor_by_name(f"{by_ending[node]}:{index}")
                 tensors.update({name: tensor.name} if graph.is_fetchable(tensor) else {})
         return _run(session, draft.inputs, tensors, feeds)
+
+
+def _saved_model_folder(source: Source) -> Path:
+    """TensorFlow goes by the file's name. This process runs in a temporary folder."""
+    assert source.debug_file
+    folder = source.debug_file.parents[1]
+    name = "saved_model.pbtxt" if is_text_proto(Content(source.file)) else "saved_model.pb"
+    if source.file == folder / name:
+        return folder
+    links = Path("saved_model")
+    links.mkdir()
+    (links / name).symlink_to(source.file)
+    for part in ("variables", "assets"):
+        (links / part).symlink_to(folder / part)
+    return links
 
 
 def _import(draft: Draft) -> None:

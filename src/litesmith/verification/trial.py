@@ -10,7 +10,8 @@ from typing import Any
 
 from litesmith.compiler import compile_model
 from litesmith.diagnostics.notices import collecting_warnings
-from litesmith.formats.files import format_of
+from litesmith.formats.finding import find_model
+from litesmith.formats.registry import format_of
 from litesmith.formats.selection import Selection
 from litesmith.formats.tflite.writer import write
 from litesmith.ir import Model
@@ -35,10 +36,10 @@ class Trial:
         feeds: Sequence[Feed],
         scratch: Path,
     ) -> None:
-        self.source, self.key, self.feeds = source.resolve(), key, feeds
+        self.source, self.key, self.feeds = source.absolute(), key, feeds
         self.selection, self._scratch = selection, scratch
         self._settings = replace(settings, dump_folder=None, recipe=Recipe())
-        self.framework = FRAMEWORKS.get(format_of(source), "")
+        self.framework = FRAMEWORKS.get(format_of(find_model(source)).package or "", "")
         self.options: dict[str, bool] = {}  # for LiteRT
         self.caveats: list[str] = []
 

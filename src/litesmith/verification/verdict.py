@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,12 +10,13 @@ import numpy as np
 from litesmith import compiler, ops, samples
 from litesmith.diagnostics.errors import MismatchError, Refusal, require
 from litesmith.diagnostics.notices import collecting_warnings
-from litesmith.formats.files import format_of
+from litesmith.formats.registry import TFLITE, format_of
 from litesmith.formats.selection import Selection
 from litesmith.ir import Constant, Graph, Model
 from litesmith.pipeline import Compilation, Settings
 from litesmith.running import RunFailure
 from litesmith.samples import Feed
+from litesmith.scratch import scratch_folder
 from litesmith.verification.blame import Inquiry
 from litesmith.verification.comparison import differences
 from litesmith.verification.trial import Trial
@@ -46,7 +46,7 @@ def verify(
     """Raises MismatchError if an answer is wrong."""
     with collecting_warnings():
         hint = "give the source first, and then the converted model"
-        require(format_of(converted) == "tflite", f"{converted} is no .tflite file", hint)
+        require(format_of(converted) is TFLITE, f"{converted} is no .tflite file", hint)
         result = compiler.read(converted, Selection(verbatim=True), Compilation())
         model = compiler.read(source, selection, Compilation())
     pairs = _paired(model, result)
@@ -54,7 +54,7 @@ def verify(
     if tolerance is None:
         tolerance = QUANTIZED_TOLERANCE if is_coarser else TOLERANCE
     references, runs, error, caveats = set(), 0, 0.0, []
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         for key, written in pairs.items():
             graph = model.graphs[key]
             feeds = _feeds(graph, written, data)

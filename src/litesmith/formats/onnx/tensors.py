@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN, check_fetched, read_part
+from litesmith.formats.files import AGAIN, read_part
 from litesmith.formats.onnx import schema
+from litesmith.formats.onnx.external_data import weights_file
 from litesmith.formats.wire import left_in
 from litesmith.ir import Array, Constant, DType, Type, constant
 from litesmith.ir.types import STRING, dtype_named
@@ -103,17 +104,7 @@ def _bytes_of(tensor: Any, model: Path, size: int) -> tuple[int, Callable[[], Ar
 
 
 def _external(entries: dict[str, str], model: Path, size: int) -> tuple[int, Callable[[], Array]]:
-    name, folder = entries.get("location", ""), model.parent.resolve()
-    hint = "keep the weights' file beside the model, as a file and not as a link"
-    require(
-        name.isprintable() and len(name) < 250, "the name of the weights' file is invalid", hint
-    )
-    file = (folder / name).resolve()
-    require(
-        file.is_relative_to(folder), f"the weights '{name}' lie outside the model's folder", hint
-    )
-    require(file.is_file(), f"the weights '{name}' are missing", hint)
-    check_fetched(file)
+    file = weights_file(entries.get("location", ""), model)
     numbers = entries.get("offset", "0"), entries.get("length", str(size))
     require(
         all(re.fullmatch("[0-9]{1,19}", text) for text in numbers), "the weights' place is invalid"

@@ -1,23 +1,30 @@
-"""Finds and parses the file that a user's path means."""
+"""Parses a SavedModel, a meta graph or a GraphDef, in binary or as text."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.content import Content, decode
 from litesmith.formats.files import AGAIN, mapped
+from litesmith.formats.registry import (
+    GRAPH_DEF,
+    META_GRAPH,
+    SAVED_MODEL,
+    TEXT_SUFFIXES,
+    Format,
+    is_text_proto,
+)
 from litesmith.formats.tensorflow import schema
 from litesmith.formats.wire import slimmed
 
-TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".txt")
-SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 MAX_MESSAGE_BYTES = (1 << 31) - 1  # protobuf's limit
 MOSTLY_WEIGHTS = 1 << 23  # bytes; a smaller file is parsed faster than it is searched for constants
+_MESSAGES = {SAVED_MODEL: "SavedModel", META_GRAPH: "MetaGraphDef", GRAPH_DEF: "GraphDef"}
 _WAYS = {
     "SavedModel": {2: "MetaGraphDef"},
     "MetaGraphDef": {2: "GraphDef"},
@@ -31,44 +38,18 @@ _WAYS = {
 }
 
 
-def model_file(path: Path) -> Path:
-    if not path.is_dir():
-        return path
-    files = {file.name.lower(): file for file in sorted(path.iterdir())}
-    for name in SAVED_MODEL_NAMES:
-        if name in files:
-            return files[name]
-    inner = sorted(file.parent for file in path.glob("*/saved_model.pb"))
-    hint = (
-        f"did you mean {inner[-1]}?" if inner else "give a SavedModel's folder or a GraphDef file"
+def parse(file: Path, format: Format, is_lean: bool) -> Any:
+    data, content, kind = _read(file), Content(file), _MESSAGES[format]
+    is_too_damaged_to_tell = not format.matches(content)
+    is_text = is_text_proto(content) or (
+        is_too_damaged_to_tell and file.suffix.lower() in TEXT_SUFFIXES
     )
-    raise Refusal(f"{path} is no SavedModel: it has no saved_model.pb", hint)
-
-
-def parse_meta_graph(file: Path, is_lean: bool) -> Any:
     try:
-        meta_graph = _parse_binary(_read(file), "MetaGraphDef", is_lean)
+        message = _parse_text(file, data, kind) if is_text else _parse_binary(data, kind, is_lean)
     except DecodeError:
-        raise Refusal(f"{file} is truncated, damaged, or no binary meta graph", AGAIN) from None
-    require(meta_graph.graph_def.node, f"{file} holds no nodes", AGAIN)
-    return meta_graph
-
-
-def parse(file: Path, is_lean: bool) -> Any:
-    """A SavedModel or a GraphDef message. A frozen graph is often named saved_model.pb too."""
-    data = _read(file)
-    if file.suffix.lower() in TEXT_SUFFIXES:
-        return _parse_text(file, bytes(data))
-    for kind in ("SavedModel", "GraphDef")[:: 1 if data[0] != 0x0A else -1]:
-        with suppress(DecodeError):
-            if _holds_nodes(message := _parse_binary(data, kind, is_lean)):
-                return message
-    if re.match(rb"\s*(node|#|saved_model_schema|meta_graphs)", data):
-        return _parse_text(file, bytes(data))
-    raise Refusal(
-        f"{file} is truncated, damaged, or neither a SavedModel nor a GraphDef",
-        AGAIN,
-    )
+        raise Refusal(f"{file} is truncated, damaged, or no TensorFlow model", AGAIN) from None
+    require(_holds_nodes(message, format), f"{file} is truncated, or holds no nodes", AGAIN)
+    return message
 
 
 def _read(file: Path) -> memoryview:
@@ -84,20 +65,19 @@ def _parse_binary(data: memoryview, kind: str, is_lean: bool) -> Any:
     return schema.message_class(kind).FromString(content)
 
 
-def _parse_text(file: Path, data: bytes) -> Any:
+def _parse_text(file: Path, data: memoryview, kind: str) -> Any:
     from google.protobuf import text_format
 
-    is_saved_model = b"\nmeta_graphs" in b"\n" + data
-    message = schema.SavedModel() if is_saved_model else schema.GraphDef()
+    message = schema.message_class(kind)()
     try:
-        text_format.Parse(data.decode("utf-8-sig"), message, allow_unknown_field=is_saved_model)
+        # Only a GraphDef is declared in full.
+        text_format.Parse(decode(bytes(data)), message, allow_unknown_field=kind != "GraphDef")
     except (text_format.ParseError, ValueError, RecursionError) as error:
         raise Refusal(f"{file} is not a valid text graph: {str(error)[:200]}", AGAIN) from None
-    require(_holds_nodes(message), f"{file} holds no nodes", AGAIN)
     return message
 
 
-def _holds_nodes(message: Any) -> bool:
-    if isinstance(message, schema.SavedModel):
+def _holds_nodes(message: Any, format: Format) -> bool:
+    if format is SAVED_MODEL:
         return any(meta.graph_def.node for meta in message.meta_graphs)
-    return bool(message.node)
+    return bool(message.graph_def.node if format is META_GRAPH else message.node)

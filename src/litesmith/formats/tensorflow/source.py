@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.files import link_chain
+from litesmith.formats.finding import find_model
+from litesmith.formats.registry import GRAPH_DEF, META_GRAPH, format_of
 from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
-from litesmith.formats.tensorflow import files, schema, signatures
+from litesmith.formats.tensorflow import files, signatures
 
 DEBUG_FILE = Path("debug", "saved_model_debug_info.pb")
-_CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d{5}-of-\d{5})$", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -28,7 +29,10 @@ class Source(NamedTuple):
             hint = "name nodes with --inputs and --outputs instead"
             require(not (named or selection.tags), "a GraphDef has no signatures or tags", hint)
             return []
-        keys = signatures.signature_keys(self.meta_graph, selection.signatures)
+        wanted = selection.signatures
+        if not self.meta_graph.signature_def and list(wanted) == [DEFAULT_SIGNATURE]:
+            wanted = []  # the key that a model without signatures is given
+        keys = signatures.signature_keys(self.meta_graph, wanted)
         if self.debug_file and not (keys or selection.outputs):
             hint = "save it with signatures=..., or name nodes with --outputs"
             raise Refusal("the SavedModel has no signature", hint)
@@ -37,35 +41,26 @@ class Source(NamedTuple):
 
 def open_source(path: Path, selection: Selection, is_lean: bool = False) -> Source:
     """With `is_lean`, large constants stay in the file. Such a graph cannot be saved again."""
-    if meta_file := _meta_file(path):
-        meta_graph = files.parse_meta_graph(meta_file, is_lean)
-        return Source(meta_file, meta_graph.graph_def, meta_graph, meta_file.with_suffix(""))
-    require(path.exists(), f"{path} does not exist", "check the path")
-    file = files.model_file(path)
-    message = files.parse(file, is_lean)
-    if not isinstance(message, schema.SavedModel):
+    file = find_model(path)
+    format = format_of(file)
+    hint = "use `litesmith convert` for other formats"
+    require(format.package == "tensorflow", f"{file} is {format.name}, no TensorFlow graph", hint)
+    message = files.parse(file, format, is_lean)
+    if format is GRAPH_DEF:
         return Source(file, message)
+    if format is META_GRAPH:
+        return Source(file, message.graph_def, message, _checkpoint_prefix(file))
     meta_graph = signatures.choose_meta_graph(message, selection.tags)
-    checkpoint = file.parent / "variables" / "variables"
-    return Source(file, meta_graph.graph_def, meta_graph, checkpoint, file.parent / DEBUG_FILE)
+    folders = [each.parent for each in link_chain(file)]
+    folder = next((each for each in folders if (each / "variables").is_dir()), file.parent)
+    checkpoint = folder / "variables" / "variables"
+    return Source(file, meta_graph.graph_def, meta_graph, checkpoint, folder / DEBUG_FILE)
 
 
-def _meta_file(path: Path) -> Path | None:
-    """A TensorFlow 1 checkpoint goes by its prefix, by any of its files, or by its folder."""
-    if path.is_dir():
-        names = {file.name.lower(): file for file in sorted(path.iterdir())}
-        found = [file for name, file in names.items() if name.endswith(".meta")]
-        if not found or not names.keys().isdisjoint(files.SAVED_MODEL_NAMES):
-            return None
-        hint = f"name one, such as {found[-1]}"
-        require(len(found) == 1, f"{path} holds {len(found)} checkpoints", hint)
-        return found[0]
-    if path.suffix.lower() == ".meta" and path.exists():
-        return path
-    if path.exists() and not _CHECKPOINT_PART.search(path.name):
-        return None
-    meta_file = Path(_CHECKPOINT_PART.sub("", str(path)) + ".meta")
-    if path.exists() and not meta_file.exists():
-        hint = "give a SavedModel, or a checkpoint that was saved with its .meta file"
-        raise Refusal(f"{path} holds only variables, and there is no {meta_file.name}", hint)
-    return meta_file if meta_file.exists() else None
+def _checkpoint_prefix(meta_file: Path) -> Path:
+    """Only .meta is taken off: the variables of "model.meta (1)" may not be those of "model"."""
+    prefixes = [
+        each.with_suffix("") if each.suffix.lower() == ".meta" else each
+        for each in link_chain(meta_file)
+    ]
+    return next((each for each in prefixes if Path(f"{each}.index").exists()), prefixes[0])

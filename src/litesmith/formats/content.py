@@ -1,0 +1,84 @@
+"""The little of a file's content that it takes to tell what the file is."""
+
+from __future__ import annotations
+
+import codecs
+import mmap
+import re
+from functools import cached_property
+from pathlib import Path
+
+from litesmith.formats.wire import Fields, leading_fields
+
+HEAD_BYTES = 1 << 16
+# Keras writes a model's description before its weights, but the description may be long.
+HDF5_HEAD_BYTES = 1 << 23
+# For each version of HDF5's superblock, where it states the size of the file.
+_HDF5_SIZE_OFFSETS = {b"\0": 40, b"\1": 44, b"\2": 28, b"\3": 28}
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Windows PowerShell saves text in UTF-16, which it marks at the start."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
+
+
+class Content:
+    """Each view of the file is computed on first use, and reads only the pages that it needs."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.data: bytes | mmap.mmap = b""
+        if path.stat().st_size:
+            with path.open("rb") as file:
+                self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self.head = self.data[:HEAD_BYTES]
+
+    @cached_property
+    def text(self) -> str:
+        return decode(self.head, errors="replace")
+
+    @cached_property
+    def uncommented_text(self) -> str:
+        """The text from its first word on, as a text protocol buffer's parser sees it."""
+        return re.sub("#.*", "", self.text).lstrip()
+
+    @cached_property
+    def fields(self) -> Fields:
+        """The first fields of the file as a protocol buffer."""
+        return leading_fields(memoryview(self.data))
+
+    @property
+    def is_zip(self) -> bool:
+        return self.head.startswith((b"PK\3\4", b"PK\5\6"))
+
+    @cached_property
+    def zip_members(self) -> list[str] | None:
+        """None if the file is no zip archive, or if its table of contents is lost."""
+        if not self.is_zip:
+            return None
+        import zipfile
+
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                return archive.namelist()
+        except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError):
+            return None
+
+    def has_member(self, *endings: str) -> bool:
+        return any(name.endswith(endings) for name in self.zip_members or ())
+
+    @property
+    def is_hdf5(self) -> bool:
+        return self.head.startswith(b"\x89HDF\r\n\x1a\n")
+
+    @property
+    def is_truncated_hdf5(self) -> bool:
+        if not self.is_hdf5:
+            return False
+        offset = _HDF5_SIZE_OFFSETS.get(self.head[8:9], 0)
+        return int.from_bytes(self.head[offset : offset + 8], "little") > len(self.data)
+
+    def has_hdf5_name(self, *names: bytes) -> bool:
+        """Whether a group or an attribute near the start has one of these names."""
+        return self.is_hdf5 and any(self.data.find(name, 0, HDF5_HEAD_BYTES) > 0 for name in names)

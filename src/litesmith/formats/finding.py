@@ -1,0 +1,128 @@
+"""Which file a user's path means: the path itself, a checkpoint's graph, or a folder's model."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.content import Content
+from litesmith.formats.registry import (
+    GRAPH_DEF,
+    META_GRAPH,
+    TFLITE,
+    format_by_content,
+    format_by_suffix,
+)
+from litesmith.formats.unreadable import folder_refusal, kind_of
+
+SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+MAX_DEPTH = 3  # subfolders; a Hugging Face cache has snapshots/REVISION/onnx
+MAX_ENTRIES = 10_000  # files and folders that are looked at
+MAX_NAMED = 5
+_VARIABLES_SUFFIX = re.compile(r"\.(index|data-\d{5}-of-\d{5})$", re.IGNORECASE)
+
+
+def find_model(path: Path) -> Path:
+    """Links are not resolved, since the files that belong to a model lie beside its name."""
+    if path.is_dir():
+        return _in_folder(path)
+    if path.exists() and not _is_variables(path):
+        return path
+    # A TensorFlow 1 checkpoint also goes by its prefix, and by the files of its variables.
+    meta_file = Path(_VARIABLES_SUFFIX.sub("", str(path)) + ".meta")
+    if meta_file.exists():
+        return meta_file
+    require(path.exists(), f"{path} does not exist", "check the path")
+    hint = "give a SavedModel, or a checkpoint that was saved with its .meta file"
+    raise Refusal(f"{path} holds only variables, and there is no {meta_file.name}", hint)
+
+
+def _is_variables(file: Path) -> bool:
+    has_suffix = bool(_VARIABLES_SUFFIX.search(file.name))
+    return has_suffix and file.is_file() and not format_by_content(Content(file))
+
+
+def _in_folder(folder: Path) -> Path:
+    """The model that lies least deep, if it is the only one at that depth."""
+    seen: dict[Path, list[Path]] = {}
+    for level in _levels(folder):
+        models = [model for files in level.values() for model in _models_among(files)]
+        models = [model for model in models if not _is_our_output(model)] or models
+        if len({model.resolve() for model in models}) > 1:
+            raise _several(folder, models)
+        if models:
+            return models[0]
+        seen |= level
+    raise _no_model(folder, seen)
+
+
+def _levels(top: Path) -> Iterator[dict[Path, list[Path]]]:
+    """For each depth, its folders with their files. Hidden ones are left out."""
+    folders, count = [top], 0
+    for _ in range(MAX_DEPTH + 1):
+        level, subfolders = {}, []
+        for folder in folders:
+            with os.scandir(folder) as listing:
+                names = [entry.name for entry in islice(listing, MAX_ENTRIES + 1)]
+            count += len(names)
+            message = f"{top} holds over {MAX_ENTRIES:,} files, too many to search for a model"
+            require(count <= MAX_ENTRIES, message, "give the model's own file")
+            if "snapshots" in names and "blobs" in names:
+                names.remove("blobs")  # a Hugging Face cache; the snapshots give these their names
+            paths = [folder / name for name in sorted(names) if not name.startswith(".")]
+            paths = [path for path in paths if os.access(path, os.R_OK)]
+            level[folder] = [path for path in paths if path.is_file()]
+            subfolders += [path for path in paths if path.is_dir()]
+        yield level
+        folders = subfolders
+
+
+def _models_among(files: list[Path]) -> list[Path]:
+    """TensorFlow leaves other graphs beside a SavedModel or a checkpoint. They do not count."""
+    if saved_models := [file for file in files if file.name.lower() in SAVED_MODEL_NAMES]:
+        return saved_models[:1]
+    models = [file for file in files if _is_model(file)]
+    checkpoints = [file for file in models if format_by_suffix(file) is META_GRAPH]
+    return checkpoints or models
+
+
+def _is_model(file: Path) -> bool:
+    """A damaged model counts too, or the one beside it would be converted without a word."""
+    content = Content(file)
+    if format_by_content(content):
+        return True
+    # Many files that are no models end in .pb, .txt or .meta.
+    return format_by_suffix(file) not in (None, GRAPH_DEF, META_GRAPH) and not kind_of(content)
+
+
+def _is_our_output(file: Path) -> bool:
+    """The result of converting a folder may lie in it. Its description is near its start."""
+    content = Content(file)
+    return TFLITE.matches(content) and b"Litesmith" in content.head[:256]
+
+
+def _several(folder: Path, models: list[Path]) -> Refusal:
+    names = [str(model.relative_to(folder)) for model in models[:MAX_NAMED]]
+    if len(models) > MAX_NAMED:
+        names.append(f"and {len(models) - MAX_NAMED:,} more")
+    are_checkpoints = all(format_by_suffix(model) is META_GRAPH for model in models)
+    what = "checkpoints" if are_checkpoints else "models"
+    message = f"{folder} holds {len(models):,} {what}: {', '.join(names)}"
+    return Refusal(message, f"name one, such as {models[-1]}")
+
+
+def _no_model(top: Path, folders: dict[Path, list[Path]]) -> Refusal:
+    """Says what comes nearest to a model."""
+    for folder, files in folders.items():
+        if refusal := folder_refusal(folder):
+            return refusal
+        for file in sorted(files, key=lambda file: -file.stat().st_size):
+            if kind := kind_of(Content(file)):
+                refusal = kind.refusal(file)
+                return Refusal(f"{top} holds no model to convert: {refusal.message}", refusal.hint)
+    hint = "give a SavedModel, GraphDef, checkpoint, Keras, ONNX or .tflite file, or its folder"
+    return Refusal(f"{top} holds no model, or only damaged ones", hint)

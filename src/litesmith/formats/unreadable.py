@@ -1,0 +1,203 @@
+"""Files and folders that users bring but no reader takes: what each is, and what to do with it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from litesmith.diagnostics.errors import Refusal
+from litesmith.formats.content import Content
+from litesmith.formats.files import AGAIN
+
+# torch.save pickled this number first, before it wrote zip archives.
+_TORCH_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+_MAX_SAFETENSORS_HEADER = 100_000_000  # bytes; the format's own limit
+_TAR_BLOCK = 512
+
+_TORCH_EXPORT = 'torch.onnx.export(model.eval(), (example,), "model.onnx")'
+_FROM_WEIGHTS = f"load it into its model in PyTorch, and export that to ONNX: {_TORCH_EXPORT}"
+_OPTIMUM = "pip install optimum-onnx, then optimum-cli export onnx --model"
+
+
+class Kind(NamedTuple):
+    name: str  # as it stands in a sentence
+    matches: Callable[[Content], bool]
+    step: str  # the path replaces {shell} in a command, and {python} in code
+
+    def refusal(self, path: Path) -> Refusal:
+        return Refusal(f"{path} is {self.name}", _with_path(self.step, path))
+
+
+def _with_path(step: str, path: Path) -> str:
+    import shlex
+
+    return step.format(shell=shlex.quote(str(path)), python=repr(str(path)))
+
+
+def _starts_with(*magics: bytes) -> Callable[[Content], bool]:
+    return lambda content: content.head.startswith(magics)
+
+
+def _is_pytorch(content: Content) -> bool:
+    is_legacy = content.head.startswith(b"\x80") and _TORCH_MAGIC in content.head[:32]
+    return is_legacy or content.has_member("/data.pkl")
+
+
+def _is_pickle(content: Content) -> bool:
+    return bool(re.match(rb"\x80[\x02-\x05]", content.head)) and content.data[-1:] == b"."
+
+
+def _is_safetensors(content: Content) -> bool:
+    """It starts with the length of a header, and that header in JSON."""
+    length = int.from_bytes(content.head[:8], "little")
+    return length <= _MAX_SAFETENSORS_HEADER and content.head[8:10] == b'{"'
+
+
+def _is_truncated_safetensors(content: Content) -> bool:
+    if not _is_safetensors(content):
+        return False
+    start = 8 + int.from_bytes(content.head[:8], "little")
+    offsets = rb'"data_offsets":\s*\[\s*\d+,\s*(\d{1,20})'
+    ends = re.findall(offsets, memoryview(content.data)[:start])
+    return start + max(map(int, ends), default=0) > len(content.data)
+
+
+def _is_tfjs(content: Content) -> bool:
+    is_json = content.text.lstrip().startswith("{")
+    return is_json and bool(re.search(r'"(modelTopology|weightsManifest)"\s*:', content.text))
+
+
+def _is_tfjs_graph(content: Content) -> bool:
+    return _is_tfjs(content) and bool(re.search(r'"graph-model"|"node"\s*:\s*\[', content.text))
+
+
+def _is_numpy(content: Content) -> bool:
+    members = content.zip_members
+    is_npz = bool(members) and all(name.endswith(".npy") for name in members or ())
+    return is_npz or content.head.startswith(b"\x93NUMPY")
+
+
+def _is_gzip(content: Content) -> bool:
+    return content.head.startswith(b"\x1f\x8b\x08")
+
+
+def _is_tar(content: Content) -> bool:
+    import zlib
+
+    block = content.head
+    if _is_gzip(content):
+        try:
+            block = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(block, _TAR_BLOCK)
+        except zlib.error:
+            return False
+    return block[257:262] == b"ustar"
+
+
+def _decompress(program: str) -> str:
+    return f"decompress it, and give the result: {program} -dc < {{shell}} > decompressed"
+
+
+# The first match counts, so a kind comes before the container that it uses.
+KINDS = (
+    Kind(
+        "a program from torch.export (.pt2)",
+        lambda content: content.has_member("/archive_format", "serialized_exported_program.json"),
+        'export it to ONNX: torch.onnx.export(torch.export.load({python}), f="model.onnx")',
+    ),
+    Kind(
+        "a TorchScript model",
+        lambda content: content.has_member("/constants.pkl"),
+        "export it to ONNX: "
+        'torch.onnx.export(torch.jit.load({python}), (example,), "model.onnx", dynamo=False)',
+    ),
+    Kind("a PyTorch checkpoint, which needs its model's code", _is_pytorch, _FROM_WEIGHTS),
+    Kind(
+        "a Python pickle, which can run code when it is loaded",
+        _is_pickle,
+        "if you trust it, load it in its own framework, and save it as ONNX or as a SavedModel",
+    ),
+    Kind("a truncated safetensors file", _is_truncated_safetensors, AGAIN),
+    Kind(
+        "a safetensors file, which holds weights but no graph",
+        _is_safetensors,
+        f"{_FROM_WEIGHTS}; for a Hugging Face model, give its folder to see the command",
+    ),
+    Kind(
+        "a GGUF file, which holds weights for llama.cpp but no graph",
+        _starts_with(b"GGUF"),
+        f"export the Hugging Face model that it was made from to ONNX: {_OPTIMUM} NAME exported",
+    ),
+    Kind(
+        "a model in ONNX Runtime's own format (.ort)",
+        lambda content: content.head[4:8] == b"ORTM",
+        "give the .onnx file that it was made from",
+    ),
+    Kind(
+        "a TensorFlow.js graph model",
+        _is_tfjs_graph,
+        "give the SavedModel that it was made from, or make a GraphDef: "
+        "pip install tfjs-graph-converter, then tfjs_graph_converter {shell} model.pb",
+    ),
+    Kind(
+        "a TensorFlow.js layers model",
+        _is_tfjs,
+        "make a Keras file of it: pip install tensorflowjs, then tensorflowjs_converter "
+        "--input_format=tfjs_layers_model --output_format=keras {shell} model.h5",
+    ),
+    Kind("damaged: it is a truncated HDF5 file", lambda content: content.is_truncated_hdf5, AGAIN),
+    Kind(
+        "an HDF5 file that holds weights but no model",
+        lambda content: content.is_hdf5,
+        "build the model in Keras, and save all of it: "
+        'model.load_weights({python}); model.save("model.keras")',
+    ),
+    Kind(
+        "a NumPy file, which holds arrays but no graph",
+        _is_numpy,
+        "give the model first; samples go after --calibration or --data",
+    ),
+    Kind(
+        "a zip archive",
+        lambda content: content.zip_members is not None,
+        "unpack it, and give the folder: python -m zipfile -e {shell} unpacked",
+    ),
+    Kind("damaged: it is a truncated zip archive", lambda content: content.is_zip, AGAIN),
+    Kind(
+        "a tar archive",
+        _is_tar,
+        "unpack it, and give the folder: mkdir unpacked && tar -xf {shell} -C unpacked",
+    ),
+    Kind("compressed with gzip", _is_gzip, _decompress("gzip")),
+    Kind("compressed with xz", _starts_with(b"\xfd7zXZ\0"), _decompress("xz")),
+    Kind(
+        "compressed with bzip2",
+        lambda content: bool(re.match(rb"BZh[1-9]1AY&SY", content.head)),
+        _decompress("bzip2"),
+    ),
+)
+
+
+def kind_of(content: Content) -> Kind | None:
+    return next((kind for kind in KINDS if kind.matches(content)), None)
+
+
+def folder_refusal(folder: Path) -> Refusal | None:
+    """For a folder whose files make up one model that cannot be read."""
+    config = folder / "config.json"
+    if (folder / "variables").is_dir():
+        return Refusal(f"{folder} is no SavedModel: it has no saved_model.pb", AGAIN)
+    if not config.is_file():
+        return None
+    if (folder / "metadata.json").is_file() and (folder / "model.weights.h5").is_file():
+        step = 'save it as one file: keras.saving.load_model({python}).save("model.keras")'
+        return Refusal(f"{folder} is an unzipped Keras model", _with_path(step, folder))
+    if re.search(r'"(model_type|architectures?)"\s*:', Content(config).text):
+        step = (
+            f"export it to ONNX, and give that folder: {_OPTIMUM} {{shell}} --task TASK exported "
+            "(a TASK is, for instance, text-classification or feature-extraction)"
+        )
+        message = f"{folder} is a Hugging Face model, which has weights but no graph"
+        return Refusal(message, _with_path(step, folder))
+    return None
