@@ -30,7 +30,8 @@ class Source(NamedTuple):
             require(not (named or selection.tags), "a GraphDef has no signatures or tags", hint)
             return []
         wanted = selection.signatures
-        if not self.meta_graph.signature_def and list(wanted) == [DEFAULT_SIGNATURE]:
+        has_signatures = bool(signatures.signature_keys(self.meta_graph, ()))
+        if not has_signatures and list(wanted) == [DEFAULT_SIGNATURE]:
             wanted = []  # the key that a model without signatures is given
         keys = signatures.signature_keys(self.meta_graph, wanted)
         if self.debug_file and not (keys or selection.outputs):
