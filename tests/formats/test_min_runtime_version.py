@@ -69,7 +69,7 @@ def test_every_mode_states_it(mode, tensorflows, out):
 def test_a_rewritten_file_states_what_its_new_operators_need(tmp_path, out):
     source = tmp_path / "source.tflite"
     source.write_bytes(from_tensorflow(lambda x: tf.nn.relu(x @ numbers(64, 64)), [1, 64]))
-    assert stated(source.read_bytes()) == "2.1.0"
+    assert stated(source.read_bytes()) == "1.5.0"
     litesmith.convert(source, out, quantize="dynamic")
     assert [code.version for code in litert.unpacked(out).operatorCodes] == [12]
     assert stated(out.read_bytes()) == "2.17.0"

@@ -32,7 +32,7 @@ def test_buffers_are_inline_and_aligned():
     start = np.frombuffer(content, np.uint8).ctypes.data
     buffers = [root.Buffers(index) for index in range(1, root.BuffersLength())]
     assert [(b.DataAsNumpy().ctypes.data - start) % 16 for b in buffers] == [0, 0, 0, 0]
-    assert [b.Offset() for b in buffers] == [0, 0, 0]
+    assert [b.Offset() for b in buffers] == [0, 0, 0, 0]
 
 
 def test_equal_weights_are_stored_once():
