@@ -389,13 +389,8 @@ def test_an_error_names_the_module_and_the_line(saved, tmp_path, out, capsys):
     assert said.count("error:") == 2
 
 
-def test_an_attribute_of_an_unknown_opset_is_not_ignored(saved, out):
-    with pytest.raises(litesmith.ConversionError, match="attribute 'twist' is not supported"):
-        litesmith.convert(saved(one_node("Relu", [3], twist=1, opset=99)), out)
-
-
 def test_verifying_finds_a_broken_lowering(saved, out, monkeypatch):
-    monkeypatch.setitem(LOWERINGS, "Relu", lambda _, x: ops.tanh(x))
+    monkeypatch.setitem(LOWERINGS, "Relu", ops.tanh)
     with pytest.raises(litesmith.MismatchError) as caught:
         litesmith.convert(saved(model_of(BLOCK, **WEIGHTS)), out, verify=True)
     assert caught.value.errors[0].operator == "onnx.Relu"

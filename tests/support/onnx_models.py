@@ -31,14 +31,16 @@ def model_of(text, opset=20, **constants):
     return model
 
 
-def one_node(op, shape, *constants, outputs=1, opset=20, **attributes):
+def one_node(
+    op, shape, /, *constants, outputs=1, opset=20, element_type=onnx.TensorProto.FLOAT, **attributes
+):
     """Its first operand is the input x. A size that is text is dynamic; None omits an operand."""
     names = ["" if each is None else f"c{index}" for index, each in enumerate(constants)]
     results = [f"y{index}" for index in range(outputs)]
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node(op, ["x", *names], results, **attributes)],
         "graph",
-        [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)],
+        [onnx.helper.make_tensor_value_info("x", element_type, shape)],
         [onnx.ValueInfoProto(name=name) for name in results],
         [
             onnx.numpy_helper.from_array(np.asarray(c), n)
@@ -58,15 +60,18 @@ def session_of(model):
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
+def converted(model, **options):
+    """The bytes of the .tflite file."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "model.onnx")
+        onnx.save(model, source)
+        return litesmith.convert(source, Path(folder, "out.tflite"), **options).path.read_bytes()
+
+
 def check(model, *feeds, tolerance=2e-5, **options):
     """The converted model's operators, after comparing its answers."""
     session = session_of(model)
-    with tempfile.TemporaryDirectory() as folder:
-        onnx.save(model, Path(folder, "model.onnx"))
-        result = litesmith.convert(
-            Path(folder, "model.onnx"), Path(folder, "out.tflite"), **options
-        )
-        content = result.path.read_bytes()
+    content = converted(model, **options)
     for kernels in litert.KERNEL_SETS:
         run = litert.runner(content, kernels=kernels)
         for feed in feeds:

@@ -15,16 +15,16 @@ from litesmith.diagnostics.errors import ErrorCode, Problem, Refusal, Unsettled,
 from litesmith.diagnostics.locations import CallSite, Location, NodeLocation
 from litesmith.diagnostics.progress import tracked
 from litesmith.formats.files import AGAIN
-from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS
-from litesmith.formats.onnx.nodes import Item, Node, location_of
+from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS, lower_node
+from litesmith.formats.onnx.nodes import Item, Node, Subgraph, location_of
 from litesmith.formats.onnx.ordering import function_key, needed_nodes
+from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import declared_shape, dtype_of, read_sparse, read_tensor
 from litesmith.formats.selection import Selection
 from litesmith.ir import Builder, Quantization, Type, Value
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
 
-OPSETS = range(7, 30)  # outside of these, an attribute that we do not read may matter
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _ROLES: dict[str, Any] = {"Constant": "parameter", "Identity": "plumbing"}
 
@@ -140,7 +140,7 @@ class Importer:
         if own := self._selection.lowerings.get(op):
             return lambda node, *operands: own(node.plain_attributes(), *operands)
         if is_standard and op in LOWERINGS:
-            return LOWERINGS[op]
+            return lower_node
         if self._selection.allow_custom_ops:
             return partial(self._custom, proto)
         code = ErrorCode.ERROR_NEEDS_FLEX_OPS if is_standard else ErrorCode.ERROR_NEEDS_CUSTOM_OPS
@@ -161,14 +161,12 @@ class Importer:
         yield needed_nodes(function.node, wanted, given), inner
         return [self.item(each, inner) for each in wanted]
 
-    def _bind(
-        self, scope: Scope, owner: str, owned: list[str], graph: Any
-    ) -> Callable[..., list[Any]]:
+    def _bind(self, scope: Scope, owner: str, owned: list[str], graph: Any) -> Subgraph:
         name = f"{owner}/{graph.name or 'graph'}#{len(owned)}"
         owned.append(name)
         traces = count(scope.traces, scope.traces)
 
-        def lower(*arguments: Item, is_unrolled: bool = False) -> list[Any]:
+        def lower(*arguments: Item, is_unrolled: bool) -> list[Any]:
             require(len(arguments) == len(graph.input), "its graph takes other inputs", AGAIN)
             inner = scope._replace(
                 items=scope.items.new_child(),
@@ -183,7 +181,7 @@ class Importer:
             self.run(graph.node, wanted, inner)
             return [self.item(each, inner) for each in wanted]
 
-        return lower
+        return Subgraph(lower, len(graph.output))
 
     def declared_type(self, name: str) -> Type | None:
         declaration = self.declarations.get(name)
@@ -219,12 +217,10 @@ def _results(lowering: Callable[..., Any], node: Node, operands: list[Item]) -> 
     while operands and operands[-1] is None:
         operands.pop()
     if node.op not in SEQUENCE_OPERATORS:
-        require(not any(isinstance(x, list) for x in operands), "it takes no sequence here")
+        has_sequence = any(isinstance(x, TensorSequence) for x in operands)
+        require(not has_sequence, "it takes no sequence here")
     try:
         results = lowering(node, *operands)
     except _MALFORMED as error:
         raise Refusal(f"its operands or attributes are malformed ({error})", AGAIN) from error
-    if node.unread and node.opset not in OPSETS:
-        hint = f"convert the model to an opset from {OPSETS[0]} to {OPSETS[-1]}"
-        raise Refusal(f"its attribute '{min(node.unread)}' is not supported", hint)
     return [results] if isinstance(results, Value) else list(results)

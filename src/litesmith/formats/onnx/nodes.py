@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.locations import Frame, NodeLocation, Position
 from litesmith.formats.onnx import schema
+from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import read_sparse, read_tensor
 from litesmith.ir import Quantization, Value
 
-Item: TypeAlias = Value | list[Value] | None  # a tensor, a sequence of them, or nothing
-Subgraph: TypeAlias = Callable[..., list[Any]]  # lowers a graph on these arguments
+Item: TypeAlias = Value | TensorSequence | None
 _FRAME = re.compile(r'File "(.+)", line (\d{1,9}), in (\S+)')
 _OLD_FRAME = re.compile(r"^(.+)\((\d{1,9})\): (\S+)$", re.MULTILINE)
 _TORCH = re.compile(r"(^|[/\\])torch[/\\]|^<")
@@ -23,6 +23,16 @@ _TORCH = re.compile(r"(^|[/\\])torch[/\\]|^<")
 class Context(Protocol):
     path: Path
     levels: dict[Value, tuple[Value, Quantization]]  # integers, with the reals that were rounded
+
+
+class Subgraph(NamedTuple):
+    """An attribute that is a graph. Each call lowers it anew, on these arguments."""
+
+    lower: Callable[..., list[Any]]
+    output_count: int
+
+    def __call__(self, *arguments: Item, is_unrolled: bool = False) -> list[Any]:
+        return self.lower(*arguments, is_unrolled=is_unrolled)
 
 
 class Node:
@@ -35,51 +45,43 @@ class Node:
         bind: Callable[[Any], Subgraph],
     ) -> None:
         """`arguments` are the attributes of the function call that it lies in."""
-        self.op, self.opset, self.context, self._bind = proto.op_type, opset, context, bind
+        self.op = proto.op_type
+        self.opset = opset
+        self.context = context
+        self._bind = bind
         self.wanted = [bool(name) for name in proto.output]
         given = {
             each.name: arguments.get(each.ref_attr_name) if each.ref_attr_name else each
             for each in proto.attribute
         }
         self.attributes = {name: each for name, each in given.items() if each is not None}
-        self.unread = set(self.attributes)
 
     def wants(self, index: int) -> bool:
         return any(self.wanted[index : index + 1])
 
-    def __getitem__(self, name: str) -> Any:
-        require(name in self.attributes, f"it lacks the attribute '{name}'")
-        return self.get(name, None)
-
-    def get(self, name: str, default: Any) -> Any:
-        if (attribute := self.attributes.get(name)) is None:
-            return default
-        self.unread.discard(name)
+    def read(self, name: str) -> Any:
+        """An attribute's value. A list is a tuple, and the strings in one stay bytes."""
+        attribute = self.attributes[name]
         field = schema.ATTRIBUTE_FIELDS.get(attribute.type, "")
         require(field, f"its attribute '{name}' is of an unknown kind")
         value = getattr(attribute, field)
         match field:
-            case "t" | "sparse_tensor":
-                return (read_tensor if field == "t" else read_sparse)(value, self.context.path)
+            case "t":
+                return read_tensor(value, self.context.path)
+            case "sparse_tensor":
+                return read_sparse(value, self.context.path)
             case "g":
                 return self._bind(value)
             case "s":
                 return value.decode(errors="replace")
         return value if field in ("f", "i") else tuple(value)
 
-    def choice(self, name: str, *allowed: str) -> str:
-        """The first is the default."""
-        value: str = self.get(name, allowed[0])
-        require(value in allowed, f"its {name} '{value}' is not supported")
-        return value
-
     def plain_attributes(self) -> dict[str, Any]:
-        values = {name: self.get(name, None) for name in sorted(self.attributes)}
-        return {name: _plain(value) for name, value in values.items()}
+        return {name: _plain(self.read(name)) for name in sorted(self.attributes)}
 
 
 def _plain(value: Any) -> Any:
-    require(not callable(value), "a graph cannot be stored in a custom operator")
+    require(not isinstance(value, Subgraph), "a graph cannot be stored in a custom operator")
     if hasattr(value, "array"):
         return value.array.tolist()
     return list(value) if isinstance(value, tuple) else value

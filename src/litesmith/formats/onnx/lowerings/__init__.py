@@ -1,6 +1,7 @@
 """ONNX's operators in terms of ours. Importing this fills the table."""
 
 from litesmith.formats.onnx.lowerings import (  # noqa: F401
+    activations,
     arithmetic,
     attention,
     control,
@@ -17,7 +18,7 @@ from litesmith.formats.onnx.lowerings import (  # noqa: F401
     shapes,
     signals,
 )
-from litesmith.formats.onnx.lowerings.registry import LOWERINGS
+from litesmith.formats.onnx.lowerings.registry import LOWERINGS, lower_node
 from litesmith.formats.onnx.lowerings.sequences import SEQUENCE_OPERATORS
 
-__all__ = ["LOWERINGS", "SEQUENCE_OPERATORS"]
+__all__ = ["LOWERINGS", "SEQUENCE_OPERATORS", "lower_node"]

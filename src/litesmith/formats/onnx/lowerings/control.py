@@ -10,17 +10,17 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.onnx.lowerings.registry import lowers
-from litesmith.formats.onnx.nodes import Item, Node, Subgraph
+from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
+from litesmith.formats.onnx.nodes import Item, Subgraph
+from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
-from litesmith.ir.types import BOOL, INT32, INT64
+from litesmith.ir.types import BOOL, INT32_MAX, INT64
 from litesmith.ops.expansions.grids import number
 from litesmith.ops.expansions.recurrent import scan
 from litesmith.ops.operands import array_of, integer, is_all
 from litesmith.ops.regions import conditional, while_loop
 
 MAX_UNROLLED_STEPS = 10_000
-STEPS_WITHOUT_END = np.iinfo(INT32).max
 
 
 def _tensors(items: Sequence[Item]) -> list[Value]:
@@ -30,157 +30,175 @@ def _tensors(items: Sequence[Item]) -> list[Value]:
 
 
 @lowers("If")
-def branch(node: Node, choice: Value) -> list[Any]:
-    then, otherwise = node["then_branch"], node["else_branch"]
+def branch(choice: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Any]:
     if isinstance(choice, Constant):
-        return list(then() if choice.array.item() else otherwise())
-    return conditional(choice, lambda: _tensors(then()), lambda: _tensors(otherwise()))
-
-
-def _tried(body: Subgraph, types: Sequence[Type]) -> tuple[list[Value], list[Value]]:
-    """The arguments and results of a step that is only built to be looked at."""
-    arguments = [Value(type) for type in types]
-    with Builder(Graph(), Builder.current().location):
-        return arguments, _tensors(body(*arguments))
+        return then_branch() if choice.array.item() else else_branch()
+    return conditional(choice, lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
 
 
 @lowers("Loop")
 def loop(
-    node: Node, most: Value | None = None, goes_on: Value | None = None, *firsts: Item
+    max_steps: Value | None = None, condition: Value | None = None, *firsts: Item, body: Subgraph
 ) -> list[Any]:
-    body = node["body"]
-    limit = constant(STEPS_WITHOUT_END) if most is None else ops.reshape(ops.saturate(most), [])
-    truth = constant(True) if goes_on is None else ops.reshape(goes_on, [])
-    if any(isinstance(first, list) for first in firsts):
-        return _unrolled(body, limit, truth, goes_on is not None, list(firsts))
-    state, count = _tensors(firsts), len(firsts)
-    if len(node.attributes["body"].g.output) == 1 + count:  # it collects nothing
-        return _open_ended(node, body, limit, truth, goes_on is not None, state, [])
-    given, (again, *results) = _tried(
-        body, [Type(INT64, ()), Type(BOOL, ()), *(x.type for x in state)]
-    )
-    like = results[count:]
-    never_stops = goes_on is None or (
-        is_all(truth, True) and (again is given[1] or is_all(again, True))
-    )
+    """Without a first condition, the body's condition still ends the loop, as in ONNX Runtime."""
+    limit = None if max_steps is None else ops.reshape(ops.saturate(max_steps), [])
+    condition = constant(True) if condition is None else ops.reshape(condition, [])
+    if any(isinstance(first, TensorSequence) for first in firsts):
+        return _unrolled(body, limit, condition, list(firsts))
+    state = _tensors(firsts)
+    count = len(state)
+    if body.output_count == 1 + count:  # it collects nothing
+        return _open_ended(body, limit, condition, state, [])
+    # One step is built only to learn its types, and what becomes of the condition.
+    flag = Value(Type(BOOL, ()))
+    arguments = [Value(Type(INT64, ())), flag, *(Value(x.type) for x in state)]
+    with Builder(Graph(), Builder.current().location):
+        again, *results = _tensors(body(*arguments))
+    rows = results[count:]
     keeps_shapes = all(new.shape == old.shape for new, old in zip(results, state, strict=False))
-    if never_stops and most is not None and keeps_shapes and all(x.type.is_static for x in like):
+    has_fixed_shapes = keeps_shapes and all(row.type.is_static for row in rows)
+    if limit is not None and has_fixed_shapes and _stays_true(condition, flag, again):
+        return _counted(body, limit, state, rows)
+    return _open_ended(body, limit, condition, state, rows)
 
-        def cell(now: list[Value], old: list[Value]) -> tuple[list[Value], list[Value]]:
-            news = _tensors(body(ops.cast(now[0], INT64), truth, *old))[1:]
-            return news[:count], news[count:]
 
-        lasts, collected = scan(cell, [], state, like, ops.maximum(limit, 0))
-        return [*lasts, *collected]
-    return _open_ended(node, body, limit, truth, goes_on is not None, state, like)
+def _stays_true(first: Value, old: Value, new: Value) -> bool:
+    """Whether a condition always holds, given its first value and what a step makes of it."""
+    return is_all(first, True) and (new is old or is_all(new, True))
+
+
+def _counted(body: Subgraph, steps: Value, state: list[Value], like: list[Value]) -> list[Value]:
+    """A loop that takes all of its steps. `like` gives the type of each row that it collects."""
+
+    def cell(now: list[Value], old: list[Value]) -> tuple[list[Value], list[Value]]:
+        _, *results = _tensors(body(ops.cast(now[0], INT64), constant(True), *old))
+        return results[: len(state)], results[len(state) :]
+
+    lasts, collected = scan(cell, [], state, like, ops.maximum(steps, 0))
+    return [*lasts, *collected]
 
 
 def _open_ended(
-    node: Node,
-    body: Subgraph,
-    limit: Value,
-    truth: Value,
-    may_stop: bool,
-    state: list[Value],
-    like: list[Value],
+    body: Subgraph, limit: Value | None, condition: Value, state: list[Value], like: list[Value]
 ) -> list[Value]:
-    """Nobody knows how much is collected, so it grows as a vector, beside its rows' shape."""
-    count, width = len(state), len(like)
-    blanks = [constant(np.zeros(0, x.dtype)) for x in like]
+    """A loop that may stop at any step. `like` gives the type of each row that it collects.
+
+    The rows are appended to a flat vector. Their shape is carried too, and restored at the end.
+    """
+    count = len(state)
+    may_stop = True
+
+    def step(values: list[Value]) -> list[Value]:
+        nonlocal may_stop
+        time, flag, *carried = values
+        again, *results = _tensors(body(ops.cast(time, INT64), flag, *carried[:count]))
+        may_stop = not _stays_true(condition, flag, again)
+        rows = [ops.expand_dims(row, 0) for row in results[count:]]
+        grown = [
+            ops.concat([vector, ops.reshape(row, [-1])], 0)
+            for vector, row in zip(carried[count:], rows, strict=False)
+        ]
+        shapes = [ops.shape_of(row) for row in rows]
+        return [time + 1, ops.reshape(again, []), *results[:count], *grown, *shapes]
+
+    def test(values: list[Value]) -> Value:
+        """It is traced after the step, so `may_stop` is settled."""
+        time, flag, *_ = values
+        if limit is None:
+            hint = "give it a number of steps, or a condition that can become false"
+            require(may_stop, "it never ends", hint)
+            return flag
+        return (time < limit) & flag if may_stop else time < limit
+
+    vectors = [constant(np.zeros(0, x.dtype)) for x in like]
     shapes = [
         ops.vector([1, *(size if isinstance(size, int) else 0 for size in x.shape)]) for x in like
     ]
-
-    def step(values: list[Value]) -> list[Value]:
-        time, flag, *rest = values
-        again, *news = _tensors(body(ops.cast(time, INT64), flag, *rest[:count]))
-        rows = [ops.expand_dims(row, 0) for row in news[count:]]
-        grown = [
-            ops.concat([old, ops.reshape(row, [-1])], 0)
-            for old, row in zip(rest[count:], rows, strict=False)
+    steps, _, *lasts = while_loop(test, step, [constant(0), condition, *state, *vectors, *shapes])
+    results = lasts[:count]
+    for vector, shape, row in zip(lasts[count:], lasts[count + len(like) :], like, strict=False):
+        sizes = [
+            size if isinstance(size, int) else ops.take(shape, 0, axis)
+            for axis, size in enumerate(row.shape, 1)
         ]
-        return [time + 1, ops.reshape(again, []), *news[:count], *grown, *map(ops.shape_of, rows)]
-
-    def test(values: list[Value]) -> Value:
-        return (values[0] < limit) & values[1] if may_stop else values[0] < limit
-
-    steps, _, *lasts = while_loop(test, step, [constant(0), truth, *state, *blanks, *shapes])
-    collected = [
-        ops.Reshape()(
-            flat,
-            ops.vector(
-                [
-                    steps,
-                    *(
-                        s if isinstance(s, int) else ops.take(shape, 0, axis)
-                        for axis, s in enumerate(x.shape, 1)
-                    ),
-                ]
-            ),
-        )
-        for flat, shape, x in zip(lasts[count:], lasts[count + width :], like, strict=False)
-    ]
-    return [*lasts[:count], *collected]
+        results.append(ops.Reshape()(vector, ops.vector([steps, *sizes])))
+    return results
 
 
-def _unrolled(
-    body: Subgraph, limit: Value, truth: Value, may_stop: bool, state: list[Any]
-) -> list[Any]:
-    rows, count = [], len(state)
-    for time in range(integer(limit, "with a sequence, the number of steps")):
-        if may_stop and not array_of(truth, "with a sequence, the condition").item():
+def _unrolled(body: Subgraph, limit: Value | None, condition: Value, state: list[Any]) -> list[Any]:
+    """A loop that carries a sequence, whose length must be known at every step."""
+    count = len(state)
+    rows = []
+    steps = INT32_MAX if limit is None else integer(limit, "with a sequence, the number of steps")
+    for time in range(steps):
+        if not array_of(condition, "with a sequence, the condition").item():
             break
         require(time < MAX_UNROLLED_STEPS, f"a sequence takes over {MAX_UNROLLED_STEPS:,} steps")
-        truth, *news = body(constant(time, INT64), truth, *state, is_unrolled=True)
-        state = news[:count]
-        rows.append(news[count:])
+        condition, *results = body(constant(time, INT64), condition, *state, is_unrolled=True)
+        state = results[:count]
+        rows.append(results[count:])
     return [*state, *(ops.stack(list(parts), 0) for parts in zip(*rows, strict=True))]
 
 
 @lowers("Scan")
-def scan_over(node: Node, *operands: Value | None) -> list[Value]:
-    if node.opset >= 9:
-        return _scan(node, _tensors(operands), "scan_input_directions")
-    require(operands[0] is None, "sequence lengths are supported from opset 9 on")
-    samples = zip(*(ops.unstack(x, 0) for x in _tensors(operands[1:])), strict=True)
-    results = [_scan(node, list(sample), "directions") for sample in samples]
-    return [ops.stack(list(parts), 0) for parts in zip(*results, strict=True)]
-
-
-def _scan(node: Node, operands: list[Value], directions: str) -> list[Value]:
-    body, count = node["body"], len(operands) - node["num_scan_inputs"]
-    state, sequences = operands[:count], []
-    for x, axis, is_backward in zip(
-        operands[count:],
-        _or_zeros(node, "scan_input_axes"),
-        _or_zeros(node, directions),
-        strict=False,
-    ):
-        sequences.append(
-            ops.move_axis(ops.Reverse((axis % x.rank,))(x) if is_backward else x, axis, 0)
-        )
-    blank_rows = [ops.broadcast_to(constant(0, x.dtype), ops.sizes_of(x)[1:]) for x in sequences]
+def scan_over(
+    *operands: Value,
+    body: Subgraph,
+    num_scan_inputs: int,
+    scan_input_axes: ops.Ints = (),
+    scan_input_directions: ops.Ints = (),
+    scan_output_axes: ops.Ints = (),
+    scan_output_directions: ops.Ints = (),
+) -> list[Value]:
+    count = len(operands) - num_scan_inputs
+    state = _tensors(operands[:count])
+    sequences = []
+    axes = _or_zeros(scan_input_axes)
+    directions = _or_zeros(scan_input_directions)
+    for x, axis, is_backward in zip(operands[count:], axes, directions, strict=False):
+        ordered = ops.Reverse((axis % x.rank,))(x) if is_backward else x
+        sequences.append(ops.move_axis(ordered, axis, 0))
+    blank_rows = [_zeros(x, ops.sizes_of(x)[1:]) for x in sequences]
     like = _tensors(body(*state, *blank_rows))[count:]
 
     def cell(rows: list[Value], old: list[Value]) -> tuple[list[Value], list[Value]]:
-        news = _tensors(body(*old, *rows))
-        return news[:count], news[count:]
+        results = _tensors(body(*old, *rows))
+        return results[:count], results[count:]
 
     if sequences[0].shape[0] == 0:
-        return [
-            *state,
-            *(ops.broadcast_to(constant(0, x.dtype), [0, *ops.sizes_of(x)]) for x in like),
-        ]
-    lasts, collected = scan(cell, sequences, state, like, number(ops.size_of(sequences[0], 0)))
-    for y, axis, is_backward in zip(
-        collected,
-        _or_zeros(node, "scan_output_axes"),
-        _or_zeros(node, "scan_output_directions"),
-        strict=False,
-    ):
+        lasts = state
+        collected = [_zeros(x, [0, *ops.sizes_of(x)]) for x in like]
+    else:
+        lasts, collected = scan(cell, sequences, state, like, number(ops.size_of(sequences[0], 0)))
+    axes = _or_zeros(scan_output_axes)
+    directions = _or_zeros(scan_output_directions)
+    for y, axis, is_backward in zip(collected, axes, directions, strict=False):
         lasts.append(ops.move_axis(ops.Reverse((0,))(y) if is_backward else y, 0, axis))
     return lasts
 
 
-def _or_zeros(node: Node, name: str) -> Iterator[int]:
-    return chain(node.get(name, ()), repeat(0))
+@lowers_before(9, "Scan")
+def scan_over_batch(
+    lengths: Value | None,
+    *operands: Value,
+    body: Subgraph,
+    num_scan_inputs: int,
+    directions: ops.Ints = (),
+) -> list[Value]:
+    require(lengths is None, "sequence lengths are supported from opset 9 on")
+    samples = zip(*(ops.unstack(x, 0) for x in operands), strict=True)
+    results = [
+        scan_over(
+            *sample, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions
+        )
+        for sample in samples
+    ]
+    return [ops.stack(list(parts), 0) for parts in zip(*results, strict=True)]
+
+
+def _zeros(like: Value, sizes: Sequence[ops.Size]) -> Value:
+    return ops.broadcast_to(constant(0, like.dtype), sizes)
+
+
+def _or_zeros(numbers: ops.Ints) -> Iterator[int]:
+    return chain(numbers, repeat(0))

@@ -1,12 +1,13 @@
-"""How a node slides its window: strides, dilations and padding, with channels last."""
+"""How a window slides over an image: strides, dilations and padding, with channels last."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.onnx.nodes import Node
+from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Value
 from litesmith.ops.expansions import windows
 from litesmith.ops.operands import require_positive
@@ -14,51 +15,70 @@ from litesmith.ops.operands import require_positive
 Margins = list[tuple[ops.Size, ops.Size]]
 
 
-def sliding(node: Node, count: int) -> ops.Sliding:
-    strides, dilations = (
-        tuple(node.get(name, None) or (1,) * count) for name in ("strides", "dilations")
-    )
+class Geometry(NamedTuple):
+    window: ops.Ints
+    sliding: ops.Sliding  # the strides and dilations, with no padding
+    pads: list[tuple[int, int]]  # before and after each axis; zeros unless `auto_pad` is NOTSET
+    auto_pad: str
+
+    @property
+    def is_same(self) -> bool:
+        """Whether the padding follows from the image's size."""
+        return self.auto_pad.startswith("SAME")
+
+    @property
+    def extents(self) -> list[int]:
+        """The window's sizes once it is dilated."""
+        return list(self.sliding.extents(self.window))
+
+    def margins(self, x: Value) -> Margins:
+        if not self.is_same:
+            return list(self.pads)
+        same = replace(self.sliding, padding="same")
+        upper = windows.margins_of(same, ops.sizes_of(x)[1:-1], self.window)
+        if self.auto_pad == "SAME_UPPER":
+            return list(upper)
+        return [(after, before) for before, after in upper]
+
+    def trimmed(self, x: Value, margins: Margins) -> Margins:
+        """Drop the padding that no window reaches, so that the rest more often equals "same"."""
+        result = []
+        axes = zip(x.shape[1:], self.sliding.strides, self.extents, margins, strict=False)
+        for size, stride, extent, (before, after) in axes:
+            if isinstance(size, int) and isinstance(before, int) and isinstance(after, int):
+                travel = size + before + after - extent
+                if travel >= 0:
+                    after = max(after - travel % stride, 0)
+            result.append((before, after))
+        return result
+
+
+def geometry_of(
+    window: ops.Ints,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: ops.Ints = (),
+    pads: ops.Ints = (),
+    strides: ops.Ints = (),
+) -> Geometry:
+    """Check ONNX's attributes, and fill in those that are left out."""
+    count = len(window)
+    strides = strides or (1,) * count
+    dilations = dilations or (1,) * count
     require(len(strides) == len(dilations) == count, "its strides do not fit its input")
     require_positive(strides + dilations, "strides and dilations")
-    return ops.Sliding(strides, dilations, "valid")
-
-
-def auto_pad(node: Node) -> str:
-    return node.choice("auto_pad", "NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER") or "NOTSET"
-
-
-def explicit_margins(node: Node, count: int) -> list[tuple[int, int]]:
-    pads = node.get("pads", None) if auto_pad(node) == "NOTSET" else None
-    pads = pads or (0,) * (2 * count)
-    require(len(pads) == 2 * count and min(pads) >= 0, "its pads do not fit its input")
-    return list(zip(pads[:count], pads[count:], strict=True))
-
-
-def margins(node: Node, op: ops.Sliding, x: Value, window: ops.Ints) -> Margins:
-    if not auto_pad(node).startswith("SAME"):
-        return list(explicit_margins(node, len(window)))
-    upper = windows.margins_of(replace(op, padding="same"), ops.sizes_of(x)[1:-1], window)
-    return [pair if auto_pad(node) == "SAME_UPPER" else (pair[1], pair[0]) for pair in upper]
-
-
-def trimmed(op: ops.Sliding, x: Value, window: ops.Ints, given: Margins) -> Margins:
-    """Without the padding that no window reaches, it more often equals "same"."""
-    result = []
-    for size, stride, reach, (before, after) in zip(
-        x.shape[1:], op.strides, op.extents(window), given, strict=False
-    ):
-        if (
-            isinstance(size, int)
-            and isinstance(before, int)
-            and isinstance(after, int)
-            and size + before + after >= reach
-        ):
-            after = max(after - (size + before + after - reach) % stride, 0)
-        result.append((before, after))
-    return result
+    auto_pad = auto_pad or "NOTSET"
+    require_choice("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    if auto_pad != "NOTSET" or not pads:
+        pads = (0,) * (2 * count)
+    is_valid = len(pads) == 2 * count and min(pads, default=0) >= 0
+    require(is_valid, "its pads do not fit its input")
+    pairs = list(zip(pads[:count], pads[count:], strict=True))
+    return Geometry(window, ops.Sliding(strides, dilations, "valid"), pairs, auto_pad)
 
 
 def as_plane(op: ops.Sliding) -> tuple[ops.Ints, ops.Ints, ops.Padding]:
-    """A line is an image of one row."""
-    ones = (1,) * (len(op.strides) == 1)
-    return ones + op.strides, ones + op.dilations, op.padding
+    """The arguments for LiteRT's kernels, which take a line as an image of one row."""
+    if len(op.strides) == 1:
+        return (1, *op.strides), (1, *op.dilations), op.padding
+    return op.strides, op.dilations, op.padding

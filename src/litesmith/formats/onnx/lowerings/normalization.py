@@ -1,25 +1,52 @@
-"""Normalizations. Their channels are the second axis."""
+"""Normalizations. Their channels are the second axis, and their statistics at least float32."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.onnx.lowerings.registry import lowers
-from litesmith.formats.onnx.nodes import Node
-from litesmith.ir import Value, constant
-from litesmith.ir.types import FLOAT32, normalize_axis, static
+from litesmith.formats.onnx.lowerings.precision import FLOAT, at_least_float32, precision_for
+from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
+from litesmith.formats.onnx.tensors import dtype_of
+from litesmith.ir import DType, Value, constant
+from litesmith.ir.types import normalize_axis, static
 from litesmith.ops.expansions.grids import column
 
 
+class Standardized(NamedTuple):
+    y: Value  # in the input's type; the statistics stay in the type that they were computed in
+    mean: Value
+    variance: Value
+    inverse_deviation: Value
+
+
+def _widened(x: Value) -> Value:
+    return ops.cast(x, at_least_float32(x.dtype))
+
+
 def _by_channel(vector: Value, x: Value) -> Value:
-    """Before opset 9, batch norm may have a number for every element of a sample."""
-    return ops.cast(
-        ops.expand_dims(vector, *range(1, x.rank - 1)) if vector.rank == 1 else vector, x.dtype
-    )
+    """Ready to broadcast against `x`. An old batch norm may have a number for every pixel."""
+    if vector.rank == 1:
+        vector = ops.expand_dims(vector, *range(1, x.rank - 1))
+    return ops.cast(vector, x.dtype)
+
+
+def _scaled_and_shifted(x: Value, scale: Value, shift: Value) -> Value:
+    return x * _by_channel(scale, x) + _by_channel(shift, x)
+
+
+def _for_each_channel(vector: Value, channels: int) -> Value:
+    """Repeat each group's number for the channels of that group."""
+    count = static(vector.shape[0])
+    return ops.reshape(ops.broadcast_to(column(vector), [count, channels // count]), [-1])
+
+
+def _axes_from(axis: int, x: Value) -> range:
+    return range(normalize_axis(axis, x.rank), x.rank)
 
 
 def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
@@ -27,114 +54,157 @@ def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     return mean, ops.reduce_axes("mean", ops.square(x - mean), axes, True)
 
 
-def _standardized(node: Node, x: Value, mean: Value, variance: Value) -> Value:
-    return (x - mean) * ops.rsqrt(variance + node.get("epsilon", 1e-5))
+def standardize(x: Value, *, axes: Sequence[int], epsilon: float, precision: DType) -> Standardized:
+    wide = ops.cast(x, precision)
+    mean, variance = _moments(wide, axes)
+    factor = ops.rsqrt(variance + epsilon)
+    return Standardized(ops.cast((wide - mean) * factor, x.dtype), mean, variance, factor)
+
+
+def normalize_groups(
+    x: Value, scale: Value, shift: Value, *, groups: int, epsilon: float, precision: DType
+) -> Value:
+    """`scale` and `shift` have a number for each group, or for each channel."""
+    channels = static(x.shape[1], "the number of channels")
+    last = ops.move_axis(x, 1, -1)
+    batch, *space, _ = ops.sizes_of(last)
+    grouped = ops.reshape(last, [batch, ops.size_product(space), groups, channels // groups])
+    y = standardize(grouped, axes=(1, 3), epsilon=epsilon, precision=precision).y
+    y = ops.move_axis(ops.reshape(y, ops.sizes_of(last)), -1, 1)
+    return _scaled_and_shifted(
+        y, _for_each_channel(scale, channels), _for_each_channel(shift, channels)
+    )
 
 
 @lowers("BatchNormalization")
-def batch_norm(node: Node, x: Value, scale: Value, shift: Value, *moments: Value) -> list[Value]:
-    if node.get("training_mode", 0):
-        own, kept = _moments(x, [0, *range(2, x.rank)]), node.get("momentum", 0.9)
-        y = _standardized(node, x, *own) * _by_channel(scale, x) + _by_channel(shift, x)
-        return [
-            y,
-            *(
-                old * kept + ops.reshape(new, [-1]) * (1 - kept)
-                for old, new in zip(moments, own, strict=True)
-            ),
-        ]
-    mean, variance = moments
-    factor = scale * ops.rsqrt(variance + node.get("epsilon", 1e-5))
-    return [x * _by_channel(factor, x) + _by_channel(shift - mean * factor, x)]
+def batch_norm(
+    x: Value,
+    scale: Value,
+    shift: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+) -> list[Value]:
+    if not training_mode:
+        precision = at_least_float32(x.dtype)
+        factor = ops.cast(scale, precision) * ops.rsqrt(ops.cast(variance, precision) + epsilon)
+        offset = ops.cast(shift, precision) - ops.cast(mean, precision) * factor
+        return [ops.cast(_scaled_and_shifted(ops.cast(x, precision), factor, offset), x.dtype)]
+
+    def updated(old: Value, new: Value) -> Value:
+        return old * momentum + ops.cast(ops.reshape(new, [-1]), old.dtype) * (1 - momentum)
+
+    axes = [0, *range(2, x.rank)]
+    batch = standardize(x, axes=axes, epsilon=epsilon, precision=at_least_float32(x.dtype))
+    y = _scaled_and_shifted(batch.y, scale, shift)
+    return [y, updated(mean, batch.mean), updated(variance, batch.variance)]
+
+
+@lowers_before(7, "BatchNormalization")
+def batch_norm_with_test_flag(
+    *operands: Value, epsilon: float = 1e-5, is_test: int = 0, momentum: float = 0.9
+) -> list[Value]:
+    require(is_test, "it is in training mode", "export the model for inference")
+    return batch_norm(*operands, epsilon=epsilon, momentum=momentum)
 
 
 @lowers("InstanceNormalization")
-def instance_norm(node: Node, x: Value, scale: Value, shift: Value) -> Value:
-    if isinstance(x.op, ops.Reshape) and x.rank == 3 and (image := x.inputs[0]).rank > 3:
-        # This is how PyTorch writes a group norm.
-        groups, channels = x.shape[1], image.shape[1]
-        if (
-            x.shape[0] == image.shape[0]
-            and isinstance(groups, int)
-            and isinstance(channels, int)
-            and groups
-            and channels % groups == 0
-        ):
-            y = _in_groups(node, image, groups)
-            scale, shift = (_for_each_channel(each, channels) for each in (scale, shift))
-            return ops.reshape(y * _by_channel(scale, y) + _by_channel(shift, y), x.inputs[1])
-    y = _standardized(node, x, *_moments(x, range(2, x.rank)))
-    return y * _by_channel(scale, x) + _by_channel(shift, x)
+def instance_norm(x: Value, scale: Value, shift: Value, *, epsilon: float = 1e-5) -> Value:
+    precision = at_least_float32(x.dtype)
+    if _is_image_in_groups(x):
+        image, shape = x.inputs
+        groups = static(x.shape[1])
+        y = normalize_groups(
+            image, scale, shift, groups=groups, epsilon=epsilon, precision=precision
+        )
+        return ops.reshape(y, shape)
+    y = standardize(x, axes=range(2, x.rank), epsilon=epsilon, precision=precision).y
+    return _scaled_and_shifted(y, scale, shift)
 
 
-def _in_groups(node: Node, x: Value, groups: int) -> Value:
-    last, channels = ops.move_axis(x, 1, -1), static(x.shape[1], "the number of channels")
-    batch, *space, _ = ops.sizes_of(last)
-    grouped = ops.reshape(last, [batch, ops.size_product(space), groups, channels // groups])
-    normalized = _standardized(node, grouped, *_moments(grouped, (1, 3)))
-    return ops.move_axis(ops.reshape(normalized, ops.sizes_of(last)), -1, 1)
-
-
-def _for_each_channel(vector: Value, channels: int) -> Value:
-    count = static(vector.shape[0])
-    return ops.reshape(ops.broadcast_to(column(vector), [count, channels // count]), [-1])
+def _is_image_in_groups(x: Value) -> bool:
+    """PyTorch writes a group norm as an instance norm of the image reshaped to [n, groups, -1]."""
+    if not (isinstance(x.op, ops.Reshape) and x.rank == 3 and x.inputs[0].rank > 3):
+        return False
+    batch, channels, *_ = x.inputs[0].shape
+    groups = x.shape[1]
+    if not (isinstance(groups, int) and isinstance(channels, int)):
+        return False
+    return x.shape[0] == batch and groups > 0 and channels % groups == 0
 
 
 @lowers("GroupNormalization")
-def group_norm(node: Node, x: Value, *affine: Value) -> Value:
-    """Opset 18 has a scale for each group, and later ones for each channel."""
-    scale, shift = (_by_channel(_for_each_channel(each, static(x.shape[1])), x) for each in affine)
-    return _in_groups(node, x, node["num_groups"]) * scale + shift
+def group_norm(
+    x: Value,
+    scale: Value,
+    shift: Value,
+    *,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = FLOAT,
+) -> Value:
+    precision = precision_for(x.dtype, "stash_type", stash_type)
+    return normalize_groups(
+        x, scale, shift, groups=num_groups, epsilon=epsilon, precision=precision
+    )
 
 
 @lowers("LayerNormalization")
-def layer_norm(node: Node, x: Value, scale: Value, shift: Value | None = None) -> list[Value]:
-    mean, variance = _moments(x, range(normalize_axis(node.get("axis", -1), x.rank), x.rank))
-    y, factor = (
-        _standardized(node, x, mean, variance) * scale,
-        ops.rsqrt(variance + node.get("epsilon", 1e-5)),
-    )
-    return [y if shift is None else y + shift, ops.cast(mean, FLOAT32), ops.cast(factor, FLOAT32)]
+def layer_norm(
+    x: Value,
+    scale: Value,
+    shift: Value | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = FLOAT,
+) -> list[Value]:
+    precision = precision_for(x.dtype, "stash_type", stash_type)
+    found = standardize(x, axes=_axes_from(axis, x), epsilon=epsilon, precision=precision)
+    y = found.y * scale if shift is None else found.y * scale + shift
+    stashed = dtype_of(stash_type)
+    return [y, ops.cast(found.mean, stashed), ops.cast(found.inverse_deviation, stashed)]
 
 
 @lowers("RMSNormalization")
-def rms_norm(node: Node, x: Value, scale: Value) -> Value:
-    axes = range(normalize_axis(node.get("axis", -1), x.rank), x.rank)
-    factor = ops.rsqrt(
-        ops.reduce_axes("mean", ops.square(x), axes, True) + node.get("epsilon", 1e-5)
-    )
-    return ops.cast(x * factor, scale.dtype) * scale
+def rms_norm(
+    x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = FLOAT
+) -> Value:
+    x = ops.cast(x, precision_for(x.dtype, "stash_type", stash_type))
+    mean_square = ops.reduce_axes("mean", ops.square(x), _axes_from(axis, x), True)
+    return ops.cast(x * ops.rsqrt(mean_square + epsilon), scale.dtype) * scale
 
 
 @lowers("MeanVarianceNormalization")
-def standardize(node: Node, x: Value) -> Value:
-    mean, variance = _moments(x, node.get("axes", (0, 2, 3)))
-    return ops.div(x - mean, ops.sqrt(variance) + node.get("epsilon", 1e-9))
+def mean_variance_norm(x: Value, *, axes: ops.Ints = (0, 2, 3), epsilon: float = 1e-9) -> Value:
+    wide = _widened(x)
+    mean, variance = _moments(wide, axes)
+    return ops.cast(ops.div(wide - mean, ops.sqrt(variance) + epsilon), x.dtype)
 
 
 @lowers("LpNormalization")
-def to_unit_length(node: Node, x: Value) -> Value:
-    order, axes = node.get("p", 2), [node.get("axis", -1)]
-    require(order in (1, 2), "p must be 1 or 2")
-    total = ops.reduce_axes("sum", abs(x) if order == 1 else ops.square(x), axes, True)
-    return x / ops.select(total > 0, total if order == 1 else ops.sqrt(total), 1)
+def lp_norm(x: Value, *, axis: int = -1, p: int = 2) -> Value:
+    require(p in (1, 2), "p must be 1 or 2")
+    wide = _widened(x)
+    total = ops.reduce_axes("sum", abs(wide) if p == 1 else ops.square(wide), [axis], True)
+    length = total if p == 1 else ops.sqrt(total)
+    return ops.cast(wide / ops.select(total > 0, length, 1), x.dtype)
 
 
 @lowers("LRN")
-def local_response(node: Node, x: Value) -> Value:
-    size, last = node["size"], ops.move_axis(x, 1, -1)
-    bias, alpha, beta = (
-        node.get("bias", 1.0),
-        node.get("alpha", 1e-4) / size,
-        node.get("beta", 0.75),
-    )
+def local_response_norm(
+    x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Value:
+    last = ops.move_axis(_widened(x), 1, -1)
     if size % 2 and x.rank == 4:
-        return ops.move_axis(
-            ops.LocalResponseNormalization(size // 2, bias, alpha, beta)(last), -1, 1
-        )
-    channels = np.arange(static(x.shape[1], "the number of channels"))
-    offsets = channels[:, None] - channels
-    near = constant((offsets >= -((size - 1) // 2)) & (offsets <= size // 2), x.dtype)
-    return ops.move_axis(
-        last * ops.power(ops.matmul(ops.square(last), near) * alpha + bias, -beta), -1, 1
-    )
+        y = ops.LocalResponseNormalization(size // 2, bias, alpha / size, beta)(last)
+    else:
+        channels = np.arange(static(x.shape[1], "the number of channels"))
+        offsets = channels[:, None] - channels
+        is_near = (offsets >= -((size - 1) // 2)) & (offsets <= size // 2)
+        sums = ops.matmul(ops.square(last), constant(is_near, last.dtype))
+        y = last * ops.power(sums * (alpha / size) + bias, -beta)
+    return ops.cast(ops.move_axis(y, -1, 1), x.dtype)

@@ -7,13 +7,17 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
+from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.arithmetic import matmul
-from litesmith.formats.onnx.lowerings.convolution import conv
+from litesmith.formats.onnx.lowerings.convolution import convolution, window_of
+from litesmith.formats.onnx.lowerings.geometry import geometry_of
+from litesmith.formats.onnx.lowerings.precision import DOUBLE, FLOAT, FLOAT16
 from litesmith.formats.onnx.lowerings.registry import lowers
-from litesmith.formats.onnx.nodes import Node
+from litesmith.formats.onnx.nodes import Context, Node
 from litesmith.formats.onnx.tensors import Nibbles, dtype_of
-from litesmith.ir import Constant, Quantization, Value, constant, dims
+from litesmith.ir import Constant, Dim, DType, Quantization, Value, constant, dims
 from litesmith.ir.types import FLOAT32, INT8, INT32, is_integer, normalize_axis, static_shape
+from litesmith.ops.expansions.functions import warn_of_float32
 from litesmith.ops.expansions.grids import places
 
 UINT8 = np.dtype(np.uint8)
@@ -30,41 +34,50 @@ def _beside(numbers: Value, x: Value, axis: int, block: int = 0) -> Value:
 
 
 def _as_int8(scale: Value, zero: Value, axis: int) -> Quantization | None:
-    """The same steps on signed levels, if LiteRT's kernels can take them."""
+    """The same quantization for signed integers, if LiteRT's kernels can take it."""
     if not (isinstance(scale, Constant) and isinstance(zero, Constant)) or scale.rank > 1:
         return None
-    if (
-        zero.dtype not in (INT8, UINT8)
-        or scale.dtype != FLOAT32
-        or not np.all((scale.array > 0) & np.isfinite(scale.array))
-    ):
+    if zero.dtype not in (INT8, UINT8) or scale.dtype != FLOAT32:
         return None
-    zeros = np.broadcast_to(
-        zero.array.ravel().astype(int) - 128 * (zero.dtype == UINT8), scale.size
-    )
+    if not np.all((scale.array > 0) & np.isfinite(scale.array)):
+        return None
+    shift = 128 if zero.dtype == UINT8 else 0
+    zeros = np.broadcast_to(zero.array.ravel().astype(int) - shift, scale.size)
     if scale.size > 1 and zeros.any():
         return None
-    return Quantization(
-        tuple(scale.array.ravel().tolist()), tuple(zeros.tolist()), axis * (scale.size > 1)
-    )
+    scales = tuple(scale.array.ravel().tolist())
+    return Quantization(scales, tuple(zeros.tolist()), axis if scale.size > 1 else 0)
 
 
 def quantized(
-    node: Node, x: Value, scale: Value, zero: Value, axis: int = 1, block: int = 0
+    context: Context,
+    x: Value,
+    scale: Value,
+    zero: Value,
+    axis: int = 1,
+    block: int = 0,
+    precision: DType = FLOAT32,
 ) -> Value:
+    """`precision` is the type of the division by the scale."""
     require(is_integer(zero.dtype), f"it cannot quantize to {zero.dtype}")
-    limits, real = np.iinfo(zero.dtype), ops.cast(x, FLOAT32)
-    steps, offsets = (ops.cast(_beside(each, x, axis, block), FLOAT32) for each in (scale, zero))
-    levels = ops.cast(
-        ops.clip(ops.rint(real / steps) + offsets, limits.min, limits.max), zero.dtype
-    )
-    if (quantization := _as_int8(scale, zero, 0)) and scale.type.size == 1:
-        node.context.levels[levels] = real, quantization
+
+    def rounded(y: Value) -> Value:
+        return ops.cast(ops.cast(y, precision), FLOAT32)
+
+    reals = rounded(x)
+    steps = rounded(_beside(scale, x, axis, block))
+    offsets = ops.cast(_beside(zero, x, axis, block), FLOAT32)
+    limits = np.iinfo(zero.dtype)
+    clipped = ops.clip(ops.rint(rounded(reals / steps)) + offsets, limits.min, limits.max)
+    levels = ops.cast(clipped, zero.dtype)
+    quantization = _as_int8(scale, zero, 0)
+    if quantization and scale.type.size == 1 and precision == FLOAT32:
+        context.levels[levels] = reals, quantization
     return levels
 
 
 def real(
-    node: Node, x: Value, scale: Value, zero: Value | None, axis: int = 1, block: int = 0
+    context: Context, x: Value, scale: Value, zero: Value | None, axis: int = 1, block: int = 0
 ) -> Value:
     """Weights, and levels that were just made, keep a form that gives integer kernels."""
     zero = constant(0, x.dtype) if zero is None else zero
@@ -75,58 +88,149 @@ def real(
         )
         levels = (x.array ^ 128).view(INT8) if x.dtype == UINT8 else x.array
         return ops.Dequantize(quantization)(constant(levels, quantization=quantization))
-    if quantization and (made := node.context.levels.get(x)) and made[1] == quantization:
+    if quantization and (made := context.levels.get(x)) and made[1] == quantization:
         return ops.Dequantize(quantization)(ops.Quantize(INT8, quantization)(made[0]))
     steps, offsets = (ops.cast(_beside(each, x, axis, block), FLOAT32) for each in (scale, zero))
     return (ops.cast(x, FLOAT32) - offsets) * steps
 
 
 @lowers("QuantizeLinear")
-def quantize(node: Node, x: Value, scale: Value, zero: Value | None = None) -> Value:
+def quantize(
+    x: Value,
+    scale: Value,
+    zero: Value | None = None,
+    *,
+    node: Node,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+) -> Value:
+    """Without a `precision` it divides in float32, as ONNX Runtime does."""
     require(not isinstance(zero, Nibbles), "it cannot quantize to four bits")
-    zero = constant(0, dtype_of(node.get("output_dtype", 0) or 2)) if zero is None else zero
-    return quantized(node, x, scale, zero, node.get("axis", 1), node.get("block_size", 0))
+    require_choice("precision", precision, 0, FLOAT, FLOAT16, DOUBLE)
+    if precision == DOUBLE:
+        warn_of_float32(dtype_of(DOUBLE))
+    if zero is None:
+        zero = constant(0, dtype_of(output_dtype) if output_dtype else UINT8)
+    division = dtype_of(FLOAT16) if precision == FLOAT16 else FLOAT32
+    return quantized(node.context, x, scale, zero, axis, block_size, division)
 
 
 @lowers("DequantizeLinear")
-def dequantize(node: Node, x: Value, scale: Value, zero: Value | None = None) -> Value:
-    dtype = dtype_of(code) if (code := node.get("output_dtype", 0)) else scale.dtype
-    return ops.cast(
-        real(node, x, scale, zero, node.get("axis", 1), node.get("block_size", 0)), dtype
-    )
+def dequantize(
+    x: Value,
+    scale: Value,
+    zero: Value | None = None,
+    *,
+    node: Node,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    return ops.cast(real(node.context, x, scale, zero, axis, block_size), dtype)
 
 
 @lowers("DynamicQuantizeLinear")
-def quantize_by_range(node: Node, x: Value) -> list[Value]:
+def quantize_by_range(x: Value, *, node: Node) -> list[Value]:
     low = ops.minimum(ops.reduce_axes("min", x, range(x.rank)), 0)
     span = ops.maximum(ops.reduce_axes("max", x, range(x.rank)), 0) - low
     scale = ops.select(span > 0, span / 255, 1)
     zero = ops.cast(ops.rint(ops.clip(-low / scale, 0, 255)), UINT8)
-    return [quantized(node, x, scale, zero), scale, zero]
+    return [quantized(node.context, x, scale, zero), scale, zero]
 
 
 @lowers("QLinearConv")
-def quantized_conv(node: Node, *operands: Value) -> Value:
-    x, filters = (real(node, operands[i], operands[i + 1], operands[i + 2], 0) for i in (0, 3))
-    biases = [ops.cast(bias, FLOAT32) * (operands[1] * operands[4]) for bias in operands[8:]]
-    return quantized(node, conv(node, x, filters, *biases), operands[6], operands[7])
+def quantized_conv(
+    x: Value,
+    x_scale: Value,
+    x_zero: Value,
+    filters: Value,
+    filter_scale: Value,
+    filter_zero: Value,
+    y_scale: Value,
+    y_zero: Value,
+    bias: Value | None = None,
+    *,
+    node: Node,
+    auto_pad: str = "NOTSET",
+    dilations: ops.Ints = (),
+    group: int = 1,
+    kernel_shape: ops.Ints | None = None,
+    pads: ops.Ints = (),
+    strides: ops.Ints = (),
+) -> Value:
+    window = window_of(filters, kernel_shape)
+    geometry = geometry_of(
+        window, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides
+    )
+    x = real(node.context, x, x_scale, x_zero, axis=0)
+    filters = real(node.context, filters, filter_scale, filter_zero, axis=0)
+    if bias is not None:
+        bias = ops.cast(bias, FLOAT32) * (x_scale * filter_scale)
+    y = convolution(x, filters, bias, geometry=geometry, groups=group)
+    return quantized(node.context, y, y_scale, y_zero)
 
 
 @lowers("QLinearMatMul")
-def quantized_matmul(node: Node, *operands: Value) -> Value:
-    x, y = (real(node, operands[i], operands[i + 1], operands[i + 2], i // 3 - 2) for i in (0, 3))
-    return quantized(node, matmul(node, x, y), operands[6], operands[7])
+def quantized_matmul(
+    a: Value,
+    a_scale: Value,
+    a_zero: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value,
+    y_scale: Value,
+    y_zero: Value,
+    *,
+    node: Node,
+) -> Value:
+    a = real(node.context, a, a_scale, a_zero, axis=-2)
+    b = real(node.context, b, b_scale, b_zero, axis=-1)
+    return quantized(node.context, matmul(a, b), y_scale, y_zero)
 
 
-@lowers("ConvInteger", "MatMulInteger")
-def integer_product(node: Node, x: Value, y: Value, *zeros: Value | None) -> Value:
-    is_conv, (x_zero, y_zero) = node.op == "ConvInteger", (*zeros, None, None)[:2]
-    terms = dims.product(y.shape[1:]) if is_conv else x.shape[-1]
-    if not isinstance(terms, int) or terms * 255 * 255 > 1 << 24:
-        warn(f"{node.op} runs in float32, which is exact only within ±16,777,216")
-    ones = constant(np.ones(() if y_zero is None else static_shape(y_zero.shape), FLOAT32))
-    left, right = (
-        real(node, x, constant(1.0), x_zero, -2),
-        real(node, y, ones, y_zero, 0 if is_conv else -1),
+@lowers("ConvInteger")
+def integer_conv(
+    x: Value,
+    filters: Value,
+    x_zero: Value | None = None,
+    filter_zero: Value | None = None,
+    *,
+    node: Node,
+    auto_pad: str = "NOTSET",
+    dilations: ops.Ints = (),
+    group: int = 1,
+    kernel_shape: ops.Ints | None = None,
+    pads: ops.Ints = (),
+    strides: ops.Ints = (),
+) -> Value:
+    window = window_of(filters, kernel_shape)
+    geometry = geometry_of(
+        window, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides
     )
-    return ops.cast(ops.rint((conv if is_conv else matmul)(node, left, right)), INT32)
+    _warn_if_inexact("ConvInteger", terms=dims.product(filters.shape[1:]))
+    x = real(node.context, x, constant(1.0), x_zero, axis=-2)
+    filters = real(node.context, filters, _unit_scales(filter_zero), filter_zero, axis=0)
+    y = convolution(x, filters, None, geometry=geometry, groups=group)
+    return ops.cast(ops.rint(y), INT32)
+
+
+@lowers("MatMulInteger")
+def integer_matmul(
+    a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None, *, node: Node
+) -> Value:
+    _warn_if_inexact("MatMulInteger", terms=a.shape[-1])
+    a = real(node.context, a, constant(1.0), a_zero, axis=-2)
+    b = real(node.context, b, _unit_scales(b_zero), b_zero, axis=-1)
+    return ops.cast(ops.rint(matmul(a, b)), INT32)
+
+
+def _unit_scales(zero: Value | None) -> Value:
+    return constant(np.ones(() if zero is None else static_shape(zero.shape), FLOAT32))
+
+
+def _warn_if_inexact(op: str, terms: Dim) -> None:
+    if not isinstance(terms, int) or terms * 255 * 255 > 1 << 24:
+        warn(f"{op} runs in float32, which is exact only within ±16,777,216")

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Literal
 
 from litesmith import ops
-from litesmith.formats.onnx.lowerings.registry import lowers
-from litesmith.formats.onnx.lowerings.shapes import listed
-from litesmith.formats.onnx.nodes import Node
+from litesmith.formats.lowering_table import require_choice
+from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
+from litesmith.formats.onnx.lowerings.shapes import listed_axes
 from litesmith.ir import Value
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, is_float, normalize_axis
 from litesmith.ops.expansions import functions, scans
 from litesmith.ops.expansions.grids import column, places
 from litesmith.ops.operands import axis_of
+
+Reducer = Callable[[Value, Sequence[int], bool], Value]  # of a tensor, the axes and `keepdims`
+RowFunction = Callable[[Value], Value]  # works along the last axis
 
 
 def _log_sum_exp(x: Value, axes: Sequence[int], keep: bool) -> Value:
@@ -27,8 +31,23 @@ def _in_floats(function: Callable[[Value], Value], x: Value) -> Value:
     return function(x) if is_float(x.dtype) else ops.cast(function(ops.cast(x, FLOAT32)), x.dtype)
 
 
+def reduction(
+    reducer: Reducer,
+    x: Value,
+    axes_operand: Value | None = None,
+    *,
+    axes: ops.Ints = (),
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Value:
+    chosen = listed_axes(axes_operand, axes)
+    if not chosen and not noop_with_empty_axes:
+        chosen = list(range(x.rank))
+    return reducer(x, chosen, bool(keepdims))
+
+
 _sum = partial(ops.reduce_axes, "sum")
-_REDUCTIONS: dict[str, Callable[[Value, Sequence[int], bool], Value]] = {
+_REDUCERS: dict[str, Reducer] = {
     "ReduceSum": _sum,
     "ReduceMean": partial(ops.reduce_axes, "mean"),
     "ReduceProd": partial(ops.reduce_axes, "prod"),
@@ -40,41 +59,48 @@ _REDUCTIONS: dict[str, Callable[[Value, Sequence[int], bool], Value]] = {
     "ReduceLogSum": lambda x, *how: _in_floats(ops.log, _sum(x, *how)),
     "ReduceLogSumExp": _log_sum_exp,
 }
+for _name, _reducer in _REDUCERS.items():
+    lowers(_name)(partial(reduction, _reducer))
 
 
-@lowers(*_REDUCTIONS)
-def reduction(node: Node, x: Value, axes: Value | None = None) -> Value:
-    everything = [] if node.get("noop_with_empty_axes", 0) else range(x.rank)
-    return _REDUCTIONS[node.op](
-        x, listed(node, "axes", axes) or everything, bool(node.get("keepdims", 1))
-    )
+def index_of_extreme(
+    kind: Literal["arg_max", "arg_min"],
+    x: Value,
+    *,
+    axis: int = 0,
+    keepdims: int = 1,
+    select_last_index: int = 0,
+) -> Value:
+    axis = normalize_axis(axis, x.rank)
+    find = ops.ArgReduce(kind, axis)
+    if select_last_index:
+        found = ops.size_of(x, axis) - 1 - find(ops.Reverse((axis,))(x))
+    else:
+        found = find(x)
+    return ops.cast(ops.expand_dims(found, axis) if keepdims else found, INT64)
 
 
-@lowers("ArgMax", "ArgMin")
-def find_extreme(node: Node, x: Value) -> Value:
-    axis = normalize_axis(node.get("axis", 0), x.rank)
-    find = ops.ArgReduce("arg_max" if node.op == "ArgMax" else "arg_min", axis)
-    found = (
-        ops.size_of(x, axis) - 1 - find(ops.Reverse((axis,))(x))
-        if node.get("select_last_index", 0)
-        else find(x)
-    )
-    return ops.cast(ops.expand_dims(found, axis) if node.get("keepdims", 1) else found, INT64)
+lowers("ArgMax")(partial(index_of_extreme, "arg_max"))
+lowers("ArgMin")(partial(index_of_extreme, "arg_min"))
 
 
-@lowers("CumSum", "CumProd")
-def running_total(node: Node, x: Value, axis: Value) -> Value:
-    how = axis_of(axis, x.rank), bool(node.get("exclusive", 0)), bool(node.get("reverse", 0))
-    return ops.Cumsum(*how)(x) if node.op == "CumSum" else scans.cumprod(x, *how)
+@lowers("CumSum")
+def running_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
+    return ops.Cumsum(axis_of(axis, x.rank), bool(exclusive), bool(reverse))(x)
+
+
+@lowers("CumProd")
+def running_product(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
+    return scans.cumprod(x, axis_of(axis, x.rank), bool(exclusive), bool(reverse))
 
 
 @lowers("LogCumSumExp")
-def running_log_sum_exp(node: Node, x: Value) -> Value:
+def running_log_sum_exp(x: Value, *, axis: int = 0) -> Value:
     if 0 in x.shape:
         return x
-    axis = normalize_axis(node.get("axis", 0), x.rank)
-    is_lost = ops.Cumsum(axis)(ops.cast(functions.is_nan(x), INT32)) > 0
-    return ops.select(is_lost, float("nan"), scans.cumulative_logsumexp(x, axis))
+    axis = normalize_axis(axis, x.rank)
+    follows_nan = ops.Cumsum(axis)(ops.cast(functions.is_nan(x), INT32)) > 0
+    return ops.select(follows_nan, float("nan"), scans.cumulative_logsumexp(x, axis))
 
 
 def _hardmax(x: Value) -> Value:
@@ -82,42 +108,65 @@ def _hardmax(x: Value) -> Value:
     return ops.cast(ops.equal(column(best), places(ops.size_of(x, -1))), x.dtype)
 
 
-_ALONG_AN_AXIS: dict[str, Callable[[Value], Value]] = {
+def along_axis(function: RowFunction, x: Value, *, axis: int = -1) -> Value:
+    axis = normalize_axis(axis, x.rank)
+    return ops.move_axis(function(ops.move_axis(x, axis, -1)), -1, axis)
+
+
+def along_flattened_axes(function: RowFunction, x: Value, *, axis: int = 1) -> Value:
+    """All axes from `axis` on count as one."""
+    axis = normalize_axis(axis, x.rank)
+    if axis == x.rank - 1:
+        return function(x)
+    return ops.reshape(function(ops.regroup(x, [axis, x.rank - axis])), ops.sizes_of(x))
+
+
+_ROW_FUNCTIONS: dict[str, RowFunction] = {
     "Softmax": ops.Softmax(),
     "LogSoftmax": ops.LogSoftmax(),
     "Hardmax": _hardmax,
 }
-
-
-@lowers(*_ALONG_AN_AXIS)
-def softmax(node: Node, x: Value) -> Value:
-    """Before opset 13, all axes from `axis` on count as one."""
-    function = _ALONG_AN_AXIS[node.op]
-    axis = normalize_axis(node.get("axis", -1 if node.opset >= 13 else 1), x.rank)
-    if node.opset >= 13 or axis == x.rank - 1:
-        return ops.move_axis(function(ops.move_axis(x, axis, -1)), -1, axis)
-    return ops.reshape(function(ops.regroup(x, [axis, x.rank - axis])), ops.sizes_of(x))
+for _name, _function in _ROW_FUNCTIONS.items():
+    lowers(_name)(partial(along_axis, _function))
+    lowers_before(13, _name)(partial(along_flattened_axes, _function))
 
 
 @lowers("NegativeLogLikelihoodLoss")
-def likelihood_loss(node: Node, logs: Value, labels: Value, weights: Value | None = None) -> Value:
-    ignored, ids = node.get("ignore_index", None), ops.cast(labels, INT32)
-    counts = ops.full_like(ids, 1) > 0 if ignored is None else ops.not_equal(labels, ignored)
-    ids = ops.select(counts, ids, 0)
-    shares = ops.cast(counts, logs.dtype)
-    shares = shares if weights is None else shares * ops.Gather()(weights, ids)
+def likelihood_loss(
+    logs: Value,
+    labels: Value,
+    weights: Value | None = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: str = "mean",
+) -> Value:
+    require_choice("reduction", reduction, "mean", "sum", "none")
+    ids = ops.cast(labels, INT32)
+    if ignore_index is None:
+        is_counted = ops.full_like(ids, 1) > 0
+    else:
+        is_counted = ops.not_equal(labels, ignore_index)
+    ids = ops.select(is_counted, ids, 0)
+    shares = ops.cast(is_counted, logs.dtype)
+    if weights is not None:
+        shares = shares * ops.Gather()(weights, ids)
     picked = ops.Gather(ids.rank, ids.rank)(ops.move_axis(logs, 1, -1), ids)
-    losses, how = (
-        ops.select(counts, -picked * shares, 0),
-        node.choice("reduction", "mean", "sum", "none"),
-    )
-    if how == "none":
+    losses = ops.select(is_counted, -picked * shares, 0)
+    if reduction == "none":
         return losses
     total = _sum(losses, range(ids.rank))
-    return total if how == "sum" else total / _sum(shares, range(ids.rank))
+    return total if reduction == "sum" else total / _sum(shares, range(ids.rank))
 
 
 @lowers("SoftmaxCrossEntropyLoss")
-def cross_entropy(node: Node, scores: Value, *rest: Value) -> list[Value]:
-    logs = ops.move_axis(ops.LogSoftmax()(ops.move_axis(scores, 1, -1)), -1, 1)
-    return [likelihood_loss(node, logs, *rest), logs]
+def cross_entropy(
+    scores: Value,
+    labels: Value,
+    weights: Value | None = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: str = "mean",
+) -> list[Value]:
+    logs = along_axis(ops.LogSoftmax(), scores, axis=1)
+    loss = likelihood_loss(logs, labels, weights, ignore_index=ignore_index, reduction=reduction)
+    return [loss, logs]

@@ -1,8 +1,8 @@
-"""Resize and Upsample. LiteRT's kernels serve where they read the same pixels."""
+"""Resize and Upsample. LiteRT's kernels are used where they read the same pixels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.onnx.lowerings.registry import lowers
-from litesmith.formats.onnx.nodes import Node
+from litesmith.formats.lowering_table import require_choice
+from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.ir import Constant, Dim, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, is_float, normalize_axis
 from litesmith.ir.values import known_elements
@@ -34,6 +34,12 @@ _ROUNDINGS: dict[str, Callable[[Value], Value]] = {
     "floor": ops.floor,
     "ceil": ops.ceil,
 }
+# The mappings that LiteRT's kernels have, with their options align_corners and half_pixel_centers.
+_KERNEL_OPTIONS = {
+    "asymmetric": (False, False),
+    "half_pixel": (False, True),
+    "align_corners": (True, False),
+}
 
 
 class Stretch(NamedTuple):
@@ -46,76 +52,109 @@ class Stretch(NamedTuple):
 
 
 class Method(NamedTuple):
-    mode: str
-    mapping: str
-    rounding: str
+    mode: str  # nearest, linear or cubic
+    mapping: str  # from a new pixel's index to its position among the old pixels
+    rounding: str  # of that position, for the mode nearest
+    rounds_up_when_shrinking: bool = False
+    antialias: bool = False
+    cubic_coefficient: float = -0.75
+    excludes_outside: bool = False
+    extrapolation_value: float = 0.0
 
 
-@lowers("Resize", "Upsample")
-def resize(node: Node, x: Value, *given: Value | None) -> Value:
-    is_old = node.op == "Upsample" or node.opset < 11
-    if is_old:
-        given = (None, given[0] if given else constant(node["scales"], FLOAT32))
-    region, scales, sizes = (
-        None if v is None or v.type.size == 0 else v for v in (*given, None, None)[:3]
-    )
+@lowers("Resize")
+def resize(
+    x: Value,
+    region: Value | None = None,
+    scales: Value | None = None,
+    sizes: Value | None = None,
+    *,
+    antialias: int = 0,
+    axes: ops.Ints = (),
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Value:
+    require_choice("coordinate_transformation_mode", coordinate_transformation_mode, *_MAPPINGS)
+    require_choice("nearest_mode", nearest_mode, *_ROUNDINGS)
     method = Method(
-        node.choice("mode", "nearest", "linear", "cubic", "bilinear").removeprefix("bi"),
-        "asymmetric" if is_old else node.choice("coordinate_transformation_mode", *_MAPPINGS),
-        "floor" if is_old else node.choice("nearest_mode", *_ROUNDINGS),
+        _mode_named(mode),
+        coordinate_transformation_mode,
+        nearest_mode,
+        antialias=bool(antialias),
+        cubic_coefficient=cubic_coeff_a,
+        excludes_outside=bool(exclude_outside),
+        extrapolation_value=extrapolation_value,
     )
-    require(
-        method.mode == "nearest" or is_float(x.dtype), "integers can only be resized by nearest"
-    )
-    axes = [normalize_axis(axis, x.rank) for axis in node.get("axes", range(x.rank))]
-    stretches = dict(
-        zip(
-            axes,
-            _stretches(node, [ops.size_of(x, axis) for axis in axes], scales, sizes),
-            strict=True,
-        )
-    )
-    if method.mapping == "tf_crop_and_resize" and region is not None:
+    chosen = [normalize_axis(axis, x.rank) for axis in axes or range(x.rank)]
+    olds = [ops.size_of(x, axis) for axis in chosen]
+    if sizes is not None and sizes.type.size != 0:
+        found = _to_sizes(olds, ops.as_sizes(ops.saturate(sizes)), keep_aspect_ratio_policy)
+    elif scales is not None and scales.type.size != 0:
+        found = _by_scales(olds, scales)
+    else:
+        raise Refusal("it has neither scales nor sizes")
+    stretches = dict(zip(chosen, found, strict=True))
+    if method.mapping == "tf_crop_and_resize" and region is not None and region.type.size != 0:
         ends = ops.unstack(ops.cast(region, FLOAT32), 0)
-        for axis, start, stop in zip(axes, ends, ends[len(axes) :], strict=False):
+        for axis, start, stop in zip(chosen, ends, ends[len(chosen) :], strict=False):
             if not (is_all(start, 0) and is_all(stop, 1)):
                 stretches[axis] = stretches[axis]._replace(region=(start, stop))
-    stretches = {axis: each for axis, each in stretches.items() if not _is_idle(each)}
-    y = None if node.get("antialias", 0) else _by_kernel(method, x, stretches, node)
-    if y is not None:
-        return y
-    for axis, stretch in stretches.items():
-        x = _along(node, method, x, axis, stretch, is_old)
-    return x
+    return resize_axes(x, stretches, method=method)
 
 
-def _stretches(
-    node: Node, olds: list[ops.Size], scales: Value | None, sizes: Value | None
-) -> list[Stretch]:
-    if sizes is None:
-        require(scales is not None, "it needs scales or sizes")
-        if scales is None:
-            raise Refusal("it has neither scales nor sizes")
-        return [
-            _scaled(old, scale, 0) for old, scale in zip(olds, ops.unstack(scales, 0), strict=True)
-        ]
-    news = ops.as_sizes(ops.saturate(sizes))
-    policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+@lowers("Upsample")
+@lowers_before(11, "Resize")
+def upsample(x: Value, scales: Value, *, mode: str = "nearest") -> Value:
+    method = Method(_mode_named(mode), "asymmetric", "floor", rounds_up_when_shrinking=True)
+    return resize_axes(x, dict(enumerate(_by_scales(ops.sizes_of(x), scales))), method=method)
+
+
+@lowers_before(9, "Upsample")
+def upsample_by_attribute(x: Value, *, scales: tuple[float, ...], mode: str = "nearest") -> Value:
+    return upsample(x, constant(scales, FLOAT32), mode=mode)
+
+
+def _mode_named(mode: str) -> str:
+    require_choice("mode", mode, "nearest", "linear", "bilinear", "cubic")
+    return mode.removeprefix("bi")
+
+
+def _by_scales(olds: list[ops.Size], scales: Value) -> list[Stretch]:
+    return [_scaled(old, scale) for old, scale in zip(olds, ops.unstack(scales, 0), strict=True)]
+
+
+def _to_sizes(olds: list[ops.Size], news: list[ops.Size], policy: str) -> list[Stretch]:
+    require_choice("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
+    pairs = list(zip(olds, news, strict=True))
     if policy == "stretch":
-        return [Stretch(old, new) for old, new in zip(olds, news, strict=True)]
-    ratios = [
-        number(new, FLOAT32) / number(old, FLOAT32) for old, new in zip(olds, news, strict=True)
-    ]
+        return [Stretch(old, new) for old, new in pairs]
+    ratios = [number(new, FLOAT32) / number(old, FLOAT32) for old, new in pairs]
     scale = reduce(ops.minimum if policy == "not_larger" else ops.maximum, ratios)
-    return [_scaled(old, scale, 0.5) for old in olds]
+    return [_scaled(old, scale, rounds_to_nearest=True) for old in olds]
 
 
-def _scaled(old: ops.Size, scale: Value, half: float) -> Stretch:
+def _scaled(old: ops.Size, scale: Value, rounds_to_nearest: bool = False) -> Stretch:
     if (factor := scalar(scale)) is not None and factor.is_integer():
         return Stretch(old, old if factor == 1 else old * int(factor))
     exact = number(old, FLOAT32) * scale
-    new = ops.as_size(ops.cast(ops.floor(exact + half), INT32))
+    new = ops.as_size(ops.cast(ops.floor(exact + 0.5 if rounds_to_nearest else exact), INT32))
     return Stretch(old, new, None if isinstance(new, int) and scalar(exact) == new else scale)
+
+
+def resize_axes(x: Value, stretches: Mapping[int, Stretch], *, method: Method) -> Value:
+    is_possible = method.mode == "nearest" or is_float(x.dtype)
+    require(is_possible, "integers can only be resized by nearest")
+    stretches = {axis: each for axis, each in stretches.items() if not _changes_nothing(each)}
+    if (y := _by_kernel(x, stretches, method)) is not None:
+        return y
+    for axis, stretch in stretches.items():
+        x = _resize_axis(x, axis, stretch, method)
+    return x
 
 
 def _dim(size: ops.Size) -> Dim | None:
@@ -123,22 +162,17 @@ def _dim(size: ops.Size) -> Dim | None:
     return found
 
 
-def _is_idle(each: Stretch) -> bool:
-    return (
-        each.scale is None
-        and each.region is None
-        and _dim(each.new) is not None
-        and _dim(each.new) == _dim(each.old)
-    )
+def _changes_nothing(stretch: Stretch) -> bool:
+    if stretch.scale is not None or stretch.region is not None:
+        return False
+    return _dim(stretch.new) is not None and _dim(stretch.new) == _dim(stretch.old)
 
 
 def _centers(mapping: str, stretch: Stretch) -> Value:
     """Where each new pixel lies among the old ones."""
-    old, new, steps = (
-        number(stretch.old, FLOAT32),
-        number(stretch.new, FLOAT32),
-        places(stretch.new, FLOAT32),
-    )
+    old = number(stretch.old, FLOAT32)
+    new = number(stretch.new, FLOAT32)
+    steps = places(stretch.new, FLOAT32)
 
     def shrunk(where: Value) -> Value:
         return where * old / new if stretch.scale is None else where / stretch.scale
@@ -161,90 +195,93 @@ def _centers(mapping: str, stretch: Stretch) -> Value:
     return shrunk(steps + 0.5) - 0.5
 
 
-def _nearest(method: Method, stretch: Stretch) -> Value:
-    rounded = _ROUNDINGS[method.rounding](_centers(method.mapping, stretch))
-    return ops.cast(ops.clip(rounded, 0, number(stretch.old, FLOAT32) - 1), INT32)
+def _nearest(stretch: Stretch, method: Method) -> Value:
+    """The index of the old pixel that each new one copies."""
+    centers = _centers(method.mapping, stretch)
+    last = number(stretch.old, FLOAT32) - 1
+    if method.rounds_up_when_shrinking:
+        shrinks = number(stretch.new) < number(stretch.old)
+        return ops.cast(ops.minimum(ops.select(shrinks, ops.ceil(centers), centers), last), INT32)
+    return ops.cast(ops.clip(_ROUNDINGS[method.rounding](centers), 0, last), INT32)
 
 
-def _along(
-    node: Node, method: Method, x: Value, axis: int, stretch: Stretch, is_old: bool
-) -> Value:
-    old, centers = number(stretch.old, FLOAT32), _centers(method.mapping, stretch)
-    if method.mode == "nearest":
-        if is_old:  # rounds down when it enlarges, and up when it shrinks
-            centers = ops.select(
-                number(stretch.new) < number(stretch.old), ops.ceil(centers), centers
-            )
-            y = ops.Gather(axis)(x, ops.cast(ops.minimum(centers, old - 1), INT32))
-        else:
-            y = ops.Gather(axis)(x, _nearest(method, stretch))
+def _interpolated(x: Value, axis: int, stretch: Stretch, method: Method) -> Value:
+    old = number(stretch.old, FLOAT32)
+    centers = column(_centers(method.mapping, stretch))
+    scale: Value = constant(1.0)
+    if method.antialias:
+        ratio = number(stretch.new, FLOAT32) / old if stretch.scale is None else stretch.scale
+        scale = ops.minimum(ratio, 1)
+    radius = ops.ceil((1 if method.mode == "linear" else 2) / scale)
+    sources = ops.floor(centers) + places(ops.cast(radius, INT32) * 2, FLOAT32) + (1 - radius)
+    distances = abs(sources - centers) * scale
+    if method.mode == "linear":
+        weights = ops.relu(1 - distances)
     else:
-        scale = number(stretch.new, FLOAT32) / old if stretch.scale is None else stretch.scale
-        scale = ops.minimum(scale, 1) if node.get("antialias", 0) else constant(1.0)
-        reach = ops.ceil((1 if method.mode == "linear" else 2) / scale)
-        sources = (
-            ops.floor(column(centers)) + places(ops.cast(reach, INT32) * 2, FLOAT32) + (1 - reach)
-        )
-        distances = abs(sources - column(centers)) * scale
-        weights = (
-            ops.relu(1 - distances)
-            if method.mode == "linear"
-            else resampling.keys_weight(node.get("cubic_coeff_a", -0.75), distances)
-        )
-        if node.get("exclude_outside", 0):
-            weights = ops.select((sources >= 0) & (sources < old), weights, 0)
-        y = resampling.resample(x, axis, sources, ops.cast(resampling.normalized(weights), x.dtype))
+        weights = resampling.keys_weight(method.cubic_coefficient, distances)
+    if method.excludes_outside:
+        weights = ops.select((sources >= 0) & (sources < old), weights, 0)
+    return resampling.resample(x, axis, sources, ops.cast(resampling.normalized(weights), x.dtype))
+
+
+def _resize_axis(x: Value, axis: int, stretch: Stretch, method: Method) -> Value:
+    if method.mode == "nearest":
+        y = ops.Gather(axis)(x, _nearest(stretch, method))
+    else:
+        y = _interpolated(x, axis, stretch, method)
     if stretch.region is None:
         return y
-    is_inside = ops.expand_dims((centers >= 0) & (centers <= old - 1), *range(1, x.rank - axis))
-    return ops.select(is_inside, y, node.get("extrapolation_value", 0.0))
+    centers = _centers(method.mapping, stretch)
+    is_inside = (centers >= 0) & (centers <= number(stretch.old, FLOAT32) - 1)
+    is_inside = ops.expand_dims(is_inside, *range(1, x.rank - axis))
+    return ops.select(is_inside, y, method.extrapolation_value)
 
 
-def _by_kernel(method: Method, x: Value, stretches: dict[int, Stretch], node: Node) -> Value | None:
-    first = next((first for first in (2, 1) if stretches.keys() <= {first, first + 1}), None)
-    if x.rank != 4 or first is None or not stretches or x.dtype != FLOAT32:
+def _by_kernel(x: Value, stretches: Mapping[int, Stretch], method: Method) -> Value | None:
+    """None unless one of LiteRT's kernels gives the same result."""
+    if x.rank != 4 or x.dtype != FLOAT32 or method.antialias or not stretches:
         return None
-    choices = [(False, False), (False, True), (True, False)]
-    for each in stretches.values():
-        if each.region is not None or _dim(each.new) == 0:
-            return None
-        choices = [choice for choice in choices if _agrees(method, each, choice, node.opset < 11)]
-    if not choices:
+    if stretches.keys() <= {2, 3}:
+        channels = 1
+    elif stretches.keys() <= {1, 2}:
+        channels = 3
+    else:
+        return None
+    if any(each.region is not None or _dim(each.new) == 0 for each in stretches.values()):
         return None
     kind: Any = "resize_bilinear" if method.mode == "linear" else "resize_nearest_neighbor"
-    sizes = [stretches[a].new if a in stretches else ops.size_of(x, a) for a in (first, first + 1)]
-    channels = 1 if first == 2 else 3
-    return ops.move_axis(
-        ops.Resize(kind, *choices[0])(ops.move_axis(x, channels, 3), ops.vector(sizes)), 3, channels
-    )
+    for mapping, options in _KERNEL_OPTIONS.items():
+        if all(_kernel_agrees(mapping, each, method) for each in stretches.values()):
+            space = [axis for axis in (1, 2, 3) if axis != channels]
+            sizes = [stretches[a].new if a in stretches else ops.size_of(x, a) for a in space]
+            y = ops.Resize(kind, *options)(ops.move_axis(x, channels, 3), ops.vector(sizes))
+            return ops.move_axis(y, 3, channels)
+    return None
 
 
-def _agrees(method: Method, stretch: Stretch, options: tuple[bool, bool], is_old: bool) -> bool:
-    """`options` are the kernel's: whether it aligns corners, and whether it centers pixels."""
-    old, new, mapping = _dim(stretch.old), _dim(stretch.new), method.mapping
+def _kernel_agrees(kernel_mapping: str, stretch: Stretch, method: Method) -> bool:
+    old = _dim(stretch.old)
+    new = _dim(stretch.new)
     factor = None if old is None or new is None or old == 0 else new // old
     is_multiple = isinstance(factor, int) and old is not None and factor * old == new
-    if mapping == "half_pixel_symmetric" or (
-        mapping == "pytorch_half_pixel" and (is_multiple or (isinstance(new, int) and new > 1))
-    ):
+    mapping = method.mapping
+    if mapping == "half_pixel_symmetric":
         mapping = "half_pixel"
-    named = {
-        (False, False): "asymmetric",
-        (False, True): "half_pixel",
-        (True, False): "align_corners",
-    }[options]
+    if mapping == "pytorch_half_pixel" and (is_multiple or (isinstance(new, int) and new > 1)):
+        mapping = "half_pixel"
     if method.mode != "nearest":
-        return (
-            method.mode == "linear" and mapping == named and (stretch.scale is None or options[0])
-        )
-    if is_old and not is_multiple:
+        ignores_scale = stretch.scale is None or mapping == "align_corners"
+        return method.mode == "linear" and mapping == kernel_mapping and ignores_scale
+    if method.rounds_up_when_shrinking and not is_multiple:
         return False
     if isinstance(old, int) and isinstance(new, int):
-        ramp = np.arange(old).reshape(1, old, 1, 1)
-        picked = ops.Resize("resize_nearest_neighbor", *options).evaluate(ramp, np.array([new, 1]))
-        wanted = _nearest(method, stretch)
+        kernel = ops.Resize("resize_nearest_neighbor", *_KERNEL_OPTIONS[kernel_mapping])
+        picked = kernel.evaluate(np.arange(old).reshape(1, old, 1, 1), np.array([new, 1]))
+        wanted = _nearest(stretch, method)
         return isinstance(wanted, Constant) and np.array_equal(picked.ravel(), wanted.array)
-    repeats = (mapping, method.rounding) == ("asymmetric", "floor") or (
-        mapping == "half_pixel" and method.rounding.startswith("round")
-    )
-    return stretch.scale is None and is_multiple and repeats and options == (False, True)
+    if mapping == "half_pixel":
+        repeats_pixels = method.rounding.startswith("round")
+    else:
+        repeats_pixels = mapping == "asymmetric" and method.rounding == "floor"
+    is_whole = stretch.scale is None and is_multiple
+    return is_whole and repeats_pixels and kernel_mapping == "half_pixel"

@@ -2,85 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.onnx.lowerings.registry import lowers
+from litesmith.formats.lowering_table import LoweringTable
+from litesmith.formats.onnx.lowerings.registry import LOWERINGS
 from litesmith.formats.onnx.lowerings.shapes import pieces
-from litesmith.formats.onnx.nodes import Item, Node
+from litesmith.formats.onnx.nodes import Item, Subgraph
+from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import INT64, normalize_axis, static
 from litesmith.ops.operands import integer
 
 MAX_LENGTH = 10_000
-_PLACE = "a place in a sequence"
+_POSITION = "a position in a sequence"
+
+_TABLE = LoweringTable(
+    {
+        "Identity": lambda item: [item],
+        "Optional": lambda item=None: [item],
+        "OptionalGetElement": lambda item: [item],
+        "OptionalHasElement": lambda item=None: constant(item is not None),
+        "SequenceEmpty": lambda: [TensorSequence()],
+        "SequenceConstruct": lambda *tensors: [TensorSequence.of(tensors)],
+        "SequenceLength": lambda sequence: constant(len(sequence), INT64),
+    }
+)
 
 
-def _insert(_: Node, sequence: list[Value], x: Value, place: Value | None = None) -> list[Item]:
-    at = len(sequence) if place is None else integer(place, _PLACE)
-    return [[*sequence[:at], x, *sequence[at:]]]
+@_TABLE.add("SequenceInsert")
+def insert(sequence: TensorSequence, x: Value, position: Value | None = None) -> list[Item]:
+    index = len(sequence) if position is None else integer(position, _POSITION)
+    return [sequence.inserted(index, x)]
 
 
-def _erase(_: Node, sequence: list[Value], place: Value | None = None) -> list[Item]:
-    rest = list(sequence)
-    del rest[-1 if place is None else integer(place, _PLACE)]
-    return [rest]
+@_TABLE.add("SequenceErase")
+def erase(sequence: TensorSequence, position: Value | None = None) -> list[Item]:
+    return [sequence.erased(-1 if position is None else integer(position, _POSITION))]
 
 
-def _at(_: Node, sequence: list[Value], place: Value) -> Value:
-    if isinstance(place, Constant):
-        return sequence[integer(place, _PLACE)]
-    require(len({x.type for x in sequence}) == 1, f"{_PLACE} of unlike tensors must be a constant")
-    return ops.Gather()(
-        ops.stack(sequence, 0), ops.reshape(ops.saturate(place), []) % len(sequence)
-    )
+@_TABLE.add("SequenceAt")
+def element_at(sequence: TensorSequence, position: Value) -> Value:
+    if isinstance(position, Constant):
+        return sequence[integer(position, _POSITION)]
+    are_alike = len({x.type for x in sequence}) == 1
+    require(are_alike, f"{_POSITION} of unlike tensors must be a constant")
+    index = ops.reshape(ops.saturate(position), []) % len(sequence)
+    return ops.Gather()(ops.stack(list(sequence), 0), index)
 
 
-def _split(node: Node, x: Value, given: Value | None = None) -> list[Item]:
-    axis = normalize_axis(node.get("axis", 0), x.rank)
-    if given is not None and given.rank:
-        return [pieces(x, axis, ops.as_sizes(ops.saturate(given)))]
-    total, step = (
-        static(x.shape[axis], "the size that is split"),
-        1 if given is None else integer(given, "a part's size"),
-    )
+@_TABLE.add("SplitToSequence")
+def split_to_sequence(
+    x: Value, sizes: Value | None = None, *, axis: int = 0, keepdims: int = 1
+) -> list[Item]:
+    """`sizes` has the size of each part, or one size for all of them."""
+    axis = normalize_axis(axis, x.rank)
+    if sizes is not None and sizes.rank:
+        return [TensorSequence.of(pieces(x, axis, ops.as_sizes(ops.saturate(sizes))))]
+    total = static(x.shape[axis], "the size that is split")
+    step = 1 if sizes is None else integer(sizes, "a part's size")
     require(total <= MAX_LENGTH * step, f"a sequence has over {MAX_LENGTH:,} tensors")
     parts = pieces(x, axis, [min(step, total - start) for start in range(0, total, step)])
-    return [
-        parts
-        if given is not None or node.get("keepdims", 1)
-        else [ops.squeeze(part, axis) for part in parts]
-    ]
+    if sizes is None and not keepdims:
+        parts = [ops.squeeze(part, axis) for part in parts]
+    return [TensorSequence.of(parts)]
 
 
-def _map(node: Node, sequence: list[Value], *others: Item) -> list[Item]:
-    body = node["body"]
+@_TABLE.add("ConcatFromSequence")
+def concat_from_sequence(sequence: TensorSequence, *, axis: int, new_axis: int = 0) -> Value:
+    parts = list(sequence)
+    return ops.stack(parts, axis) if new_axis else ops.concat(parts, axis)
+
+
+@_TABLE.add("SequenceMap")
+def map_over(sequence: TensorSequence, *others: Item, body: Subgraph) -> list[Item]:
     rows = [
-        body(x, *(each[i] if isinstance(each, list) else each for each in others))
-        for i, x in enumerate(sequence)
+        body(x, *(each[index] if isinstance(each, TensorSequence) else each for each in others))
+        for index, x in enumerate(sequence)
     ]
-    return [[row[index] for row in rows] for index in range(len(node.wanted))]
+    return [TensorSequence.of([row[index] for row in rows]) for index in range(body.output_count)]
 
 
-_LOWERINGS: dict[str, Callable[..., Any]] = {
-    "Identity": lambda _, item: [item],
-    "Optional": lambda _, item=None: [item],
-    "OptionalGetElement": lambda _, item: [item],
-    "OptionalHasElement": lambda _, item=None: constant(item is not None),
-    "SequenceEmpty": lambda _: [[]],
-    "SequenceConstruct": lambda _, *tensors: [list(tensors)],
-    "SequenceLength": lambda _, sequence: constant(len(sequence), INT64),
-    "SequenceInsert": _insert,
-    "SequenceErase": _erase,
-    "SequenceAt": _at,
-    "SequenceMap": _map,
-    "SplitToSequence": _split,
-    "ConcatFromSequence": lambda node, parts: (
-        ops.stack if node.get("new_axis", 0) else ops.concat
-    )(parts, node["axis"]),
-}
-for _name, _lowering in _LOWERINGS.items():
-    lowers(_name)(_lowering)
-SEQUENCE_OPERATORS = {*_LOWERINGS, "Loop"}
+LOWERINGS.update(_TABLE)
+SEQUENCE_OPERATORS = {*_TABLE, "Loop"}
