@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import h5py
@@ -100,9 +101,9 @@ def test_the_framework_verifies_a_model_of_any_name(models, kind, reference, tmp
 
 
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])
-def test_a_keras_file_of_any_name_and_in_a_folder(suffix, tmp_path, out):
-    import keras
-
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
+def test_a_keras_file_of_any_name_and_in_a_folder(package, suffix, tmp_path, out):
+    keras = import_module(package)
     (folder := tmp_path / "folder").mkdir()
     model = keras.Sequential([keras.Input((3,), name="x"), keras.layers.ReLU()])
     model.save(folder / f"m{suffix}")
@@ -110,7 +111,10 @@ def test_a_keras_file_of_any_name_and_in_a_folder(suffix, tmp_path, out):
     source = (folder / f"m{suffix}").rename(folder / "model.onnx")
     for path in (source, folder):
         assert_is_relu(litesmith.convert(path, out).path)
-    assert "holds weights but no model" in refusal(folder / "m.weights.h5", out).message
+    assert "HDF5 file that holds weights" in refusal(folder / "m.weights.h5", out).message
+    if package == "tf_keras":
+        model.save_weights(folder / "weights.h5")  # by this name, in the older layout
+        assert "HDF5 file that holds weights" in refusal(folder / "weights.h5", out).message
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -275,6 +279,11 @@ def test_every_command_names_another_kind(words, tmp_path, capsys, monkeypatch):
     converted = ["out.tflite"] if words == "verify" else []
     assert command.run(*words.split(), "model", *converted) == 1
     assert "model is a safetensors file" in capsys.readouterr().err
+
+
+def test_an_unzipped_keras_model(tmp_path, out):
+    files = {"config.json": b"{}", "metadata.json": b"{}", "model.weights.h5": hdf5_weights()}
+    assert "an unzipped Keras model" in refusal(write_files(tmp_path, files), out).message
 
 
 def test_a_hugging_face_folder(tmp_path, out):

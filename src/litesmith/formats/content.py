@@ -79,6 +79,6 @@ class Content:
         offset = _HDF5_SIZE_OFFSETS.get(self.head[8:9], 0)
         return int.from_bytes(self.head[offset : offset + 8], "little") > len(self.data)
 
-    def has_hdf5_name(self, *names: bytes) -> bool:
-        """Whether a group or an attribute near the start has one of these names."""
-        return self.is_hdf5 and any(self.data.find(name, 0, HDF5_HEAD_BYTES) > 0 for name in names)
+    def has_hdf5_name(self, pattern: bytes) -> bool:
+        """Whether a group or an attribute near the start has such a name."""
+        return self.is_hdf5 and bool(re.search(pattern, memoryview(self.data)[:HDF5_HEAD_BYTES]))

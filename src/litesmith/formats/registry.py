@@ -46,7 +46,8 @@ def _is_keras(content: Content) -> bool:
     members = set(content.zip_members or ())
     if {"config.json", "metadata.json"} <= members:
         return not members.isdisjoint(["model.weights.h5", "model.weights.npz"])
-    return content.has_hdf5_name(b"model_config", b"model_weights")
+    # A file of weights alone may have a group named top_level_model_weights.
+    return content.has_hdf5_name(rb"model_(config\0|weights(?<!_model_weights))")
 
 
 def _is_onnx(content: Content) -> bool:

@@ -19,6 +19,8 @@ _TAR_BLOCK = 512
 _TORCH_EXPORT = 'torch.onnx.export(model.eval(), (example,), "model.onnx")'
 _FROM_WEIGHTS = f"load it into its model in PyTorch, and export that to ONNX: {_TORCH_EXPORT}"
 _OPTIMUM = "pip install optimum-onnx, then optimum-cli export onnx --model"
+# With a newer ydf, tensorflowjs fails on import: the two need different versions of protobuf.
+_INSTALL_TFJS = 'in a new environment, pip install tensorflowjs tfjs-graph-converter "ydf<0.13"'
 
 
 class Kind(NamedTuple):
@@ -138,12 +140,12 @@ KINDS = (
         "a TensorFlow.js graph model",
         _is_tfjs_graph,
         "give the SavedModel that it was made from, or make a GraphDef: "
-        "pip install tfjs-graph-converter, then tfjs_graph_converter {shell} model.pb",
+        f"{_INSTALL_TFJS}, then tfjs_graph_converter {{shell}} model.pb",
     ),
     Kind(
         "a TensorFlow.js layers model",
         _is_tfjs,
-        "make a Keras file of it: pip install tensorflowjs, then tensorflowjs_converter "
+        f"make a Keras file of it: {_INSTALL_TFJS}, then tensorflowjs_converter "
         "--input_format=tfjs_layers_model --output_format=keras {shell} model.h5",
     ),
     Kind("damaged: it is a truncated HDF5 file", lambda content: content.is_truncated_hdf5, AGAIN),
