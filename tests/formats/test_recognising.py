@@ -315,3 +315,9 @@ def test_the_step_for_an_archive_works(pack, kind, result, tmp_path, out):
 def test_other_compressions(compress, program, tmp_path, out):
     (tmp_path / "model").write_bytes(compress(relu_onnx()))
     assert f"{program} -dc" in refusal(tmp_path / "model", out).hint
+
+
+def test_verify_notices_a_source_folder_in_second_place(out):
+    litesmith.convert(EXAMPLE, out)
+    with pytest.raises(litesmith.ConversionError, match="give the source first"):
+        litesmith.verify(out, EXAMPLE)

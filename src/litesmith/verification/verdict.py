@@ -45,8 +45,9 @@ def verify(
 ) -> Verification:
     """Raises MismatchError if an answer is wrong."""
     with collecting_warnings():
+        is_tflite = not converted.is_dir() and format_of(converted) is TFLITE
         hint = "give the source first, and then the converted model"
-        require(format_of(converted) is TFLITE, f"{converted} is no .tflite file", hint)
+        require(is_tflite, f"{converted} is no .tflite file", hint)
         result = compiler.read(converted, Selection(verbatim=True), Compilation())
         model = compiler.read(source, selection, Compilation())
     pairs = _paired(model, result)
