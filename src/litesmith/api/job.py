@@ -138,8 +138,8 @@ class Job:
                 self._source, self.selection, self._compilation, self.calibration, self._scratch()
             )
             program, self._cost = quantizer.run(self.keep_float, self.max_error)
-            if self.data is None and self._cost and len(program.graphs) == 1:
-                self.data = next(iter(quantizer.samples.values()))[:8]  # it is true to these only
+            if self.data is None and self._cost:
+                self.data = quantizer.some_samples(8)  # it is true to these only
         return program
 
     def _save(self, program: Model, draft: BinaryIO) -> tuple[int, Verification | None]:

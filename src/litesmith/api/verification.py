@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from litesmith import arguments
 from litesmith.arguments import PathLike
+from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
 from litesmith.keras_models import opened
 from litesmith.pipeline import Settings
@@ -38,5 +40,10 @@ def verify(
     selection = arguments.selection(signatures, tags, inputs, outputs, shapes)
     selection = selection._replace(channels_last=channels_last, lowerings=extensions.lowerings)
     settings, limit = Settings(own_rules=extensions.rules), arguments.share(tolerance, "tolerance")
-    with opened(model, selection) as (source, selection), Stage("verify", {}):
-        return verdict.verify(source, Path(converted), selection, settings, data, limit)
+    with (
+        opened(model, selection) as (source, selection),
+        Stage("verify", {}),
+        collecting_warnings() as warnings,
+    ):
+        result = verdict.verify(source, Path(converted), selection, settings, data, limit)
+    return replace(result, caveats=[*warnings, *result.caveats])

@@ -56,6 +56,17 @@ def input_shapes_to_try(graph: Graph) -> list[list[tuple[int, ...]]]:
     ]
 
 
+def accepts_shapes(graph: Graph, shapes: Sequence[tuple[int, ...]]) -> bool:
+    """Whether inputs of these shapes suit every operation."""
+    sizes: dict[Dim, int] = {}
+    for value, shape in zip(graph.inputs, shapes, strict=True):
+        for dim, size in zip(value.shape, shape, strict=True):
+            if not isinstance(dim, int) and sizes.setdefault(dim, size) != size:
+                return False
+    operations = graph.operations()
+    return _try_sizes(graph, operations, sizes)[0] == len(operations)
+
+
 def _candidates(graph: Graph) -> Iterator[dict[Dim, int]]:
     every = [dim for value in graph.inputs for dim in value.shape if not isinstance(dim, int)]
     dynamic: dict[Dim, int] = dict.fromkeys(every, 1)  # in order, so that a search repeats itself

@@ -18,7 +18,7 @@ from litesmith.formats.tflite.writer import MAX_FLATBUFFER_BYTES
 from litesmith.ir import Model
 from litesmith.quantizing.layers import Layer
 from litesmith.running import RunFailure, disguise, run
-from litesmith.samples import Samples
+from litesmith.samples import Sample
 
 Ranges = dict[int, dict[str, tuple[float, float]]]  # by subgraph, and by name
 
@@ -34,8 +34,8 @@ def require_small(mode: str, file: File) -> None:
     require(fits, f"--quantize {mode} takes models of up to 2 GB", "use dynamic or fp16")
 
 
-def calibrate(model: Model, file: File, samples: Samples) -> Ranges:
-    count = sum(map(len, samples.values()))
+def calibrate(model: Model, file: File, samples: Sequence[Sample]) -> Ranges:
+    count = len(samples)
     try:
         found = run(
             "measuring.ranges", str(file.path), samples, steps=count, activity="calibrating"
@@ -47,7 +47,7 @@ def calibrate(model: Model, file: File, samples: Samples) -> Ranges:
     ranges: Ranges = {}
     for (key, name), bounds in found.items():
         ranges.setdefault(numbers[model.graphs[key]], {})[name] = bounds
-    for key in samples:
+    for key in {sample.signature for sample in samples}:
         graph = model.graphs[key]
         written, known = file.model.subgraphs[numbers[graph]], ranges.get(numbers[graph], {})
         for index, name in zip(written.inputs, graph.input_names, strict=True):

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from litesmith import compiler
+from litesmith import compiler, samples
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
@@ -28,7 +28,7 @@ from litesmith.precision.recipe import CALIBRATED, Recipe
 from litesmith.quantizing import external
 from litesmith.quantizing.layers import Layer, layers_of, matching
 from litesmith.running import RunFailure, run
-from litesmith.samples import Data, Samples, by_signature
+from litesmith.samples import Data, Sample
 from litesmith.targets.target import targeting
 
 FOR_OUTPUTS, FOR_LAYERS = 200, 8  # samples of each signature on which errors are measured
@@ -95,10 +95,12 @@ class Quantizer:
         return model, cost
 
     @cached_property
-    def samples(self) -> Samples:
+    def _samples(self) -> list[Sample]:
         assert self._data is not None
-        found = by_signature(self._data, self._exact[0].graphs)
-        for key in self._exact[0].graphs.keys() - found.keys():
+        found = samples.read(self._data, self._exact[0])
+        if self._recipe.mode in CALIBRATED:
+            samples.require_finite(found, "which no range of integers can hold")
+        for key in sorted(self._exact[0].graphs.keys() - {each.signature for each in found}):
             warn(f"there are no samples for the signature '{key}', so it is not calibrated")
         return found
 
@@ -118,7 +120,7 @@ class Quantizer:
             return {}
         if any(layer.operator == "WHILE" for layer in self._layers):
             warn("loops compute in float32; --rnn unroll gives integer kernels throughout")
-        return external.calibrate(*self._exact, self.samples)
+        return external.calibrate(*self._exact, self._samples)
 
     def _compile(self, recipe: Recipe) -> Model:
         return compiler.compile_model(self._source, self._selection, self._with(recipe))
@@ -169,15 +171,16 @@ class Quantizer:
                 known = self._ranges.get(number, {})
                 assume_measured_ranges(graph, {n: r for n, r in known.items() if n not in left})
 
-    def _some(self, limit: int) -> Samples:
-        return {key: feeds[:: math.ceil(len(feeds) / limit)] for key, feeds in self.samples.items()}
+    def some_samples(self, limit: int) -> list[Sample]:
+        return samples.some(self._samples, limit, self._exact[0])
 
     def _measure(self, function: str, model: Model, limit: int) -> dict[tuple[str, str], float]:
-        samples, paths = self._some(limit), (str(self._exact[1].path), str(self._written(model)))
-        steps = sum(map(len, samples.values())) * (function == "output_errors")
+        chosen = self.some_samples(limit)
+        paths = (str(self._exact[1].path), str(self._written(model)))
+        steps = len(chosen) * (function == "output_errors")
         try:
             return dict(
-                run(f"measuring.{function}", *paths, samples, steps=steps, activity="measuring")
+                run(f"measuring.{function}", *paths, chosen, steps=steps, activity="measuring")
             )
         except RunFailure as failure:
             hint = "leave the failing layer out with --keep-float, or choose another mode"
@@ -185,10 +188,8 @@ class Quantizer:
 
     def _cost(self, model: Model, kept: frozenset[str]) -> QuantizationCost:
         found = self._measure("output_errors", model, FOR_OUTPUTS)
-        outputs = {
-            f"{key}/{name}" if len(self.samples) > 1 else name: e
-            for (key, name), e in found.items()
-        }
+        has_several = len({each.signature for each in self._samples}) > 1
+        outputs = {f"{key}/{name}" if has_several else name: e for (key, name), e in found.items()}
         errors = self._measure("tensor_errors", model, FOR_LAYERS)
         worst: dict[str, LayerError] = {}
         for layer in self._layers:
@@ -200,7 +201,7 @@ class Quantizer:
                 entry = LayerError(layer.name, layer.operator, added, total)
                 worst[layer.name] = max(worst.get(layer.name, entry), entry, key=lambda e: e.added)
         ranked = sorted(worst.values(), key=lambda entry: -entry.added)
-        number = sum(map(len, self._some(FOR_OUTPUTS).values()))
+        number = len(self.some_samples(FOR_OUTPUTS))
         return QuantizationCost(number, max(outputs.values()), outputs, ranked, sorted(kept))
 
     def _enough_to_keep(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,17 +20,31 @@ class Difference(NamedTuple):
     words: str
 
 
-def differences(actual: Sequence[Feed], expected: Sequence[Feed]) -> list[Difference]:
-    """The worst run for each name that both have, in the order of `actual`."""
+def differences(
+    actual: Sequence[Feed], expected: Sequence[Feed], pooled: bool = False
+) -> list[Difference]:
+    """The worst run for each name that both have, in the order of `actual`.
+
+    An error is a share of the largest value in its own run, or if `pooled`, in any run.
+    """
+    scales: dict[str, float] = defaultdict(lambda: SMALLEST_SCALE)
+    for run in expected if pooled else ():
+        for name, array in run.items():
+            if array.dtype.kind in "fcV":
+                scales[name] = max(scales[name], _largest(array))
     worst: dict[str, Difference] = {}
     for ours, theirs in zip(actual, expected, strict=True):
         for name in filter(theirs.__contains__, ours):
-            found = Difference(name, *_distance(ours[name], theirs[name]))
+            found = Difference(name, *_distance(ours[name], theirs[name], scales[name]))
             worst[name] = max(worst.get(name, found), found, key=lambda each: each.error)
     return list(worst.values())
 
 
-def _distance(actual: Array, expected: Array) -> tuple[float, str]:
+def _largest(array: Array) -> float:
+    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
+
+
+def _distance(actual: Array, expected: Array, least_scale: float) -> tuple[float, str]:
     if actual.shape != expected.shape:
         return np.inf, f"has the shape {list(actual.shape)}, not {list(expected.shape)}"
     if expected.dtype.kind not in "fcV":
@@ -42,6 +57,6 @@ def _distance(actual: Array, expected: Array) -> tuple[float, str]:
         actual[~finite], expected[~finite], equal_nan=True
     ):
         return np.inf, "is infinite or NaN in other places"
-    scale = max(np.abs(expected[finite]).max(initial=0), SMALLEST_SCALE)
+    scale = max(_largest(expected), least_scale)
     error = float(np.abs(actual[finite] - expected[finite]).max(initial=0) / scale)
     return error, f"is off by {error:.2g} of its largest value"

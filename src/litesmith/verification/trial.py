@@ -41,7 +41,7 @@ class Trial:
         self._settings = replace(settings, dump_folder=None, recipe=Recipe())
         self.framework = FRAMEWORKS.get(format_of(find_model(source)).package or "", "")
         self.options: dict[str, bool] = {}  # for LiteRT
-        self.caveats: list[str] = []
+        self.fallback_reason = ""  # why the source itself is not the reference
 
     def reference(self) -> tuple[str, list[Feed]]:
         """Who gave the answers, and the answers."""
@@ -52,19 +52,19 @@ class Trial:
             reason = "the source file cannot be run in part or at other sizes"
         elif find_spec(self.framework):
             try:
-                result: tuple[str, list[Feed]] = self.ask_framework("answers")
+                result: tuple[str, list[Feed]] = self.ask_framework("answers", self.feeds)
                 return result
             except RunFailure as failure:
                 reason = f"{self.framework} could not run the source: {failure}"
         else:
             reason = f"{self.framework} is not installed"
-        self.caveats.append(f"{reason}, so this shows nothing about how the source was read")
+        self.fallback_reason = reason
         return UNOPTIMIZED, self.answers_of(self.compiled(optimize=False))
 
-    def ask_framework(self, function: str, *rest: object) -> Any:
+    def ask_framework(self, function: str, feeds: Sequence[Feed], *rest: object) -> Any:
         keys = [self.key] if self.framework == "tensorflow" else []
         selection = self.selection._replace(signatures=keys, lowerings={})
-        return run(f"{self.framework}.{function}", str(self.source), selection, self.feeds, *rest)
+        return run(f"{self.framework}.{function}", str(self.source), selection, feeds, *rest)
 
     def answers_of(self, path: Path, inner: bool = False) -> list[Feed]:
         return run_litert(path, self.key, self.feeds, **self.options, inner=inner)
@@ -76,6 +76,14 @@ class Trial:
         edit: Callable[[Model], None] | None = None,
     ) -> Path:
         """The source converted anew. The file lasts until the next call."""
+        return self.compiled_model(optimize, journal, edit)[0]
+
+    def compiled_model(
+        self,
+        optimize: bool = True,
+        journal: Journal | None = None,
+        edit: Callable[[Model], None] | None = None,
+    ) -> tuple[Path, Model]:
         settings = self._settings
         if not optimize:
             settings = replace(settings, disabled=OPTIONAL_PASSES, rnn="while", target="litert")
@@ -85,4 +93,4 @@ class Trial:
             model = compile_model(self.source, self.selection, compilation, edit)
             with compilation.stage("write"):
                 write(model, file)
-        return path
+        return path, model

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,14 +15,15 @@ from litesmith.formats.registry import TFLITE, format_of
 from litesmith.formats.selection import Selection
 from litesmith.ir import Constant, Graph, Model
 from litesmith.pipeline import Compilation, Settings
-from litesmith.running import RunFailure
+from litesmith.running import SEQUENCE_OPERATORS, RunFailure
 from litesmith.samples import Feed
 from litesmith.scratch import scratch_folder
 from litesmith.verification.blame import Inquiry
 from litesmith.verification.comparison import differences
-from litesmith.verification.trial import Trial
+from litesmith.verification.trial import UNOPTIMIZED, Trial
 
 TOLERANCE, QUANTIZED_TOLERANCE = 1e-3, 0.1
+ROUNDS_WITH_STATE = 3  # what a run leaves behind shows only in later ones
 SAME_FLAGS = "give the --signature, --inputs, --outputs and --shape that it was converted with"
 
 
@@ -54,43 +56,99 @@ def verify(
     is_coarser = bool(_compact_kinds(result) - _compact_kinds(model))
     if tolerance is None:
         tolerance = QUANTIZED_TOLERANCE if is_coarser else TOLERANCE
+    for key, written in pairs.items():
+        _require_same_ends(model.graphs[key], written)
+    tried = replace(model, graphs={key: model.graphs[key] for key in pairs})
+    given = samples.read(data, tried) if data is not None else []
     references, runs, error, caveats = set(), 0, 0.0, []
     with scratch_folder() as scratch:
         for key, written in pairs.items():
             graph = model.graphs[key]
-            feeds = _feeds(graph, written, data)
+            feeds = [
+                {name: sample.feed[name] for name in written.input_names}
+                for sample in given
+                if sample.signature == key
+            ]
+            if given and not feeds:
+                caveats.append(f"the data has no samples for '{key}', so its inputs were seeded")
+            feeds = feeds or _seeded(graph, written, samples.keeps_state(model))
             trial = Trial(source, selection, settings, key, feeds, Path(scratch))
             # XNNPACK rounds quantized results in its own way, and takes only some operators.
             trial.options = {"plain": model.is_quantized, "real": not model.is_quantized}
             limit = np.inf if _is_random(graph) else tolerance
-            reference, worst = _try(trial, converted, model, limit)
+            reference, expected = _reference(trial)
+            worst = _compare(trial, converted, model, reference, expected, limit, is_coarser)
             references.add(reference)
             runs, error = runs + len(feeds), max(error, worst)
-            caveats += trial.caveats
+            caveats += _reference_caveats(trial, expected)
             caveats += ["the model draws random numbers, so only that it runs"] * (limit == np.inf)
+    caveats += _state_caveats(tried, result)
     caveats += [f"it is quantized, so errors up to {tolerance:g} passed"] * is_coarser
     caveats.append("other inputs, other runtimes and delegates may still give other answers")
     return Verification(", ".join(sorted(references)), runs, error, list(dict.fromkeys(caveats)))
 
 
-def _try(trial: Trial, converted: Path, model: Model, tolerance: float) -> tuple[str, float]:
+def _reference(trial: Trial) -> tuple[str, list[Feed]]:
     try:
         reference, expected = trial.reference()
     except RunFailure as failure:
+        reasons = str(failure)
+        if trial.fallback_reason:
+            reasons = f"{trial.fallback_reason}; and {UNOPTIMIZED} fails in LiteRT: {failure}"
         hint = "give inputs that the model accepts with --data; custom operators cannot be run"
-        raise Refusal(f"there are no answers to compare with: {failure}", hint) from None
+        raise Refusal(f"there are no answers to compare with: {reasons}", hint) from None
+    # A model may take NaN for a missing value, or infinities in a mask. If not, they spread.
+    if any(
+        samples.non_finite(feed) and samples.non_finite(answers)
+        for feed, answers in zip(trial.feeds, expected, strict=True)
+    ):
+        given = [samples.Sample(trial.key, feed) for feed in trial.feeds]
+        samples.require_finite(given, "and so the answers are not finite either")
+    return reference, expected
+
+
+def _compare(
+    trial: Trial,
+    converted: Path,
+    model: Model,
+    reference: str,
+    expected: list[Feed],
+    tolerance: float,
+    is_coarser: bool,
+) -> float:
+    """The largest error, if it is within the tolerance."""
     try:
-        found = differences(trial.answers_of(converted), expected)
+        # A quantized tensor has one step for all runs, however quiet some of them are.
+        found = differences(trial.answers_of(converted), expected, pooled=is_coarser)
         require(found, "no output has the same name in both models", SAME_FLAGS)
         worst = max(found, key=lambda each: each.error)
         if worst.error <= tolerance:
-            return reference, worst.error if tolerance < np.inf else 0.0
+            return worst.error if tolerance < np.inf else 0.0
+        if trial.fallback_reason:
+            reference += f" (since {trial.fallback_reason})"
         symptom = f"beside {reference}, the output '{worst.name}' {worst.words}"
     except RunFailure as failure:
         symptom = f"the converted model fails in LiteRT: {failure}"
     inquiry = Inquiry(trial, expected, tolerance)
     problem = inquiry.cause(converted, symptom, model.outlines[trial.key])
     raise MismatchError([replace(problem, stage="verify")])
+
+
+def _reference_caveats(trial: Trial, expected: list[Feed]) -> Iterator[str]:
+    if trial.fallback_reason:
+        yield f"{trial.fallback_reason}, so this shows nothing about how the source was read"
+    for name, first in expected[0].items():
+        is_float = first.dtype.kind in "fc" and first.size
+        if is_float and not any(np.isfinite(run[name]).any() for run in expected):
+            yield f"the output '{name}' was never finite, which shows little: give other --data"
+
+
+def _state_caveats(model: Model, result: Model) -> Iterator[str]:
+    operators = {node.operator for outline in result.outlines.values() for node in outline}
+    if any(SEQUENCE_OPERATORS in operator for operator in operators):
+        yield "the fused layers' state was reset before each run, as your program must reset it"
+    if samples.keeps_state(model) and len(model.graphs) > 1:
+        yield "each signature ran on its own, so not on the state that another one leaves"
 
 
 def _paired(model: Model, result: Model) -> dict[str, Graph]:
@@ -102,26 +160,25 @@ def _paired(model: Model, result: Model) -> dict[str, Graph]:
     return result.graphs
 
 
-def _feeds(graph: Graph, written: Graph, data: samples.Data | None) -> list[Feed]:
+def _require_same_ends(graph: Graph, written: Graph) -> None:
     for what, ours, theirs in (
         ("inputs", graph.input_names, written.input_names),
         ("outputs", graph.output_names, written.output_names),
     ):
         names = f"{', '.join(theirs)}, but the source's are {', '.join(ours)}"
         require(set(ours) == set(theirs), f"the converted model's {what} are {names}", SAME_FLAGS)
-    if data is not None:
-        types = samples.input_types(graph)
-        feeds = list(samples.given(data, types))
-        require(feeds, "the data holds no samples")
-        return [{name: feed[name] for name in written.input_names} for feed in feeds]
-    feeds = samples.seeded(graph)
+
+
+def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> list[Feed]:
+    rounds = ROUNDS_WITH_STATE if keeps_state else 1
+    feeds = samples.seeded(graph, rounds)
     types = samples.input_types(written)
     fitting = [
         {name: feed[name] for name in types}
         for feed in feeds
         if all(type.admits(type.with_shape(feed[name].shape)) for name, type in types.items())
     ]
-    return fitting or samples.seeded(written)
+    return fitting or samples.seeded(written, rounds)
 
 
 def _compact_kinds(model: Model) -> set[tuple[bool, str]]:

@@ -1,0 +1,20 @@
+"""Inputs to run a model on: the user's own, or seeded ones."""
+
+from litesmith.samples.checks import non_finite, require_finite
+from litesmith.samples.choosing import keeps_state, some
+from litesmith.samples.reading import read
+from litesmith.samples.seeding import seeded
+from litesmith.samples.types import Data, Feed, Sample, input_types
+
+__all__ = [
+    "Data",
+    "Feed",
+    "Sample",
+    "input_types",
+    "keeps_state",
+    "non_finite",
+    "read",
+    "require_finite",
+    "seeded",
+    "some",
+]

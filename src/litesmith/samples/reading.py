@@ -1,0 +1,105 @@
+"""The user's data, in any of its forms, as samples for a model's signatures."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from litesmith.diagnostics.errors import Refusal, require, unknown_name
+from litesmith.diagnostics.notices import warn
+from litesmith.ir import Model
+from litesmith.samples import files
+from litesmith.samples.checks import check
+from litesmith.samples.fitting import converted, split
+from litesmith.samples.types import Data, Sample, input_types
+
+
+def read(data: Data, model: Model) -> list[Sample]:
+    """`data` is a file, a folder, one entry, an iterable of entries, or a function that gives one.
+
+    An entry is an array, a list or dict of arrays, or a pair of a signature's key and such a dict.
+    """
+    samples: list[Sample] = []
+    if isinstance(data, str | os.PathLike):
+        for file in files.files_at(Path(data)):
+            entry = files.load(file)
+            try:
+                samples += _samples(entry, model)
+            except Refusal as refusal:
+                raise Refusal(f"{file}: {refusal.message}", refusal.hint) from None
+    else:
+        for entry in _entries(data):
+            samples += _samples(entry, model)
+    hint = "give at least one"
+    if isinstance(data, Iterator):
+        hint += "; a generator can be read only once, so give the function that makes it"
+    require(samples, "the data holds no samples", hint)
+    check(samples)
+    return samples
+
+
+def _entries(data: Any) -> Iterable[Any]:
+    data = data() if callable(data) else data
+    if isinstance(data, Mapping) or hasattr(data, "__array__"):
+        return [data]
+    hint = "give an .npz file, a dict of arrays, or an iterable of samples"
+    require(isinstance(data, Iterable), f"a {type(data).__name__} holds no samples", hint)
+    entries: Iterable[Any] = data
+    return entries
+
+
+def _samples(entry: Any, model: Model) -> Iterator[Sample]:
+    if isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[0], str):
+        key, entry = entry
+        if key not in model.graphs:
+            raise unknown_name("signature", key, model.graphs)
+        keys = [key]
+    else:
+        keys = _signatures_for(entry, model)
+    for key in keys:
+        graph = model.graphs[key]
+        arrays = _by_name(entry, graph.input_names)
+        if key in model.unordered and len(arrays) > 1 and not isinstance(entry, Mapping):
+            warn(
+                f"the samples come by position, and the source gives '{key}' no order of inputs, "
+                f"so they were taken as {', '.join(arrays)}; give dicts to be sure"
+            )
+        feed = {name: converted(name, arrays[name], t) for name, t in input_types(graph).items()}
+        yield from (Sample(key, each) for each in split(feed, graph))
+
+
+def _signatures_for(entry: Any, model: Model) -> list[str]:
+    """All whose inputs the entry names, or else the first that has as many inputs."""
+    if isinstance(entry, Mapping):
+        given = set(map(_plain, entry))
+        named = [k for k, g in model.graphs.items() if given.issuperset(map(_plain, g.input_names))]
+        if any(model.graphs[key].inputs for key in named):
+            return named
+    count = len(entry) if isinstance(entry, Mapping | list | tuple) else 1
+    return [min(model.graphs, key=lambda key: len(model.graphs[key].inputs) != count)]
+
+
+def _by_name(entry: Any, names: list[str]) -> dict[str, Any]:
+    if not isinstance(entry, Mapping):
+        listed = entry if isinstance(entry, list | tuple) else [entry]
+        message = f"a sample has {len(listed)} array{'s' * (len(listed) != 1)}"
+        hint = f"give each sample, or .npz file, one array for each of: {', '.join(names)}"
+        require(len(listed) == len(names), f"{message}, but the model takes {len(names)}", hint)
+        return dict(zip(names, listed, strict=True))
+    require(
+        entry or not names, "the data holds no arrays", f"give one each for: {', '.join(names)}"
+    )
+    if len(entry) == len(names) == 1:
+        return dict(zip(names, entry.values(), strict=True))
+    arrays = {_plain(name): array for name, array in entry.items()}
+    for name in names:
+        if _plain(name) not in arrays:
+            hint = unknown_name("array", name, arrays).hint.replace("the model", "the data")
+            raise Refusal(f"the data has no array for the input '{name}'", hint)
+    return {name: arrays[_plain(name)] for name in names}
+
+
+def _plain(name: object) -> str:
+    return str(name).removesuffix(":0")
