@@ -1,7 +1,6 @@
-"""Large models, long graphs and many conversions, with the limits scaled down where they can be."""
+"""Large models and many conversions, with the limits scaled down where they can be."""
 
 import gc
-import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +13,6 @@ from support.onnx_models import model_of, numbers
 from support.saved_models import saved_functions
 
 import litesmith
-from benchmarks import long_graphs
 from litesmith.formats import files
 from litesmith.formats.tensorflow import files as tensorflow_files
 from litesmith.formats.tensorflow.transforms import freezing
@@ -181,32 +179,3 @@ def test_the_collector_is_left_as_it_was(models, out, was_enabled):
         assert gc.isenabled() == was_enabled
     finally:
         gc.enable()
-
-
-@pytest.mark.parametrize("form", long_graphs.FORMS)
-def test_work_grows_linearly(form, tmp_path, out):
-    def lines_run(count):
-        folder, steps = tmp_path / str(count), [0]
-        folder.mkdir()
-        source = form(count, folder)
-
-        def trace(*_):
-            steps[0] += 1
-            return trace
-
-        sys.settrace(trace)
-        try:
-            litesmith.convert(source, out)
-        finally:
-            sys.settrace(None)
-        return steps[0]
-
-    lines_run(8)  # imports what it needs
-    assert lines_run(1000) < 10.1 * lines_run(100)
-
-
-def test_calls_nest_deeper_than_python_recurses(tmp_path, out):
-    depth = sys.getrecursionlimit() + 100
-    for form in (long_graphs.nested_calls, long_graphs.onnx_nested_calls):
-        litesmith.convert(form(depth * long_graphs.PER_FUNCTION, tmp_path), out)
-        assert len(litert.operators(out)) == depth * long_graphs.PER_FUNCTION

@@ -32,7 +32,7 @@ class Selection(NamedTuple):
 
     def shape_for(self, name: str, declared: GivenShape | None) -> Shape | None:
         """An input's shape: the given one, which must agree with the model's, or the model's."""
-        given = next((s for key, s in self.shapes.items() if _same_name(key, name)), None)
+        given = next((self.shapes[key] for key in _spellings(name) if key in self.shapes), None)
         if given is not None and declared is not None and _contradict(given, declared):
             raise Refusal(
                 f"input '{name}' has the shape {_spell(declared)}, not {_spell(given)}",
@@ -47,8 +47,9 @@ class Selection(NamedTuple):
         )
 
     def check_shape_names(self, inputs: Sequence[str]) -> None:
+        known = {key for name in inputs for key in _spellings(name)}
         for key in self.shapes:
-            if not any(_same_name(key, name) for name in inputs):
+            if key not in known:
                 raise unknown_name("input", key, inputs)
 
 
@@ -58,8 +59,10 @@ def natural_order(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _same_name(a: str, b: str) -> bool:
-    return a.removesuffix(":0") == b.removesuffix(":0")
+def _spellings(name: str) -> list[str]:
+    """TensorFlow calls a node's first output by the node's name, with or without `:0`."""
+    node = name.removesuffix(":0")
+    return [node, f"{node}:0"]
 
 
 def _contradict(a: GivenShape, b: GivenShape) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from litesmith.diagnostics.locations import UNKNOWN, Location, fuse
 from litesmith.ir import folding
@@ -25,6 +25,7 @@ class Builder:
         self.graph = graph
         self.location = location
         self.created: list[Operation[Op]] = []
+        self.analyses: dict[Hashable, Any] = {}  # see `rewrite.computed_once`
 
     @staticmethod
     def current() -> Builder:

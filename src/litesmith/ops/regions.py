@@ -8,18 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import count
 
 from litesmith import ops
-from litesmith.diagnostics.errors import Refusal, require
+from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.locations import UNKNOWN
 from litesmith.ir import Builder, Constant, Dim, Graph, Op, Operation, Type, Value, dims
 from litesmith.ir.types import BOOL, is_integer
+from litesmith.ops.loop_types import common_type, widened_along_chains
 
 Step = Callable[[list[Value]], Sequence[Value]]
 Branch = Callable[[], Sequence[Value]]
 
 # A region is traced again whenever a type around it widens, and that multiplies in a nest.
 MAX_TRACES = 256
+PLAIN_TRIES = 3  # after these, a loop's sizes are taken to change along a chain of its values
 UNSETTLED = f"the types in this nest have not settled in {MAX_TRACES} tries"
 UNSETTLED_HINT = "nest fewer loops, or start their values at the shapes that they keep"
 
@@ -46,19 +49,21 @@ def while_loop(
 ) -> list[Value]:
     """The functions are called again until the types that they get hold for every step."""
     types = [x.type for x in firsts]
-    while True:
+    for tries in count(1):
         body = _trace(step, types)
         with _discarding_on_error(body):
             steps = zip(types, body.outputs, firsts, strict=True)
-            wider = [_either(old, new.type, first.type) for old, new, first in steps]
-        if wider == types:
-            break
+            wider = [common_type(old, new.type, first.type) for old, new, first in steps]
+            if wider == types:
+                break
+            if tries >= PLAIN_TRIES:
+                wider = widened_along_chains(body, wider, [x.type for x in firsts])
         _discard(body)
         types = wider
     with _discarding_on_error(body):
         condition = _trace(lambda state: [_truth(test(state))], types)
     (condition, body), captured = _close([condition, body], firsts)
-    lasts = tuple(_either(x.type, type, x.type) for x, type in zip(firsts, types, strict=True))
+    lasts = tuple(common_type(x.type, type, x.type) for x, type in zip(firsts, types, strict=True))
     return ops.While(condition, body, lasts, is_chunk).results(*firsts, *captured) if firsts else []
 
 
@@ -74,7 +79,7 @@ def conditional(choice: Value, then: Branch, otherwise: Branch) -> list[Value]:
     for side, trace in enumerate(traces):
         _set_results(trace, [pair[side] for pair in differing])
     with _discarding_on_error(traces[0]), _discarding_on_error(traces[1]):
-        types = tuple(_either(a.type, b.type, a.type) for a, b in differing)
+        types = tuple(common_type(a.type, b.type, a.type) for a, b in differing)
     (first, second), captured = _close(traces, None)
     results = iter(ops.If(first, second, types).results(choice, *captured) if types else ())
     return [a if a.key == b.key else next(results) for a, b in pairs]
@@ -122,15 +127,6 @@ def _truth(x: Value) -> Value:
     return ops.cast(ops.reshape(x, []), BOOL)
 
 
-def _either(a: Type, b: Type, narrowest: Type) -> Type:
-    """A type that holds for both. Where `a` is wider than `narrowest`, it is wide enough."""
-    if (a.dtype, len(a.shape)) != (b.dtype, len(b.shape)):
-        hint = "give it one rank and element type on every path, or settle the path with --shape"
-        raise Refusal(f"a value is {a} on one path and {b} on another", hint)
-    sizes = zip(a.shape, b.shape, narrowest.shape, strict=True)
-    return a.with_shape(x if x == y or x != first else dims.fresh() for x, y, first in sizes)
-
-
 def _trace(function: Step, types: Sequence[Type]) -> Graph:
     trace = Graph()
     with Builder(trace, Builder.current().location):
@@ -160,12 +156,13 @@ def _discarding_on_error(trace: Graph) -> Iterator[None]:
 def _close(traces: list[Graph], firsts: Sequence[Value] | None) -> tuple[list[Graph], list[Value]]:
     """Regions that all take the same arguments, and the outer values among those arguments."""
     outside: dict[Value, Value] = {}  # for a traced value, its equal in the outer graph
+    arguments = {x for trace in traces for x in trace.inputs}
     plans = [_hoist(trace, firsts, outside) for trace in traces]
     read = [
         outside.get(value, value)
         for trace, plan in zip(traces, plans, strict=True)
         for value in (*(x for operation in plan for x in operation.inputs), *trace.outputs)
-        if value in outside or not _belongs(value, trace)
+        if value in outside or not _belongs(value, trace, arguments)
     ]
     captured = [value for value in dict.fromkeys(read) if not isinstance(value, Constant)]
     regions = []
@@ -194,9 +191,10 @@ def _hoist(
     if firsts is None:
         return list(trace.operations())
     by_shape = {x.shape: x for x in firsts}
+    arguments = set(trace.inputs)
     staying = []
     for operation in trace.operations():
-        outer = [x for x in operation.inputs if x in outside or not _belongs(x, trace)]
+        outer = [x for x in operation.inputs if x in outside or not _belongs(x, trace, arguments)]
         by_shape.update((x.shape, outside.get(x, x)) for x in outer)
         if len(outer) == len(operation.inputs) and may_run_early(operation):
             _copy(operation, outside)
@@ -207,8 +205,8 @@ def _hoist(
     return staying
 
 
-def _belongs(value: Value, graph: Graph) -> bool:
-    return value.producer.graph is graph if value.producer else value in graph.inputs
+def _belongs(value: Value, graph: Graph, arguments: set[Value]) -> bool:
+    return value.producer.graph is graph if value.producer else value in arguments
 
 
 def _copy(operation: Operation[Op], values: dict[Value, Value], is_moved: bool = False) -> None:

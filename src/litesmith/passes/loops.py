@@ -7,13 +7,16 @@ from collections.abc import Iterable, Sequence
 from litesmith import ops
 from litesmith.ir import Constant, Graph, Op, Operation, Value
 from litesmith.ops.expansions.recurrent import write_rows
-from litesmith.ops.regions import conditional, may_run_early, needed_for, replay, while_loop
+from litesmith.ops.regions import conditional, may_run_early, replay, while_loop
 from litesmith.passes.loop_anatomy import collectors, counters
 from litesmith.rewrite import Miss, Outcome, RuleSet
 
 rules = RuleSet()
 
 MAX_UNROLLED_OPERATIONS = 200_000
+# As a share of a loop's values. Taking a few out may show that the next few never change, and
+# building a very wide loop again for each link of such a chain would take quadratic time.
+FEWEST_FIXED = 1 / 64
 
 
 @rules.add(ops.While)
@@ -21,11 +24,14 @@ def simplify_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
     """Hoist what every step would repeat, and carry only what changes and matters."""
     loop, count = root.op, len(root.outputs)
     body = loop.body
+    results = body.outputs
     fixed = {
         slot
-        for slot, new in enumerate(body.outputs)
+        for slot, new in enumerate(results)
         if new is body.inputs[slot] or new.key == operands[slot].key
     }
+    if len(fixed) < count * FEWEST_FIXED:
+        fixed.clear()
     twins = _equal_counters(body, operands)
     live = _live_slots(loop, (slot for slot, result in enumerate(root.outputs) if result.users))
     kept = sorted({twins.get(slot, slot) for slot in live} - fixed)
@@ -45,7 +51,7 @@ def simplify_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
 
     lasts = while_loop(
         lambda state: replay(loop.condition, arguments(state))[0],
-        lambda state: replay(body, arguments(state), [body.outputs[slot] for slot in kept]),
+        lambda state: replay(body, arguments(state), [results[slot] for slot in kept]),
         [operands[slot] for slot in kept],
         loop.is_chunk,
     )
@@ -56,20 +62,23 @@ def simplify_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
 
 def _equal_counters(body: Graph, operands: Sequence[Value]) -> dict[int, int]:
     firsts: dict[object, int] = {}
-    slots = map(body.inputs.index, counters(body))
+    counting = set(counters(body))
+    slots = [slot for slot, argument in enumerate(body.inputs) if argument in counting]
     return {slot: firsts.setdefault(operands[slot].key, slot) for slot in slots}
 
 
 def _live_slots(loop: ops.While, read: Iterable[int]) -> set[int]:
     count = len(loop.types)
     live = {*read, *(slot for slot in range(count) if loop.condition.inputs[slot].users)}
-    while True:
-        results = [loop.body.outputs[slot] for slot in live]
-        used = {*results, *(x for each in needed_for(loop.body, results) for x in each.inputs)}
-        found = live | {slot for slot in range(count) if loop.body.inputs[slot] in used}
-        if found == live:
-            return live
-        live = found
+    slots = {argument: slot for slot, argument in enumerate(loop.body.inputs[:count])}
+    results = loop.body.outputs
+    needed: set[Value] = set()
+    pending = [results[slot] for slot in live]
+    while pending:
+        if (x := pending.pop()) not in needed:
+            needed.add(x)
+            pending += [results[slots[x]]] if x in slots else x.inputs
+    return live | {slots[x] for x in needed if x in slots}
 
 
 def _has_needless(regions: Sequence[Graph], captured: Sequence[Value]) -> bool:
@@ -89,7 +98,8 @@ def simplify_conditional(root: Operation[ops.If], choice: Value, *given: Value) 
         return None
 
     def branch(region: Graph) -> list[Value]:
-        return replay(region, given, [region.outputs[index] for index in read])
+        outputs = region.outputs
+        return replay(region, given, [outputs[index] for index in read])
 
     results = conditional(choice, lambda: branch(root.op.then), lambda: branch(root.op.otherwise))
     news = dict(zip(read, results, strict=True))

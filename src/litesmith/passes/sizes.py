@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from litesmith import ops
-from litesmith.ir import Builder, Constant, Graph, Op, Operation, Value
+from litesmith.ir import Builder, Constant, Dim, Graph, Op, Operation, Shape, Value
 from litesmith.ir.types import INT32
-from litesmith.rewrite import Miss, Outcome, RuleSet
+from litesmith.rewrite import Miss, Outcome, RuleSet, computed_once
 
 rules = RuleSet()
 
@@ -48,13 +48,23 @@ def size_from_input(root: Operation[Op], *_: Value) -> Outcome:
     if result.known is None or result.dtype != INT32:
         return None
     known = result.known.tolist()
-    for source in Builder.current().graph.inputs:
-        if result.rank == 0 and known in source.shape:
-            size = ops.size_of(source, source.shape.index(known))
-            return size if isinstance(size, Value) else None
-        if result.rank == 1 and tuple(known) == source.shape:
-            return ops.shape_of(source)
+    sources = _inputs_by_size(Builder.current().graph)
+    if result.rank == 0 and (source := sources.get(known)) is not None:
+        size = ops.size_of(source, source.shape.index(known))
+        return size if isinstance(size, Value) else None
+    if result.rank == 1 and (source := sources.get(tuple(known))) is not None:
+        return ops.shape_of(source)
     return None
+
+
+@computed_once
+def _inputs_by_size(graph: Graph) -> dict[Dim | Shape, Value]:
+    """The first input that has each size, and each whole shape."""
+    sources: dict[Dim | Shape, Value] = {}
+    for x in reversed(graph.inputs):
+        sources.update(dict.fromkeys(x.shape, x))
+        sources[x.shape] = x
+    return sources
 
 
 @rules.add(ops.ShapeOf)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from itertools import accumulate
 
 from litesmith import ops
 from litesmith.ir import Constant, Operation, Value
 from litesmith.ir.values import is_small
-from litesmith.rewrite import Outcome, RuleSet
+from litesmith.rewrite import Outcome, RuleSet, computed_once
 
 rules = RuleSet()
 
@@ -44,16 +45,26 @@ def slice_of_concat(root: Operation[ops.Slice], x: Value) -> Outcome:
         return None
     axis, entry = x.op.axis, root.op.index[x.op.axis]
     taken = range(total)[slice(*entry)] if isinstance(entry, ops.Span) else [entry % total]
-    sizes = [size for part in x.inputs if isinstance(size := part.shape[axis], int)]
-    for part, size, end in zip(x.inputs, sizes, accumulate(sizes), strict=True):
-        start = end - size
-        if taken and start <= taken[0] < end and start <= taken[-1] < end:
-            if isinstance(taken, range):
-                entry = _span(range(taken.start - start, taken.stop - start, taken.step))
-            else:
-                entry = taken[0] - start
-            return ops.subscript(part, dict(enumerate(root.op.index)) | {axis: entry})
-    return None
+    if not taken or not (offsets := _part_offsets(x)):
+        return None
+    index = bisect_right(offsets, taken[0]) - 1
+    start = offsets[index]
+    if not start <= taken[-1] < offsets[index + 1]:
+        return None
+    if isinstance(taken, range):
+        entry = _span(range(taken.start - start, taken.stop - start, taken.step))
+    else:
+        entry = taken[0] - start
+    return ops.subscript(x.inputs[index], dict(enumerate(root.op.index)) | {axis: entry})
+
+
+@computed_once
+def _part_offsets(joined: Value) -> list[int]:
+    """Where each part of a concatenation starts, and where the last one ends, if all are fixed."""
+    assert isinstance(joined.op, ops.Concat)
+    sizes = [part.shape[joined.op.axis] for part in joined.inputs]
+    fixed = [size for size in sizes if isinstance(size, int)]
+    return [0, *accumulate(fixed)] if len(fixed) == len(sizes) else []
 
 
 @rules.add(ops.Gather)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
+from functools import wraps
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from litesmith.ir import Graph, Op, Value
+from litesmith.ir import Builder, Graph, Op, Value
 
 
 class Effect(Enum):
@@ -25,6 +26,8 @@ class Miss:
 
 Outcome: TypeAlias = Value | Sequence[Value] | Miss | None
 Rewrite = TypeVar("Rewrite", bound=Callable[..., Outcome])
+Subject = TypeVar("Subject")
+Result = TypeVar("Result")
 GraphRewrite: TypeAlias = Callable[[Graph], Iterator[Mapping[Value, Value]]]
 
 
@@ -67,3 +70,17 @@ class RuleSet(list[Rule]):
         """Register a generator that takes a graph and yields replacements for several values."""
         self.append(Rule(rewrite.__name__, (), Effect.EXACT, False, rewrite))
         return rewrite
+
+
+def computed_once(analysis: Callable[[Subject], Result]) -> Callable[[Subject], Result]:
+    """Keep the answers while the driver works on one graph. No rewrite may outdate them."""
+
+    @wraps(analysis)
+    def cached(subject: Subject) -> Result:
+        analyses = Builder.current().analyses
+        if (analysis, subject) not in analyses:
+            analyses[analysis, subject] = analysis(subject)
+        result: Result = analyses[analysis, subject]
+        return result
+
+    return cached

@@ -6,10 +6,10 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.ir import Builder, Constant, Op, Operation, Value, constant, dims
+from litesmith.ir import Builder, Constant, Graph, Op, Operation, Value, constant, dims
 from litesmith.ir.types import INT32, INT64, is_float, is_integer, static_shape
 from litesmith.ops.operands import Movement, is_all
-from litesmith.rewrite import Effect, Outcome, RuleSet
+from litesmith.rewrite import Effect, Outcome, RuleSet, computed_once
 
 rules = RuleSet()
 
@@ -89,11 +89,15 @@ def reciprocal_root_of_zero(_: Operation[Op], x: Value) -> Outcome:
 @rules.add(ops.Unstack)
 def unstack_what_may_be_empty(root: Operation[ops.Unstack], x: Value) -> Outcome:
     """The kernel fails on an empty tensor, which is likely where the data decides a size."""
-    inputs = Builder.current().graph.inputs
-    given = {symbol for source in inputs for size in source.shape for symbol in dims.symbols(size)}
+    given = _input_symbols(Builder.current().graph)
     if all(s.function or s in given for size in x.shape for s in dims.symbols(size)):
         return None
     return [ops.take(x, root.op.axis, index) for index in range(root.op.count)]
+
+
+@computed_once
+def _input_symbols(graph: Graph) -> set[dims.Symbol]:
+    return {symbol for x in graph.inputs for size in x.shape for symbol in dims.symbols(size)}
 
 
 @rules.add(ops.maximum, ops.minimum, either_order=True)

@@ -81,16 +81,23 @@ class Loop:
 
     def _live(self, read: set[int]) -> list[int]:
         """Values that nothing needs, such as those kept for a gradient, need not even convert."""
-        live, outer = set(read), set(self._owner.inputs)
-        while True:
-            found = set(live)
-            step = [self._body.results[index] for index in live if index < len(self._body.results)]
-            for region, results in ((self._test, self._test.results), (self._body, step)):
-                needed = needed_nodes(self._lowerer.nodes, results, outer, region.effects)
-                found |= {i for i, (node, _) in enumerate(region.arguments) if node in needed}
-            if found == live:
-                return sorted(live & set(range(len(self._body.results))))
-            live = found
+        graph, test, body = self._lowerer.nodes, self._test, self._body
+        cuts = set(self._owner.inputs)
+        tested = needed_nodes(graph, test.results, cuts, test.effects)
+        found = read | {slot for slot, (node, _) in enumerate(test.arguments) if node in tested}
+        slots: dict[Node, list[int]] = {}
+        for slot, (node, _) in enumerate(body.arguments):
+            slots.setdefault(node, []).append(slot)
+        live: set[int] = set()
+        effects = body.effects
+        while (news := {slot for slot in found - live if slot < len(body.results)}) or effects:
+            live |= news
+            needed = needed_nodes(graph, [body.results[slot] for slot in news], cuts, effects)
+            found = {slot for node in needed for slot in slots.get(node, ())}
+            # The next round stops at what this one has seen.
+            cuts.update((node, index) for node, indices in needed.items() for index in indices)
+            effects = []
+        return sorted(live)
 
     def _passes_through(self, slot: Slot) -> bool:
         return (
