@@ -1,5 +1,6 @@
 """Models with state under --verify and --calibration."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -90,3 +91,12 @@ def test_calibration_sees_the_state_that_another_signature_leaves(tmp_path, out)
     caveats = litesmith.verify(source, out, data=calls[:1], tolerance=100).caveats
     assert any("no samples for 'recall'" in caveat for caveat in caveats)
     assert any("each signature ran on its own" in caveat for caveat in caveats)
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
+def test_a_stateful_keras_layer_keeps_its_state_from_sample_to_sample(k, out):
+    model = k.Sequential([k.Input((4, 3), 1), k.layers.LSTM(8, stateful=True)])
+    found = litesmith.convert(model, out, rnn="fused", verify=True, data=SEQUENCES).verification
+    assert "ASSIGN_VARIABLE" in litert.operators(out)
+    assert found.reference.startswith("TensorFlow")
+    assert found.error < 1e-5
