@@ -149,6 +149,18 @@ def test_a_float16_norm_takes_constant_rows_and_large_numbers(op, is_folded):
     check(model, {"unused" if is_folded else "x": x}, tolerance=2e-3)
 
 
+@pytest.mark.parametrize("op", NORMS)
+def test_a_float16_norm_adds_no_casts_between_layers(op):
+    constants, attributes = NORMS[op]
+    model = one_node(op, [1, 4, 6], *constants, element_type=FLOAT16, **attributes)
+    del model.graph.output[1:]
+    model.graph.input[0].name = "first"
+    model.graph.output[0].name = "last"
+    model.graph.node.insert(0, onnx.helper.make_node("Abs", ["first"], ["x"]))
+    model.graph.node.append(onnx.helper.make_node("Neg", ["y0"], ["last"]))
+    assert litert.operators(converted(model)).count("CAST") == 2
+
+
 def test_the_statistics_have_the_stash_type():
     model = one_node("LayerNormalization", [2, 6], numbers(6), stash_type=FLOAT16, outputs=3)
     results = litert.runner(converted(model))(x=numbers(2, 6))

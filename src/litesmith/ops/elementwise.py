@@ -127,6 +127,10 @@ class Cast(Op):
         return x.known if x.dtype in (INT32, INT64) else None
 
 
+class WideningCast(Cast):
+    """To the float type in which a layer computes. Its operand need not be rounded first."""
+
+
 class SaturatingCast(Op):
     """An int64 bound or size as int32. What lies beyond 32 bits means "as far as there is"."""
 
@@ -279,6 +283,10 @@ ARITHMETIC.update(
 
 def cast(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else Cast(dtype)(x)
+
+
+def widen(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else WideningCast(dtype)(x)
 
 
 def saturate(x: Value) -> Value:

@@ -158,7 +158,7 @@ def merge_casts(root: Operation[ops.Cast], x: Value) -> Outcome:
             # From a float, a number out of range would convert differently.
             if is_float(source.dtype) == is_float(x.dtype) or _holds(root.op.dtype, source.dtype):
                 return ops.cast(source, root.op.dtype)
-    return ops.cast(x, root.op.dtype)
+    return x if x.dtype == root.op.dtype else None
 
 
 def _holds(wide: DType, narrow: DType) -> bool:

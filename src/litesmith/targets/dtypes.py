@@ -27,6 +27,12 @@ def widen_indices(root: Operation[Op], *operands: Value) -> Outcome:
     return root.op(*(ops.cast(x, INT32) if i == position else x for i, x in enumerate(operands)))
 
 
+@rules.add(ops.WideningCast, effect=Effect.ROUNDING)
+def widen_floats(root: Operation[ops.Cast], x: Value) -> Outcome:
+    """A layer that computes in float32 takes a float32 result as it is."""
+    return _as(x, root.op.dtype)
+
+
 @rules.add(Op, effect=Effect.ROUNDING)
 def stand_in_dtype(root: Operation[Op], *operands: Value) -> Outcome:
     dtype = missing_dtype(root)

@@ -59,7 +59,7 @@ def attend(
     """The operands are [batch, heads, steps, width]. `precision` is the type of the softmax."""
 
     def softmax(scores: Value) -> Value:
-        return ops.cast(ops.Softmax()(ops.cast(scores, precision)), q.dtype)
+        return ops.cast(ops.Softmax()(ops.widen(scores, precision)), q.dtype)
 
     heads = static(q.shape[1], "the number of heads")
     scaled = ops.MatMul(False, True)(q, _repeat_heads(k, heads)) * scale

@@ -25,7 +25,7 @@ class Standardized(NamedTuple):
 
 
 def _widened(x: Value) -> Value:
-    return ops.cast(x, at_least_float32(x.dtype))
+    return ops.widen(x, at_least_float32(x.dtype))
 
 
 def _by_channel(vector: Value, x: Value) -> Value:
@@ -55,7 +55,7 @@ def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
 
 
 def standardize(x: Value, *, axes: Sequence[int], epsilon: float, precision: DType) -> Standardized:
-    wide = ops.cast(x, precision)
+    wide = ops.widen(x, precision)
     mean, variance = _moments(wide, axes)
     factor = ops.rsqrt(variance + epsilon)
     return Standardized(ops.cast((wide - mean) * factor, x.dtype), mean, variance, factor)
@@ -66,14 +66,14 @@ def normalize_groups(
 ) -> Value:
     """`scale` and `shift` have a number for each group, or for each channel."""
     channels = static(x.shape[1], "the number of channels")
-    last = ops.move_axis(x, 1, -1)
+    last = ops.move_axis(ops.widen(x, precision), 1, -1)
     batch, *space, _ = ops.sizes_of(last)
     grouped = ops.reshape(last, [batch, ops.size_product(space), groups, channels // groups])
     y = standardize(grouped, axes=(1, 3), epsilon=epsilon, precision=precision).y
     y = ops.move_axis(ops.reshape(y, ops.sizes_of(last)), -1, 1)
-    return _scaled_and_shifted(
-        y, _for_each_channel(scale, channels), _for_each_channel(shift, channels)
-    )
+    scale = _for_each_channel(scale, channels)
+    shift = _for_each_channel(shift, channels)
+    return ops.cast(_scaled_and_shifted(y, scale, shift), x.dtype)
 
 
 @lowers("BatchNormalization")
@@ -92,7 +92,7 @@ def batch_norm(
         precision = at_least_float32(x.dtype)
         factor = ops.cast(scale, precision) * ops.rsqrt(ops.cast(variance, precision) + epsilon)
         offset = ops.cast(shift, precision) - ops.cast(mean, precision) * factor
-        return [ops.cast(_scaled_and_shifted(ops.cast(x, precision), factor, offset), x.dtype)]
+        return [ops.cast(_scaled_and_shifted(ops.widen(x, precision), factor, offset), x.dtype)]
 
     def updated(old: Value, new: Value) -> Value:
         return old * momentum + ops.cast(ops.reshape(new, [-1]), old.dtype) * (1 - momentum)
@@ -173,7 +173,7 @@ def layer_norm(
 def rms_norm(
     x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = FLOAT
 ) -> Value:
-    x = ops.cast(x, precision_for(x.dtype, "stash_type", stash_type))
+    x = ops.widen(x, precision_for(x.dtype, "stash_type", stash_type))
     mean_square = ops.reduce_axes("mean", ops.square(x), _axes_from(axis, x), True)
     return ops.cast(x * ops.rsqrt(mean_square + epsilon), scale.dtype) * scale
 

@@ -69,7 +69,7 @@ def arange(start: Value, limit: Value, step: Value, *, stash_type: int = FLOAT) 
     """With its limit behind its start it is empty, where LiteRT's kernel would fail."""
     dtype = start.dtype
     precision = precision_for(dtype, "stash_type", stash_type)
-    start, limit, step = (ops.cast(ops.reshape(x, []), precision) for x in (start, limit, step))
+    start, limit, step = (ops.widen(ops.reshape(x, []), precision) for x in (start, limit, step))
     if not isinstance(step, Constant):
         limit = ops.select(ops.equal(step > 0, limit > start), limit, start)
     elif step.array > 0:
