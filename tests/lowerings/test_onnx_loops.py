@@ -80,6 +80,23 @@ def test_a_loop_that_cannot_end_is_refused(kind, first):
         converted(loop_model(kind, "", first, "unchanged"))
 
 
+@pytest.mark.parametrize("collects", [False, True])
+def test_a_condition_that_holds_only_for_the_first_shapes(collects):
+    body = """y%s = Loop (ten, , x) <body = b (int64 i, bool c, float[k] old)
+            => (bool again, float[m] new%s) {
+        new = Concat <axis = 0> (old, x)  size = Size (old)  again = Less (size, ten) }>"""
+    extras = (", sizes", ", int64 size") if collects else ("", "")
+    check(graph_of(body % extras, **CONSTANTS), *FEEDS)
+
+
+def test_a_scan_over_nothing_keeps_its_output_axis():
+    body = """rows = Scan (nothing) <num_scan_inputs = 1, scan_output_axes = [1],
+            body = b (float[3] row) => (float[3] sum) { sum = Add (row, x) }>
+        y = Shape (rows)"""
+    run = litert.runner(converted(graph_of(body, nothing=numbers(0, 3))))
+    assert run(x=numbers(3))["y"].tolist() == [3, 0]
+
+
 def edited_sequence(positions):
     """A position with True inserts a new tensor there, and one with False erases."""
     steps = ["s0 = SequenceConstruct (x)"]
