@@ -1,7 +1,9 @@
 PYTHON ?= python3
 ONNX2TF_PYTHON ?= python3.12
 CASES = ../shared/acceptance
-check = PATH="$(CURDIR)/$(1)/bin:$$PATH" python $(CASES)/check.py
+MENDED = div_into_weights_then_floor empty_result int64_range_squared integer_power \
+	loop_without_first_condition tied_embedding_stored_twice verify_fused_no_reset
+check = PATH="$(CURDIR)/$(1)/bin:$$PATH" python $(CASES)/check.py --fork
 
 .PHONY: demo test acceptance bench
 
@@ -24,7 +26,8 @@ test: .venv/installed .venv-runtimes/installed
 acceptance: .venv/installed .venv-demo/installed
 	$(call check,.venv-demo) $(addprefix $(CASES)/cases/,tf_dataflow tf_control_flow onnx)
 	$(call check,.venv-demo) $(CASES)/cases/tf_beyond --need 0.93
-	$(call check,.venv) $(CASES)/cases/tflite
+	$(call check,.venv) $(CASES)/cases/tflite $(addprefix $(CASES)/cases/faults/,$(MENDED))
+	.venv/bin/python $(CASES)/released.py
 	TF_ENABLE_ONEDNN_OPTS=1 .venv/bin/python scripts/check_transform.py $(CASES)/cases/tf_*
 
 # Up to 40 minutes and 7 GB of disk. TABLES="tensorflow onnx2tf" chooses some.

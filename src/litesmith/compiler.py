@@ -47,6 +47,7 @@ def compile_model(
     selection = selection._replace(
         verbatim="optimize" in settings.disabled and settings.recipe == Recipe(),
         requantizes=settings.recipe != Recipe() or settings.target == "micro",
+        keeps_blocks="int4" in compilation.narrow_weights,
     )
     model = read(source, selection, compilation)
     if compilation.target.is_static and (shapes := _with_one_sample(model, compilation)):

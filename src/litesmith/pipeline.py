@@ -16,7 +16,9 @@ from litesmith.ir import Graph, Model
 from litesmith.ir.text import model_text
 from litesmith.ir.verifier import verify
 from litesmith.output_file import replacing
+from litesmith.passes.shared_weights import WeightGuard, share_weights
 from litesmith.precision import integer_kernels, ranges, steps
+from litesmith.precision.narrow_sources import store_narrowly
 from litesmith.precision.recipe import Recipe
 from litesmith.rewrite import Driver, Effect, Journal, NearMiss, Rule
 from litesmith.targets.copies import add_copies
@@ -37,6 +39,7 @@ class Pass(NamedTuple):
 PASSES = [
     Pass("narrow-integers", "compute in int32 what is proven to fit", passes.NARROWING_RULES),
     Pass("optimize", "simplify and fuse, to a fixed point", passes.RULES, is_optional=True),
+    Pass("share-weights", "store weights once, however many layers read them"),
     Pass(
         "chunk-loops",
         "keep long loops from copying their results",
@@ -105,6 +108,9 @@ class Compilation:
         self.settings = settings or Settings()
         self.target = targets.TARGETS[self.settings.target]
         self.journal = journal
+        # With --quantize, the source's weights are read as float32 and narrowed anew.
+        is_plain = self.settings.recipe == Recipe()
+        self.narrow_weights = self.target.narrow_weights if is_plain else ()
         self.seconds: dict[str, float] = {}
         self.hits: dict[str, Counter[str]] = {}
         self.near_misses: list[NearMiss] = []
@@ -126,7 +132,17 @@ class Compilation:
                 self._dump(model, number, each.name)
 
     def _run_pass(self, each: Pass, model: Model) -> None:
-        driver = self._driver(each, model.is_quantized)
+        if each.name in ("share-weights", "shrink-weights"):
+            with self.stage(each.name):
+                self._store_weights(each, list(model.graphs.values()))
+            return
+        guard = None
+        if each.name == "optimize":
+            with self.stage(each.name):
+                trial = self._driver(each, model.is_quantized, None, None)
+                keeps_float16 = "float16" in self.narrow_weights
+                guard = WeightGuard(model.graphs.values(), trial.run, keeps_float16)
+        driver = self._driver(each, model.is_quantized, self.journal, guard)
         for key, graph in list(model.graphs.items()):
             with model.attempting(key), self.stage(each.name):
                 found = self._apply(each, graph, driver)
@@ -136,20 +152,28 @@ class Compilation:
             self.hits.setdefault(each.name, Counter()).update(driver.hits)
             self.near_misses += driver.near_misses
 
-    def _driver(self, each: Pass, keeps_bits: bool) -> Driver:
+    def _store_weights(self, each: Pass, graphs: list[Graph]) -> None:
+        recipe = self.settings.recipe
+        if each.name == "share-weights":
+            # Only a dense layer has a kernel for integer weights.
+            share_weights(graphs, shares_transposes=recipe == Recipe() or recipe.mode == "fp16")
+        else:
+            steps.shrink_weights(graphs, recipe, self.settings.target)
+            store_narrowly(graphs, self.narrow_weights)
+
+    def _driver(
+        self, each: Pass, keeps_bits: bool, journal: Journal | None, guard: WeightGuard | None
+    ) -> Driver:
         settings = self.settings
         rules = [*settings.own_rules, *each.rules] if each.name == "optimize" else each.rules
         if keeps_bits and each.is_optional and not settings.fast_math:
             rules = [rule for rule in rules if rule.effect is Effect.EXACT]
-        journal = self.journal if each.is_optional else None
+        journal = journal if each.is_optional else None
         enabled = filter(settings.enables, rules)
-        return Driver(enabled, each.name, settings.watched, journal, each.is_optional)
+        return Driver(enabled, each.name, settings.watched, journal, each.is_optional, guard)
 
     def _apply(self, each: Pass, graph: Graph, driver: Driver) -> list[Problem]:
         settings = self.settings
-        if each.name == "shrink-weights":
-            steps.shrink_weights(graph, settings.recipe, settings.target)
-            return []
         if each.run:
             return [problem for part in graph.with_regions() for problem in each.run(part) or ()]
         driver.problems = []

@@ -25,6 +25,7 @@ class Selection(NamedTuple):
     channels_last: bool = False  # for the images among an ONNX model's inputs and outputs
     verbatim: bool = False  # carry every operator of a .tflite file as it is
     requantizes: bool = False  # read its float16 weights, and its ways into and out of integers
+    keeps_blocks: bool = False  # leave weights that are quantized in blocks as integers
     lowerings: Mapping[str, Callable[..., Any]] = {}  # from plugins
     # The names as a Keras model orders them, which its SavedModel no longer does.
     input_order: Sequence[str] = ()

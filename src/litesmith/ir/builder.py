@@ -55,10 +55,11 @@ class Builder:
             self.created.append(operation)
             results = folding.follow_sizes(operation)
         if results and isinstance(results[0], Constant):
-            folded = [value.location for value in inputs if isinstance(value, Constant)]
+            folded = [value for value in inputs if isinstance(value, Constant)]
             for value in results:
                 assert isinstance(value, Constant)
-                value.location = fuse(*folded, self.location)
+                value.location = fuse(*(x.location for x in folded), self.location)
+                value.made_from(*folded)
         if op.is_pure:
             self.graph.computed[key] = results
         return results

@@ -21,6 +21,7 @@ BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
+FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 STRING: DType = np.dtype(object)  # elements are bytes
 INT32_MAX = (1 << 31) - 1
@@ -32,6 +33,7 @@ def opaque_dtype(name: str) -> DType:
 
 
 RESOURCE = opaque_dtype("resource")
+INT4 = opaque_dtype("int4")  # a constant of this type gives its elements as int8
 
 
 def dtype_named(name: str) -> DType:
@@ -67,6 +69,9 @@ class Quantization(NamedTuple):
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     axis: int = 0
+
+
+UNIT_SCALE = Quantization((1.0,), (0,))
 
 
 class Type(NamedTuple):

@@ -17,6 +17,7 @@ from litesmith.ir.types import (
     Quantization,
     Shape,
     Type,
+    dtype_name,
     static_shape,
 )
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 SMALL = 64  # up to this many elements, constants compare by content and sizes are followed
 KEPT = 1 << 12  # up to this many, they are computed at once and stay in memory
+LARGE = 1 << 10  # from this many on, they count as weights, and their origins are followed
 
 # What Python's operators mean for values. The operator set fills this in.
 ARITHMETIC: dict[str, Callable[..., Value]] = {}
@@ -106,6 +108,16 @@ class Value:
         return f"<{self.op.name if self.op else type(self).__name__} {self.type}>"
 
 
+class Origin:
+    """Weights as the source model stores them. Whatever is folded from them remembers this."""
+
+    __slots__ = ("size", "stored_as")
+
+    def __init__(self, size: int, stored_as: str) -> None:
+        self.size = size
+        self.stored_as = stored_as  # the name of an element type
+
+
 class Constant(Value):
     """A tensor known before the model runs: an array, or a way to get one.
 
@@ -113,7 +125,7 @@ class Constant(Value):
     `steps` counts the deferred operations that a read performs.
     """
 
-    __slots__ = ("_key", "_source", "location", "size", "steps")
+    __slots__ = ("_key", "_source", "location", "origins", "size", "steps")
 
     def __init__(self, type: Type, source: Array | Callable[[], Array], steps: int = 0) -> None:
         super().__init__(type)
@@ -122,6 +134,19 @@ class Constant(Value):
         self.size = cast(int, type.size)
         self.steps = steps
         self.location = UNKNOWN  # the operations that were folded to make it
+        self.origins: tuple[Origin, ...] = ()
+        if self.size >= LARGE:
+            self.origins = (Origin(self.size, dtype_name(type.dtype)),)
+
+    def made_from(self, *sources: Constant) -> Constant:
+        """Note that this holds the weights of those sources, changed or rearranged."""
+        if self.origins:
+            inherited = dict.fromkeys(origin for x in sources for origin in x.origins)
+            self.origins = tuple(inherited) or self.origins
+        return self
+
+    def is_from(self, stored_as: str) -> bool:
+        return bool(self.origins) and all(each.stored_as == stored_as for each in self.origins)
 
     @property
     def array(self) -> Array:

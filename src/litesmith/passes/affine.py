@@ -59,7 +59,8 @@ def _with_scaled_steps(op: ops.Weighted, weights: Value, factors: Value) -> Valu
             scales = tuple((np.abs(numbers) * np.array(old.scales, FLOAT32)).tolist())
             new = Quantization(scales, (0,) * len(scales), axis)
             signs = np.sign(numbers).astype(INT8).reshape(-1, *[1] * (weights.rank - 1 - axis))
-            return ops.Dequantize(new)(constant(stored.array * signs, quantization=new))
+            levels = constant(stored.array * signs, quantization=new).made_from(stored)
+            return ops.Dequantize(new)(levels)
     return None
 
 

@@ -193,5 +193,7 @@ def move_quantized_weights(root: Operation[Op], x: Value, *rest: Value) -> Outco
                 axis = root.result.rank - 1
             if isinstance(result := root.op(stored, *rest), Constant):
                 new = old._replace(axis=axis)
-                return ops.Dequantize(new)(constant(result.array, quantization=new))
+                return ops.Dequantize(new)(
+                    constant(result.array, quantization=new).made_from(result)
+                )
     return None

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from litesmith import ops
-from litesmith.diagnostics.locations import name_of
-from litesmith.ir import Graph, Op, Operation
+from litesmith.ir import Graph
 from litesmith.precision import ranges, weights
 from litesmith.precision.ends import retype_ends
 from litesmith.precision.recipe import CALIBRATED, Recipe
@@ -28,16 +26,21 @@ def use_ranges(graph: Graph, recipe: Recipe, target: str, rewrite: Callable[[], 
         rewrite()
 
 
-def shrink_weights(graph: Graph, recipe: Recipe, target: str) -> None:
+def shrink_weights(graphs: Collection[Graph], recipe: Recipe, target: str) -> None:
     """Of the modes that litert-quantizer does, this does the part that it would leave float."""
-
-    def is_wanted(operation: Operation[Op]) -> bool:
-        is_dense = isinstance(weights.kernel_of(operation.op), ops.FullyConnected)
-        is_left = recipe.mode == "int4" and is_dense
-        return not is_left and name_of(operation.location) not in recipe.kept
-
-    for part in graph.with_regions() if recipe.mode else ():
-        if recipe.mode == "fp16":
-            weights.to_float16(part, recipe.kept)
-        elif recipe.mode not in CALIBRATED or (part.is_region and target != "micro"):
-            weights.to_int8(part, is_wanted, dense_by_row=target != "tflite-2.14")
+    if recipe.mode == "fp16":
+        weights.to_float16(graphs, recipe.kept)
+        return
+    if not recipe.mode:
+        return
+    if recipe.mode in CALIBRATED:
+        weights.store_tied_embeddings(graphs, recipe.kept)
+        if target == "micro":
+            return
+        graphs = [r for graph in graphs for each in graph.operations() for r in each.op.regions]
+    weights.to_int8(
+        graphs,
+        recipe.kept,
+        leaves_dense=recipe.mode == "int4",
+        dense_by_row=target != "tflite-2.14",
+    )

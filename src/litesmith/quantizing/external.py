@@ -57,7 +57,12 @@ def calibrate(model: Model, file: File, samples: Sequence[Sample]) -> Ranges:
 
 
 def quantize(
-    source: File, destination: Path, mode: str, ranges: Ranges, kept: Sequence[Layer]
+    source: File,
+    destination: Path,
+    mode: str,
+    ranges: Ranges,
+    kept: Sequence[Layer],
+    tied: Sequence[Layer],
 ) -> Model:
     by_place = {
         (number, index): known[name]
@@ -66,8 +71,8 @@ def quantize(
         if (name := text_of(tensor.name)) in known
     }
     try:
-        places = [layer.place for layer in kept]
-        run("quantizer.quantize", str(source.path), str(destination), mode, by_place, places)
+        places = [[layer.place for layer in layers] for layers in (kept, tied)]
+        run("quantizer.quantize", str(source.path), str(destination), mode, by_place, *places)
     except RunFailure as failure:
         hint = "leave the layer out with --keep-float, or use --quantize dynamic"
         raise Refusal(f"litert-quantizer failed: {failure}", hint) from None

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from litesmith.analysis.weights import weight_reads
 from litesmith.diagnostics.errors import unknown_name
 from litesmith.diagnostics.locations import UNKNOWN, Location, name_of, origins
 from litesmith.formats.tflite.file import File, text_of
@@ -25,12 +26,15 @@ class Layer(NamedTuple):
     inputs: list[str]
     has_weights: bool
     is_integer: bool  # with trained ranges, or as it was in a .tflite source
+    is_tied: bool  # its float weights are also an integer embedding's
 
 
 def layers_of(model: Model, file: File) -> list[Layer]:
     """`file` is the model as it was written."""
     layout, keys = Layout(model), {graph: key for key, graph in model.graphs.items()}
     layers = []
+    reads = weight_reads(model.graphs.values())
+    stored = {origin for x in reads if x.type.quantization for origin in x.origins}
     for number, (graph, written) in enumerate(zip(layout.names, file.model.subgraphs, strict=True)):
         names = [text_of(tensor.name) for tensor in written.tensors]
         for step, operator in zip(layout.steps(graph), written.operators, strict=True):
@@ -48,6 +52,7 @@ def layers_of(model: Model, file: File) -> list[Layer]:
                     [names[each] for each in operator.inputs if each >= 0],
                     any(x.dtype.kind == "f" and x.rank > 1 for x in constants),
                     any(x.type.quantization for x in (*data, *step.outputs)),
+                    any(x.dtype.kind == "f" and stored & {*x.origins} for x in constants),
                 )
                 for index in operator.outputs[:1]
             ]

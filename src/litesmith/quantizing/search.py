@@ -146,14 +146,16 @@ class Quantizer:
         partly = self._compile(Recipe(recipe.mode, kept))
         file = File(self._written(partly))
         target = self._compilation.target
+        layers = layers_of(partly, file)
+        tied = [layer for layer in layers if layer.is_tied]
         left = [
             layer
-            for layer in layers_of(partly, file)
+            for layer in layers
             if layer.name in kept
             or layer.is_integer
             or target.lacks_integer_kernel(layer.operator, recipe.mode)
         ]
-        model = external.quantize(file, next(self._paths), recipe.mode, self._ranges, left)
+        model = external.quantize(file, next(self._paths), recipe.mode, self._ranges, left, tied)
         if recipe.mode == "int8" and (recipe.changes_ends or recipe.is_integer_only):
             self._use_remaining_ranges(model, {layer.tensor for layer in left})
         ends = replace(recipe, mode=recipe.mode if recipe.changes_ends else "", input_statistics={})

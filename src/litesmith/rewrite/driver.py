@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, printable
@@ -21,6 +21,9 @@ FOLDING = "fold_and_share"  # what the driver does by itself, as if it were a ru
 MAX_SWEEPS = 64  # a few are usual
 MAX_GENERATIONS = 5000  # rewrites of what the last rewrite built, beyond one for each operation
 LAST_BIT_MATTERS = Miss("the result is rounded or compared, so its last bit matters")
+
+# Sees a rule and the operations that it has built, and may say why they must not be used.
+Veto = Callable[[Rule, Sequence[Operation[Op]]], Miss | None]
 
 
 class NearMiss(NamedTuple):
@@ -61,6 +64,7 @@ class Driver:
         watched: Container[str] = (),
         journal: Journal | None = None,
         guards_rounding: bool = True,
+        veto: Veto | None = None,
     ) -> None:
         """With `guards_rounding`, no rule changes the rounding of what a step function reads."""
         self.rules = list(rules)
@@ -69,6 +73,7 @@ class Driver:
         self.problems: list[Problem] = []
         self.near_misses: list[NearMiss] = []
         self._watched = watched
+        self._veto = veto
         self._journal = journal or Journal()
         inexact = (Effect.ROUNDING, Effect.APPROXIMATE)
         self._guarded = {r.name for r in self.rules if guards_rounding and r.effect in inexact}
@@ -172,15 +177,23 @@ class Driver:
             results = [outcome] if isinstance(outcome, Value) else list(outcome)
             if results == root.outputs:
                 return False
-            if not (rule.name in self._guarded and any(x in self._sensitive for x in root.outputs)):
+            if (reason := self._reason_against(rule, root, builder.created)) is None:
                 self._replace(builder, root, results, rule.name)
                 self._journal.steps.append((rule.name, root.location))
                 return True
-            outcome = LAST_BIT_MATTERS
+            outcome = reason
         if rule.name in self._watched:
             miss = NearMiss(rule.name, outcome.reason, root.location)
             self._findings[builder.graph].near_misses.append(miss)
         return False
+
+    def _reason_against(
+        self, rule: Rule, root: Operation[Op], created: Sequence[Operation[Op]]
+    ) -> Miss | None:
+        if rule.name in self._guarded and any(x in self._sensitive for x in root.outputs):
+            return LAST_BIT_MATTERS
+        is_ours = rule.effect is not Effect.UNDECLARED
+        return self._veto(rule, created) if self._veto and is_ours else None
 
     def _rebuild(self, builder: Builder, root: Operation[Op]) -> bool:
         """Once its operands have changed, an operation may fold, or repeat another."""

@@ -29,12 +29,20 @@ _LAYERS = {
 
 
 def quantize(
-    source: str, destination: str, mode: str, ranges: Ranges, kept: Collection[Place]
+    source: str,
+    destination: str,
+    mode: str,
+    ranges: Ranges,
+    kept: Collection[Place],
+    tied: Collection[Place],
 ) -> None:
-    """The operators that make the `kept` tensors stay float, as do inputs and outputs."""
+    """The operators that make the `kept` tensors stay float, as do inputs and outputs.
+
+    The dense layers that make the `tied` ones get one scale, like the embedding that they share.
+    """
     file = File(Path(source))
     limits: dict[Place, Array] = {}
-    for place, limit in _weight_limits(file, ranges, mode):
+    for place, limit in _weight_limits(file, ranges, mode, tied):
         limits[place] = np.maximum(limits.get(place, 0), limit)
     every = {**ranges, **{place: (-limit, limit) for place, limit in limits.items()}}
     disguise.put_on(file)
@@ -50,7 +58,11 @@ def quantize(
         _choose_blocks(tool, file)
     else:
         scope = f"^({'|'.join(sorted({str(number) for number, _ in ranges}))})#"
-        tool.add_static_config(scope, kinds.ALL_SUPPORTED, 8 if mode == "int8" else 16, 8)
+        bits = 8 if mode == "int8" else 16
+        tool.add_static_config(scope, kinds.ALL_SUPPORTED, bits, 8)
+        if tied:
+            whole = qtyping.QuantGranularity.TENSORWISE
+            tool.add_static_config(_scope(tied), kinds.FULLY_CONNECTED, bits, 8, whole)
     for scope, kind in (
         (".", kinds.INPUT),
         (".", kinds.OUTPUT),
@@ -61,13 +73,17 @@ def quantize(
     Path(destination).write_bytes(result.quantized_model)
 
 
-def _weight_limits(file: File, ranges: Ranges, mode: str) -> Iterator[tuple[Place, Array]]:
+def _weight_limits(
+    file: File, ranges: Ranges, mode: str, tied: Collection[Place]
+) -> Iterator[tuple[Place, Array]]:
     """A bias counts in steps of the data's scale times the weights', which must not be too fine."""
     for number, graph in enumerate(file.model.subgraphs):
         for operator in graph.operators:
             *places, axis = _LAYERS.get(file.name_of(operator), (-1,))
             operands = [operator.inputs[at] for at in places if at < len(operator.inputs)]
             if len(operands) < 3 or min(operands) < 0 or (number, operands[0]) not in ranges:
+                continue
+            if (number, operator.outputs[0]) in tied:
                 continue
             records = [graph.tensors[index] for index in operands[1:]]
             weights, bias = (file.data_of(record).array for record in records)

@@ -82,6 +82,7 @@ TARGET = Target(
     dtypes=dtype_sets(_DTYPES),
     objection=_objection,
     is_static=True,
+    narrow_weights=(),
     float_only={
         "int8": "EXP SQRT",
         "int16x8": "DIV GATHER GATHER_ND MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR SQRT",

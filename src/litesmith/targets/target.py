@@ -35,6 +35,7 @@ class Target(NamedTuple):
     objection: Callable[[Use], str] | None = None  # why it cannot run this use, or nothing
     code: ErrorCode = ErrorCode.UNKNOWN
     is_static: bool = False
+    narrow_weights: tuple[str, ...] = ("float16",)  # types that its DEQUANTIZE widens
     # Builtins with a kernel for floats, but none for the integers of a --quantize mode.
     float_only: Mapping[str, str] = {}
 
@@ -55,6 +56,7 @@ LITERT = Target(
     "litert",
     "LiteRT",
     ranks=by_name({"pad mirror_pad slice mat_mul select": 5, "l2_normalization prelu": 4}),
+    narrow_weights=("float16", "int4"),
     float_only={
         "int8": "STABLEHLO_COMPOSITE",
         "int16x8": "DEPTH_TO_SPACE SPACE_TO_DEPTH STABLEHLO_COMPOSITE",

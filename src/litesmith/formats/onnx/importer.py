@@ -56,6 +56,7 @@ def opset_of(proto: Any, default: int) -> int:
 class Importer:
     def __init__(self, path: Path, model: Any, selection: Selection) -> None:
         self.path, self._selection = path, selection
+        self.keeps_blocks = selection.keeps_blocks
         self.functions = {function_key(each): each for each in model.functions}
         graph = model.graph
         self.declarations = {d.name: d for d in (*graph.value_info, *graph.output, *graph.input)}

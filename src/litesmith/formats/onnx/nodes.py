@@ -22,6 +22,7 @@ _TORCH = re.compile(r"(^|[/\\])torch[/\\]|^<")
 
 class Context(Protocol):
     path: Path
+    keeps_blocks: bool
     levels: dict[Value, tuple[Value, Quantization]]  # integers, with the reals that were rounded
 
 

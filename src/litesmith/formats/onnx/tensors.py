@@ -30,6 +30,11 @@ class Nibbles(Constant):
 
     __slots__ = ()
 
+    def __init__(self, type: Type, source: Callable[[], Array]) -> None:
+        super().__init__(type, source)
+        for origin in self.origins:
+            origin.stored_as = "int4"
+
 
 def dtype_of(number: int) -> DType:
     hint = "export it in float32, or in integers of eight bits or more"
@@ -73,7 +78,7 @@ def read_tensor(tensor: Any, model: Path) -> Constant:
             data = np.stack([data << 4, data & 240], -1).view(dtype).ravel()[:count] >> 4
         return data.view(dtype).reshape(shape)
 
-    return (Nibbles if is_packed else Constant)(Type(dtype, shape), array)
+    return Nibbles(Type(dtype, shape), array) if is_packed else Constant(Type(dtype, shape), array)
 
 
 def read_sparse(tensor: Any, model: Path) -> Constant:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +31,8 @@ class Stored(Constant):
         super().__init__(data.type, lambda: data.array)
         self.record = record
         self.companions = companions
+        for origin in self.origins:  # it holds bytes, but stands for the record's elements
+            origin.size = math.prod(record.shape)
 
     @property
     def key(self) -> Hashable:
@@ -117,7 +120,10 @@ def plain_constant(x: Constant) -> Constant | None:
     if count > x.size:
         return None
     shape = tuple(record.shape)
-    return Constant(type.with_shape(shape), lambda: x.array[:count].view(type.dtype).reshape(shape))
+    plain = Constant(
+        type.with_shape(shape), lambda: x.array[:count].view(type.dtype).reshape(shape)
+    )
+    return plain.made_from(x)
 
 
 def _quantization(record: Any) -> Quantization | None:

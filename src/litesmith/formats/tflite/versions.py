@@ -25,7 +25,7 @@ _BY_DTYPE: dict[str, dict[str, int]] = {
     "CAST": {"uint32": 2, "int8": 3, "uint16": 4, "float64": 5, "float16": 5, "bfloat16": 7},
     "CONCATENATION": {"int8": 2, "int16": 3, "uint32": 4, "float16": 6},
     "DEPTH_TO_SPACE SPACE_TO_DEPTH TOPK_V2": {"int8": 2},
-    "DEQUANTIZE": {"int8": 2, "int16": 3, "float16": 3},
+    "DEQUANTIZE": {"int8": 2, "int16": 3, "float16": 3, "int4": 6},
     "EQUAL NOT_EQUAL": {"int8": 2, "string": 3},
     "FILL": {"bool": 2, "string": 2, "int8": 3, "int16": 3, "float16": 4},
     "FLOOR_DIV": {"float32": 2, "int8": 3, "int16": 3},

@@ -6,18 +6,23 @@ import numpy as np
 
 from litesmith.ir import Array, Constant
 from litesmith.ir.threads import in_slices
-from litesmith.ir.types import STRING
+from litesmith.ir.types import INT4, STRING
 
 STRIP = 256  # columns
 CACHE_LINE = 64  # bytes
 
 
 def byte_count(value: Constant) -> int:
+    if value.dtype == INT4:
+        return (value.size + 1) // 2
     return len(bytes_of(value)) if value.dtype == STRING else value.size * value.dtype.itemsize
 
 
 def bytes_of(value: Constant) -> Array:
     array = value.array
+    if value.dtype == INT4:  # two to a byte, the first in the lower half
+        halves = np.resize(array.view(np.uint8) & 15, (byte_count(value), 2))
+        return np.asarray(halves[:, 0] | halves[:, 1] << 4)
     if value.dtype != STRING:
         return _row_major(array).reshape(-1).view(np.uint8)
     # A count, then where each string starts and where the last ends, then the strings.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from litesmith import ops
@@ -16,9 +18,19 @@ from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Context, Node
 from litesmith.formats.onnx.tensors import Nibbles, dtype_of
 from litesmith.ir import Constant, Dim, DType, Quantization, Value, constant, dims
-from litesmith.ir.types import FLOAT32, INT8, INT32, is_integer, normalize_axis, static_shape
+from litesmith.ir.types import (
+    FLOAT32,
+    INT8,
+    INT32,
+    UNIT_SCALE,
+    is_integer,
+    normalize_axis,
+    static_shape,
+)
+from litesmith.ops.expansions import windows
 from litesmith.ops.expansions.functions import warn_of_float32
 from litesmith.ops.expansions.grids import places
+from litesmith.ops.operands import is_all
 
 UINT8 = np.dtype(np.uint8)
 
@@ -87,11 +99,48 @@ def real(
             len(quantization.scales) in (1, x.shape[quantization.axis]), "its scales do not fit"
         )
         levels = (x.array ^ 128).view(INT8) if x.dtype == UINT8 else x.array
-        return ops.Dequantize(quantization)(constant(levels, quantization=quantization))
+        return ops.Dequantize(quantization)(
+            constant(levels, quantization=quantization).made_from(x)
+        )
     if quantization and (made := context.levels.get(x)) and made[1] == quantization:
         return ops.Dequantize(quantization)(ops.Quantize(INT8, quantization)(made[0]))
+    if isinstance(x, Constant) and x.origins and x.dtype.itemsize == 1:
+        if block or isinstance(x, Nibbles):
+            axis = normalize_axis(axis, x.rank) if block or scale.type.size != 1 else 0
+            return _scaled_weights(x, scale, zero, axis, block, context.keeps_blocks)
     steps, offsets = (ops.cast(_beside(each, x, axis, block), FLOAT32) for each in (scale, zero))
     return (ops.cast(x, FLOAT32) - offsets) * steps
+
+
+def _scaled_weights(
+    x: Constant, scale: Value, zero: Value, axis: int, block: int, stays_narrow: bool
+) -> Value:
+    """LiteRT's kernels for blocks also round their input, so a product applies the scales."""
+    sizes = list(static_shape(x.shape))
+    length = sizes[axis]
+    block = min(block, length)
+    middle = 0 if x.dtype == INT8 else 8 if isinstance(x, Nibbles) else 128
+    signed, offsets = (ops.cast(ops.cast(each, INT32) - middle, INT8) for each in (x, zero))
+    terms = [offsets, ops.cast(scale, FLOAT32)]
+    if block:
+        sizes[axis] += -length % block  # the last block may be short
+        margins = [(0, new - old) for new, old in zip(sizes, static_shape(x.shape), strict=True)]
+        signed = windows.pad(signed, margins)
+        signed = ops.reshape(signed, [*sizes[:axis], -1, block, *sizes[axis + 1 :]])
+        terms = [ops.expand_dims(each, axis + 1) if each.rank else each for each in terms]
+    else:
+        terms = [_beside(each, x, axis) for each in terms]
+    offsets, scales = terms
+    widened = _widened_at_run_time if stays_narrow else partial(ops.cast, dtype=FLOAT32)
+    reals = widened(signed) if is_all(offsets, 0) else widened(signed) - widened(offsets)
+    return ops.take(ops.reshape(reals * scales, sizes), axis, ops.Span(0, length))
+
+
+def _widened_at_run_time(x: Value) -> Value:
+    if not isinstance(x, Constant):
+        return ops.cast(x, FLOAT32)
+    levels = Constant(x.type._replace(quantization=UNIT_SCALE), lambda: x.array).made_from(x)
+    return ops.Dequantize(UNIT_SCALE)(levels)
 
 
 @lowers("QuantizeLinear")
