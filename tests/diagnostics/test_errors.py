@@ -174,7 +174,7 @@ def test_an_internal_error_names_its_pass_and_node(tmp_path, out, capsys, monkey
         monkeypatch.setitem(LOWERINGS, "Mul", broken)
     else:
         rule = pipeline.RULES["neutral_operand"]._replace(rewrite=broken)
-        monkeypatch.setattr(pipeline, "PASSES", [pipeline.PASSES[0]._replace(rules=[rule])])
+        monkeypatch.setattr(pipeline, "PASSES", [pipeline.Pass("optimize", "", [rule])])
     parts = placeholder("x", 2), const("c", "float_val: 2"), node("twice", "Mul", "x", "c")
     command = ["convert", write_graph(tmp_path, *parts), "-o", out]
     assert run(*command) == 1

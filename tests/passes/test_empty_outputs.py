@@ -37,6 +37,9 @@ WRITERS = {
     "scatter": lambda x, n: ops.ScatterNd()(column(places(n)), places(n), vector(n)),
     "reshape": lambda x, n: ops.Reshape()(places(n), vector(n, n + 1)),
     "pad": lambda x, n: ops.Pad()(places(n), ops.reshape(vector(n, n), [1, 2]), 0),
+    "resize": lambda x, n: ops.Resize("resize_nearest_neighbor")(
+        ops.broadcast_to(constant(1.0), [n, 1, 1, 1]), vector(n + 2, 2)
+    ),
     "product": lambda x, n: places(n) * 2,
     "gather": lambda x, n: ops.Gather()([True, False], places(n)),
     "conditional": lambda x, n: conditional(

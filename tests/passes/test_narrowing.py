@@ -56,7 +56,7 @@ def test_ordinary_shape_arithmetic_needs_no_cast():
         s = Shape(x) b = Gather(s, first) t = Gather(s, second)
         rows = Mul(b, t) twice = Mul(t, two) half = Div(twice, four)
         shape = Concat<axis=0>(b, half, rest) a = Reshape(x, shape)
-        flat = Concat<axis=0>(rows, two, four) y = Reshape(a, flat)
+        flat = Concat<axis=0>(rows, two, four) c = Reshape(a, flat) y = Relu(c)
     }"""
     constants = {"first": 0, "second": 1, "two": 2, "four": 4, "rest": -1}
     model = model_of(text, **{name: ints(number) for name, number in constants.items()})

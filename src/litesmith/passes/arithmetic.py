@@ -81,7 +81,7 @@ def add_negative(root: Operation[Op], x: Value, y: Value) -> Outcome:
     return x - y.inputs[0] if y.op == ops.neg else None
 
 
-@rules.add(ops.mul, ops.power, effect=Effect.ROUNDING)
+@rules.add(ops.mul, ops.power)
 def as_square(root: Operation[Op], x: Value, y: Value) -> Outcome:
     """x * x and x ** 2 are one square."""
     is_square = x is y if root.op == ops.mul else scalar(y) == 2

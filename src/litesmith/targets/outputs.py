@@ -20,7 +20,8 @@ _SIZING_OPERANDS: dict[type[Op], slice] = {
     ops.SegmentReduce: slice(1, 3),
     **dict.fromkeys([ops.Reshape, ops.BroadcastTo, ops.Tile, ops.Pad, ops.MirrorPad], slice(1, 2)),
     **dict.fromkeys([ops.TopK, ops.OneHot, ops.Multinomial], slice(1, 2)),
-    **dict.fromkeys([ops.SpaceToBatch, ops.BatchToSpace], slice(1, 2)),
+    **dict.fromkeys([ops.SpaceToBatch, ops.BatchToSpace, ops.Resize], slice(1, 2)),
+    **dict.fromkeys([ops.TransposedConv, ops.TransposedConv3D], slice(3, 4)),
 }
 
 
@@ -71,10 +72,14 @@ def _unallocated_when_empty(graph: Graph) -> set[Value]:
 
 
 def _is_sized_while_running(x: Value) -> bool:
-    op = x.op.op if isinstance(x.op, ops.Quantized) else x.op
+    op = x.op
+    while isinstance(op, ops.Quantized | ops.Activated):
+        op = op.op
     if op is None:
         return False
     if isinstance(op, ops.NonZero | ops.Unique) or op.regions:
+        return True
+    if isinstance(op, ops.TopK) and not x.inputs[0].type.is_static:
         return True
     sizing = x.inputs[_SIZING_OPERANDS.get(type(op), slice(0))]
     return not all(isinstance(operand, Constant) for operand in sizing)
