@@ -97,6 +97,13 @@ def test_shared_weights_absorb_a_scale_only_if_every_reader_has_it(second, opera
     assert result.size < weights.nbytes + OVERHEAD
 
 
+def test_a_long_scale_that_is_read_twice_still_goes_into_the_weights(tmp_path):
+    text = f"""g (float[2,{WIDTH}] x) => (float[2,2048] y) {{
+        a = MatMul(x, w) y = BatchNormalization(a, scale, shift, shift, scale) }}"""
+    constants = {"w": numbers(WIDTH, 2048), "scale": numbers(2048) + 2, "shift": numbers(2048)}
+    assert converted(model_of(text, **constants), X, tmp_path).operators_after == 1
+
+
 @pytest.mark.parametrize(("other", "operators"), [(SCALE, 3), (SHIFT, 5)])
 def test_signatures_share_their_weights(other, operators, tmp_path, out):
     table, spec = tf.Variable(TABLE), tf.TensorSpec([None, ROWS], name="x")

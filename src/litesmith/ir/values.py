@@ -138,10 +138,16 @@ class Constant(Value):
         if self.size >= LARGE:
             self.origins = (Origin(self.size, dtype_name(type.dtype)),)
 
+    @property
+    def is_vector(self) -> bool:
+        return self.size in self.shape
+
     def made_from(self, *sources: Constant) -> Constant:
         """Note that this holds the weights of those sources, changed or rearranged."""
         if self.origins:
-            inherited = dict.fromkeys(origin for x in sources for origin in x.origins)
+            # A vector that is spread over a matrix, as a scale is, does not count.
+            counted = [x for x in sources if not x.is_vector or x.size >= self.size]
+            inherited = dict.fromkeys(origin for x in counted for origin in x.origins)
             self.origins = tuple(inherited) or self.origins
         return self
 

@@ -94,7 +94,7 @@ def _exceeded(counts: dict[Constant, int]) -> set[Origin]:
     elements: Counter[Origin] = Counter()
     uses: Counter[Origin] = Counter()
     for x, count in counts.items():
-        for origin in x.origins:
+        for origin in () if x.is_vector else x.origins:
             elements[origin] += count * min(x.size, origin.size)
             uses[origin] += count
     return {
