@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from litesmith.formats.onnx import schema as onnx
-from litesmith.formats.tensorflow import schema
-from litesmith.formats.tensorflow.tensors import dtype_number, write_shape, write_tensor
+from litesmith.formats.tensorflow.storage import schema
+from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_shape, write_tensor
 
 WIDTH = 8
 FLOAT = dtype_number(np.dtype(np.float32))

@@ -4,11 +4,11 @@ import textwrap
 from pathlib import Path
 
 from litesmith.formats.onnx import lowerings as onnx
-from litesmith.formats.tensorflow import tables
-from litesmith.formats.tensorflow.custom import DETECTION
+from litesmith.formats.tensorflow.graph.nodes import OWNERS
+from litesmith.formats.tensorflow.importing import tables
+from litesmith.formats.tensorflow.importing.custom import DETECTION
+from litesmith.formats.tensorflow.importing.state import WRITES
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
-from litesmith.formats.tensorflow.nodes import OWNERS
-from litesmith.formats.tensorflow.state import WRITES
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 READ_BY_THE_IMPORTER = [

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2, types_pb2
 from tensorflow.python.client import pywrap_tf_session
 
-TABLE = Path(__file__).parents[1] / "src/litesmith/formats/tensorflow/facts.json"
+TABLE = Path(__file__).parents[1] / "src/litesmith/formats/tensorflow/graph/facts.json"
 NEVER_IN_INFERENCE = re.compile(r"^_|Dataset|TPU|Xla|BoostedTrees|Collective|Summary")
 FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 

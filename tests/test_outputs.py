@@ -16,7 +16,7 @@ from support.onnx_models import one_node
 from support.text_graphs import node, placeholder, write_graph
 
 import litesmith
-from litesmith.formats.tflite import writer
+from litesmith.formats.tflite.writing import writer
 from litesmith.verification import verdict
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "figures_model"

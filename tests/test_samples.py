@@ -13,10 +13,11 @@ from support.saved_models import saved_functions
 
 import litesmith
 from litesmith import compat as lite
-from litesmith import compiler, samples
+from litesmith import samples
+from litesmith.compile import compiler
+from litesmith.compile.pipeline import Compilation
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.selection import Selection
-from litesmith.pipeline import Compilation
 
 X = numbers(6, 4)
 

@@ -14,9 +14,9 @@ from support.saved_models import saved_functions
 
 import litesmith
 from litesmith.formats import files
-from litesmith.formats.tensorflow import files as tensorflow_files
+from litesmith.formats.tensorflow.storage import files as tensorflow_files
 from litesmith.formats.tensorflow.transforms import freezing
-from litesmith.formats.tflite import writer
+from litesmith.formats.tflite.writing import writer
 from litesmith.ir import threads
 from litesmith.quantizing import external
 

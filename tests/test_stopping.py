@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from support import command
 
-from litesmith import pipeline
-from litesmith.formats.tflite import writer
+from litesmith.compile import pipeline
+from litesmith.formats.tflite.writing import writer
 from litesmith.report import page
 from litesmith.verification import verdict
 

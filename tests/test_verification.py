@@ -7,7 +7,8 @@ from support import command
 from support.tflite_files import classifier, from_tensorflow, numbers
 
 import litesmith
-from litesmith import ops, pipeline
+from litesmith import ops
+from litesmith.compile import pipeline
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
 from litesmith.verification import trial
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from litesmith import running
+from litesmith import runtimes
 
 MODEL = Path(__file__).parents[1] / "examples/figures_model"
 LONG = 120  # seconds; reached only if something hangs
@@ -39,9 +39,9 @@ def fail():
 
 @pytest.fixture
 def jobs(tmp_path, monkeypatch):
-    """Lets a worker import JOBS as `litesmith.running.jobs`."""
+    """Lets a worker import JOBS as `litesmith.runtimes.jobs`."""
     (tmp_path / "jobs.py").write_text(JOBS)
-    extension = f"import litesmith.running as r; r.__path__.append({str(tmp_path)!r})"
+    extension = f"import litesmith.runtimes as r; r.__path__.append({str(tmp_path)!r})"
     (tmp_path / "sitecustomize.py").write_text(extension)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
 
@@ -53,7 +53,7 @@ def test_the_worker_ends_with_its_caller(number, tmp_path, monkeypatch):
     os.mkfifo(pipe := tmp_path / "pipe")
     program = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        f"from litesmith.running import run; run('jobs.endless', {str(pipe)!r})"
+        f"from litesmith.runtimes import run; run('jobs.endless', {str(pipe)!r})"
     )
     with subprocess.Popen([sys.executable, "-c", program]) as caller, pipe.open() as held:
         worker = int(held.readline())
@@ -88,23 +88,23 @@ def test_an_interrupted_worker_is_no_failure_to_work_around():
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
     try:
         with pytest.raises(KeyboardInterrupt):
-            running.run("jobs.end_by", signal.SIGINT)
+            runtimes.run("jobs.end_by", signal.SIGINT)
     finally:
         signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.mark.usefixtures("jobs")
 def test_a_thread_that_a_framework_leaves_does_not_hold_up_the_result(monkeypatch):
-    monkeypatch.setattr(running, "PATIENCE", LONG)
-    assert running.run("jobs.leave_a_thread") == 7
+    monkeypatch.setattr(runtimes, "PATIENCE", LONG)
+    assert runtimes.run("jobs.leave_a_thread") == 7
 
 
 @pytest.mark.usefixtures("jobs")
 def test_a_failure_gives_its_own_reason(monkeypatch):
-    with pytest.raises(running.RunFailure, match="the true reason"):
-        running.run("jobs.fail")
-    with pytest.raises(running.RunFailure, match="ended by a signal: Killed"):
-        running.run("jobs.end_by", signal.SIGKILL)
-    monkeypatch.setattr(running, "PATIENCE", 0.1)
-    with pytest.raises(running.RunFailure, match="did not finish"):
-        running.run("jobs.endless", os.devnull)
+    with pytest.raises(runtimes.RunFailure, match="the true reason"):
+        runtimes.run("jobs.fail")
+    with pytest.raises(runtimes.RunFailure, match="ended by a signal: Killed"):
+        runtimes.run("jobs.end_by", signal.SIGKILL)
+    monkeypatch.setattr(runtimes, "PATIENCE", 0.1)
+    with pytest.raises(runtimes.RunFailure, match="did not finish"):
+        runtimes.run("jobs.endless", os.devnull)

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.tensorflow.facts import facts_of
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.nodes import Node, Origin
+from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS
-from litesmith.formats.tensorflow.nodes import Node, Origin
-from litesmith.formats.tensorflow.schema import GraphDef, NodeDef
-from litesmith.formats.tensorflow.stacks import Stacks
-from litesmith.formats.tensorflow.tensors import dtype_number
+from litesmith.formats.tensorflow.storage.schema import GraphDef, NodeDef
+from litesmith.formats.tensorflow.storage.tensors import dtype_number
 from litesmith.ir import Value, constant
 from litesmith.plugins.loading import Extension
 from litesmith.plugins.tensors import Tensor, unwrapped, wrapped

@@ -14,7 +14,7 @@ from tensorflow.compiler.mlir.lite.metrics import converter_error_data_pb2
 from tensorflow.core.framework import graph_debug_info_pb2
 
 import litesmith
-from litesmith import pipeline
+from litesmith.compile import pipeline
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
 
 DEBUG_FILE = "debug/saved_model_debug_info.pb"

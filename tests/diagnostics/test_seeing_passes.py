@@ -7,7 +7,7 @@ from support.command import run
 from support.litert import operators, unpacked
 
 import litesmith
-from litesmith import pipeline
+from litesmith.compile import pipeline
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from litesmith import ConversionError
-from litesmith.formats.tensorflow import sorted_table
-from litesmith.formats.tensorflow.checkpoint import Checkpoint
+from litesmith.formats.tensorflow.storage import sorted_table
+from litesmith.formats.tensorflow.storage.checkpoint import Checkpoint
 
 
 def checkpoint(folder, tensors):

@@ -5,7 +5,7 @@ from support.litert import assert_same, operators, runner, unpacked
 from support.text_graphs import const, function, library, node, placeholder, write_graph
 
 import litesmith
-from litesmith.formats.tensorflow import schema
+from litesmith.formats.tensorflow.storage import schema
 
 X = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
 CHAIN = (

@@ -1,7 +1,7 @@
 from tensorflow.core.framework import graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
 
-from litesmith.formats.tensorflow import schema
+from litesmith.formats.tensorflow.storage import schema
 from litesmith.formats.wire import PLACE_FIELD
 
 

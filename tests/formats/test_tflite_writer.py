@@ -7,7 +7,7 @@ from support.litert import BUILTIN_NAMES, assert_same, runner, unpacked
 
 from litesmith import ops
 from litesmith.formats.tflite.releases import ENTRY_BYTES
-from litesmith.formats.tflite.writer import write
+from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Builder, Graph, Model, Type, constant, dims
 from litesmith.ir.types import FLOAT32
 

@@ -8,7 +8,7 @@ from support.graphs import tensor
 from litesmith import ops
 from litesmith.ir import constant
 from litesmith.ir.types import INT32
-from litesmith.ops.expansions.grids import column, places
+from litesmith.nn.grids import column, places
 from litesmith.ops.regions import conditional
 
 

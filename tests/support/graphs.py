@@ -5,8 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from litesmith import ops, passes, pipeline
-from litesmith.formats.tflite.writer import write
+from litesmith import ops, passes
+from litesmith.compile import pipeline
+from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Builder, Constant, Graph, Model, Type, Value, constant, dims, folding
 from litesmith.ir.types import FLOAT32
 from litesmith.ir.verifier import verify

@@ -13,8 +13,8 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 import litesmith
-from litesmith.formats.tensorflow import schema, sorted_table
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
+from litesmith.formats.tensorflow.storage import schema, sorted_table
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "figures_model"
 NUMBERS = (-(1 << 62), -(1 << 31), -3, -2, -1, 0, 1, 2, 3, 5, 64, 1 << 20, (1 << 31) - 1, 1 << 40)

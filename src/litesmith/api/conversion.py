@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from litesmith import arguments
+from litesmith.api import arguments
+from litesmith.api.arguments import PathLike
 from litesmith.api.destinations import default_output
 from litesmith.api.job import HEADER_SUFFIXES, Conversion, Job
-from litesmith.arguments import PathLike
+from litesmith.compile.pipeline import OPTIONAL_PASSES, Settings
 from litesmith.diagnostics.errors import UsageError
-from litesmith.keras_models import is_live
-from litesmith.pipeline import OPTIONAL_PASSES, Settings
+from litesmith.formats.keras import is_live
 from litesmith.plugins.loading import load_plugins
 from litesmith.precision.recipe import Recipe
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from litesmith import arguments
-from litesmith.arguments import PathLike
-from litesmith.compiler import distinct, read
+from litesmith.api import arguments
+from litesmith.api.arguments import PathLike
+from litesmith.compile.compiler import distinct, read
+from litesmith.compile.pipeline import Compilation, Settings
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.notices import collecting_warnings
+from litesmith.formats.keras import opened
 from litesmith.formats.selection import Selection
 from litesmith.ir import Model
-from litesmith.keras_models import opened
-from litesmith.pipeline import Compilation, Settings
 from litesmith.plugins.loading import load_plugins
 from litesmith.report.inspection import inspection
 from litesmith.rewrite import Rule

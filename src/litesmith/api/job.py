@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from litesmith.analysis.cost import operator_counts
 from litesmith.api.collector import collector_paused
 from litesmith.api.destinations import check_destinations
-from litesmith.compiler import compile_model
+from litesmith.compile.compiler import compile_model
+from litesmith.compile.pipeline import Compilation, Settings
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.notices import collecting_warnings, warn
 from litesmith.diagnostics.stages import Stage
+from litesmith.filesystem.output_file import blaming, replacing
+from litesmith.filesystem.scratch import scratch_folder
+from litesmith.formats.keras import is_live, opened
 from litesmith.formats.registry import TFLITE
 from litesmith.formats.selection import Selection
-from litesmith.formats.tflite.writer import write
+from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Graph, Model, Value
-from litesmith.keras_models import is_live, opened
-from litesmith.output_file import blaming, replacing
-from litesmith.pipeline import Compilation, Settings
 from litesmith.precision.recipe import Recipe
-from litesmith.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from litesmith.quantizing.search import QuantizationCost
@@ -153,7 +153,7 @@ class Job:
                 count = write(program, file, not is_header and self.settings.target != "micro")
                 file.flush()
             if is_header:
-                from litesmith.formats.tflite.header import write_header
+                from litesmith.formats.tflite.writing.header import write_header
 
                 with blaming(self.destination):
                     write_header(program, file, self.destination.stem, draft)

@@ -7,19 +7,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from litesmith import arguments
+from litesmith.api import arguments
+from litesmith.api.arguments import PathLike
 from litesmith.api.destinations import check_destinations
-from litesmith.arguments import PathLike
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
+from litesmith.filesystem.output_file import replacing
+from litesmith.formats.keras import is_keras
 from litesmith.formats.registry import GRAPH_DEF, TEXT_SUFFIXES
 from litesmith.formats.tensorflow import transforms
-from litesmith.formats.tensorflow.source import open_source
+from litesmith.formats.tensorflow.storage.source import open_source
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.output import serialize
-from litesmith.keras_models import is_keras
-from litesmith.output_file import replacing
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from litesmith import arguments
-from litesmith.arguments import PathLike
+from litesmith.api import arguments
+from litesmith.api.arguments import PathLike
+from litesmith.compile.pipeline import Settings
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
-from litesmith.keras_models import opened
-from litesmith.pipeline import Settings
+from litesmith.formats.keras import opened
 from litesmith.plugins.loading import load_plugins
 from litesmith.samples import Data
 from litesmith.verification import verdict

@@ -90,12 +90,13 @@ def transform(options: Namespace) -> None:
 def inspect(options: Namespace) -> None:
     import json
 
-    from litesmith import arguments, compiler
+    from litesmith.api import arguments
     from litesmith.api.inspection import survey
     from litesmith.cli.description import description_text
+    from litesmith.compile import compiler
+    from litesmith.compile.pipeline import Compilation
+    from litesmith.formats.keras import opened
     from litesmith.ir.text import model_text
-    from litesmith.keras_models import opened
-    from litesmith.pipeline import Compilation
     from litesmith.plugins.loading import load_plugins
     from litesmith.report.dot import dot_text
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
+from litesmith.compile.pipeline import PASSES
 from litesmith.diagnostics.errors import printable
 from litesmith.formats.tensorflow.transforms import INFERENCE_PIPELINE, TRANSFORMS
-from litesmith.pipeline import PASSES
 
 LISTED = 8  # causes or regions in each graph; --json has them all
 

@@ -43,10 +43,10 @@ def _truth(text: str) -> bool:
 
 
 def job_for(flags: Namespace) -> Job:
-    from litesmith import arguments
+    from litesmith.api import arguments
     from litesmith.api.job import Job
     from litesmith.compat.tf1 import recipe_for
-    from litesmith.pipeline import Settings
+    from litesmith.compile.pipeline import Settings
 
     names = arguments.names(flags.input_arrays, "inputs")
     texts = flags.input_shapes.split(":") if flags.input_shapes is not None else []

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from litesmith import arguments, keras_models
+from litesmith.api import arguments
+from litesmith.api.arguments import Names, PathLike
 from litesmith.api.job import Job
-from litesmith.arguments import Names, PathLike
 from litesmith.compat import tf1
 from litesmith.compat.errors import ConverterError
 from litesmith.compat.options import (
@@ -22,12 +22,13 @@ from litesmith.compat.options import (
     name_of,
     names_of,
 )
+from litesmith.compile.pipeline import Settings
 from litesmith.diagnostics.errors import ConversionError, UsageError
+from litesmith.filesystem.scratch import scratch_folder
+from litesmith.formats import keras as keras_models
+from litesmith.formats.keras.exporting import input_names
 from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
-from litesmith.keras_models.exporting import input_names
-from litesmith.pipeline import Settings
 from litesmith.precision.recipe import Recipe
-from litesmith.scratch import scratch_folder
 
 Shapes = Mapping[str, Any] | None
 

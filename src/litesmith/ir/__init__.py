@@ -2,7 +2,7 @@
 
 from litesmith.ir.builder import Builder
 from litesmith.ir.dims import Dim
-from litesmith.ir.graph import Graph, Operation
+from litesmith.ir.graph import Graph, Operation, Use
 from litesmith.ir.model import Model
 from litesmith.ir.op import Op, Operand
 from litesmith.ir.types import Array, DType, Quantization, Shape, Type
@@ -22,6 +22,7 @@ __all__ = [
     "Quantization",
     "Shape",
     "Type",
+    "Use",
     "Value",
     "constant",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from litesmith.diagnostics.locations import UNKNOWN, Location
 from litesmith.ir.dims import Dim
@@ -40,13 +40,31 @@ class Operation(Generic[OpT]):
     def result(self) -> Value:
         return self.outputs[0]
 
+    def _forget_use(self, place: int) -> None:
+        users = self.inputs[place].users
+        if self in users:
+            users[self].remove(place)
+            if not users[self]:
+                del users[self]
+
     def set_operand(self, place: int, value: Value) -> None:
-        """In the place of a constant, or of a value whose users the caller sees to."""
+        self._forget_use(place)
         self.inputs[place], self.has_changed = value, True
         if not isinstance(value, Constant):
             value.users.setdefault(self, []).append(place)
         if self.graph:
             self.graph.order = None
+
+
+class Use(NamedTuple):
+    """One operand of one operation. A graph's outputs are the operands of its `exit`."""
+
+    user: Operation[Any]
+    position: int
+
+    @property
+    def value(self) -> Value:
+        return self.user.inputs[self.position]
 
 
 class Graph:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.ir import Operation, Value
 from litesmith.ir.types import INT32
-from litesmith.ops.expansions import windows
-from litesmith.ops.expansions.recurrent import write_rows
+from litesmith.nn import windows
+from litesmith.nn.recurrent import write_rows
 from litesmith.ops.regions import replay, while_loop
 from litesmith.passes.loop_anatomy import Collector, collectors, counters, row_source
 from litesmith.rewrite import Outcome, RuleSet

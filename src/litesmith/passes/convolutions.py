@@ -8,7 +8,7 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.ir import Constant, Dim, Op, Operation, Value, constant
-from litesmith.ops.expansions import windows
+from litesmith.nn import windows
 from litesmith.ops.operands import elements, is_all
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from litesmith import ops
 from litesmith.ir import Constant, Graph, Op, Operation, Value
-from litesmith.ops.expansions.recurrent import write_rows
+from litesmith.nn.recurrent import write_rows
 from litesmith.ops.regions import conditional, may_run_early, replay, while_loop
 from litesmith.passes.loop_anatomy import collectors, counters
 from litesmith.rewrite import Miss, Outcome, RuleSet

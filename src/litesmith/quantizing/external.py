@@ -11,13 +11,13 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.selection import Selection
 from litesmith.formats.tflite import reader
 from litesmith.formats.tflite.carried import Carried
-from litesmith.formats.tflite.file import File, text_of
 from litesmith.formats.tflite.layout import Layout
+from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.formats.tflite.versions import needed_version
-from litesmith.formats.tflite.writer import MAX_FLATBUFFER_BYTES
+from litesmith.formats.tflite.writing.writer import MAX_FLATBUFFER_BYTES
 from litesmith.ir import Model
 from litesmith.quantizing.layers import Layer
-from litesmith.running import RunFailure, disguise, run
+from litesmith.runtimes import RunFailure, disguise, run
 from litesmith.samples import Sample
 
 Ranges = dict[int, dict[str, tuple[float, float]]]  # by subgraph, and by name

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from litesmith.analysis.weights import weight_reads
 from litesmith.diagnostics.errors import unknown_name
 from litesmith.diagnostics.locations import UNKNOWN, Location, name_of, origins
-from litesmith.formats.tflite.file import File, text_of
 from litesmith.formats.tflite.layout import Layout
+from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.ir import Constant, Model
 
 

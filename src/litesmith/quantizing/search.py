@@ -11,23 +11,24 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from litesmith import compiler, samples
+from litesmith import samples
+from litesmith.compile import compiler
+from litesmith.compile.pipeline import Compilation
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
 from litesmith.formats.selection import Selection
 from litesmith.formats.tflite.carried import real_type
-from litesmith.formats.tflite.file import File
 from litesmith.formats.tflite.layout import Layout
-from litesmith.formats.tflite.writer import write
+from litesmith.formats.tflite.reading.file import File
+from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Model
 from litesmith.ir.types import FLOAT32
-from litesmith.pipeline import Compilation
 from litesmith.precision.ranges import assume_measured_ranges
 from litesmith.precision.recipe import CALIBRATED, Recipe
 from litesmith.quantizing import external
 from litesmith.quantizing.layers import Layer, layers_of, matching
-from litesmith.running import RunFailure, run
+from litesmith.runtimes import RunFailure, run
 from litesmith.samples import Data, Sample
 from litesmith.targets.target import targeting
 

@@ -11,12 +11,12 @@ from string import Template
 from typing import Any
 
 from litesmith.analysis.dynamic import Dynamism
+from litesmith.compile.pipeline import RULES
 from litesmith.diagnostics.errors import Problem, printable
 from litesmith.diagnostics.rendering import render
 from litesmith.ir import Model
-from litesmith.pipeline import RULES
 from litesmith.report.sizes import byte_size
-from litesmith.running import RunFailure, run
+from litesmith.runtimes import RunFailure, run
 
 CHARTED = 20  # bars in a chart
 

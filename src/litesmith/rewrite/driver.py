@@ -10,7 +10,7 @@ from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, prin
 from litesmith.diagnostics.locations import Location, fuse, name_of
 from litesmith.diagnostics.progress import tracked
 from litesmith.diagnostics.rendering import position_of
-from litesmith.ir import Builder, Constant, Graph, Op, Operation, Value
+from litesmith.ir import Builder, Constant, Graph, Op, Operation, Use, Value
 from litesmith.ir.builder import computation_key
 from litesmith.ir.types import unify_shapes
 from litesmith.ir.verifier import BrokenGraph
@@ -89,6 +89,16 @@ class Driver:
             self.problems += self._findings[each].problems
             self.near_misses += self._findings[each].near_misses
 
+    def run_once(self, graph: Graph) -> None:
+        """One sweep of the rules for whole graphs, which need not come to a fixed point.
+
+        Nothing is folded or shared afterwards, so a copy that a rule inserts stays.
+        """
+        for part in graph.with_regions():
+            with Builder(part) as builder:
+                for rule in self._graph_rules:
+                    self._apply_to_graph(builder, rule)
+
     def _settle(self, graph: Graph) -> None:
         with Builder(graph) as builder:
             for _ in range(MAX_SWEEPS):
@@ -141,8 +151,9 @@ class Driver:
         for replacements in rule.rewrite(builder.graph):
             if self._journal.is_full:
                 break
+            olds = [old.value if isinstance(old, Use) else old for old in replacements]
             self._rewire(builder, replacements.items(), rule.name)
-            builder.graph.erase_unused([old.producer for old in replacements])
+            builder.graph.erase_unused([old.producer for old in olds if old.producer])
             self._journal.steps.append((rule.name, builder.location))
             builder.created = []
         builder.graph.erase_unused(builder.created)
@@ -225,11 +236,14 @@ class Driver:
             if operation.location is root.location:  # one that was moved keeps its own
                 operation.location = location
 
-    def _rewire(self, builder: Builder, pairs: Iterable[tuple[Value, Value]], rule: str) -> None:
+    def _rewire(
+        self, builder: Builder, pairs: Iterable[tuple[Value | Use, Value]], rule: str
+    ) -> None:
         created = set(builder.created)
         if self._guarded:
             self._sensitive.add_operations(builder.created)
-        for old, new in pairs:
+        for replaced, new in pairs:
+            old = replaced.value if isinstance(replaced, Use) else replaced
             if new is old:  # a result that nothing reads needs no replacement
                 continue
             if not old.type.admits(new.type):
@@ -240,7 +254,10 @@ class Driver:
                 new.known = new.known if old.known is None else old.known
             if old in self._sensitive:
                 self._sensitive.add([new])
-            builder.graph.replace(old, new)
+            if isinstance(replaced, Use):
+                replaced.user.set_operand(replaced.position, new)
+            else:
+                builder.graph.replace(old, new)
         builder.graph.erase_unused(builder.created)
         self.hits[rule] += 1
         self._recent.append(rule)

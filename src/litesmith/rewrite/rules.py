@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from litesmith.ir import Builder, Graph, Op, Value
+from litesmith.ir import Builder, Op, Use, Value
 
 
 class Effect(Enum):
@@ -28,7 +28,9 @@ Outcome: TypeAlias = Value | Sequence[Value] | Miss | None
 Rewrite = TypeVar("Rewrite", bound=Callable[..., Outcome])
 Subject = TypeVar("Subject")
 Result = TypeVar("Result")
-GraphRewrite: TypeAlias = Callable[[Graph], Iterator[Mapping[Value, Value]]]
+# A value is replaced for all its users, and a use for that one operand.
+Replacements: TypeAlias = Mapping[Value, Value] | Mapping[Use, Value]
+GraphRewrite = TypeVar("GraphRewrite", bound=Callable[..., Iterator[Replacements]])
 
 
 class Rule(NamedTuple):
@@ -42,6 +44,15 @@ class Rule(NamedTuple):
     @property
     def summary(self) -> str:
         return (self.rewrite.__doc__ or "").partition("\n")[0]
+
+    def given(self, **context: object) -> Rule:
+        """This rule, with those of its keyword-only parameters filled in that are named here."""
+        code = self.rewrite.__code__
+        names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        arguments = {name: context[name] for name in names if name in context}
+        if not arguments:
+            return self
+        return self._replace(rewrite=wraps(self.rewrite)(partial(self.rewrite, **arguments)))
 
     def applies_to(self, op: Op) -> bool:
         return any(isinstance(op, r) if isinstance(r, type) else op == r for r in self.roots)
@@ -67,7 +78,7 @@ class RuleSet(list[Rule]):
         return register
 
     def add_for_graph(self, rewrite: GraphRewrite) -> GraphRewrite:
-        """Register a generator that takes a graph and yields replacements for several values."""
+        """Register a generator that takes a graph and yields one set of replacements at a time."""
         self.append(Rule(rewrite.__name__, (), Effect.EXACT, False, rewrite))
         return rewrite
 

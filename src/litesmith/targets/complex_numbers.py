@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from litesmith import ops
 from litesmith.ir import Op, Operation, Value
-from litesmith.ops.expansions import complex_numbers
-from litesmith.ops.expansions.complex_numbers import Parts, pack, packed_parts, parts
+from litesmith.nn import complex_numbers
+from litesmith.nn.complex_numbers import Parts, pack, packed_parts, parts
 from litesmith.ops.operands import Movement
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.kernels import data_operands, missing_dtype

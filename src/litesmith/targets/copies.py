@@ -24,9 +24,6 @@ def add_copies(graph: Graph) -> None:
             for place in _endangered_places(operation, outputs):
                 builder.location, x = operation.location, operation.inputs[place]
                 graph.computed.clear()  # a copy serves one reader
-                x.users[operation].remove(place)
-                if not x.users[operation]:
-                    del x.users[operation]
                 operation.set_operand(place, ops.Copy()(x))
 
 

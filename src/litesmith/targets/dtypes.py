@@ -7,7 +7,7 @@ from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
 from litesmith.ir import DType, Op, Operation, Value
 from litesmith.ir.types import FLOAT32, INT32, INT64, STRING, dtype_name, is_float, is_integer
-from litesmith.ops.expansions.functions import warn_of_float32
+from litesmith.nn.functions import warn_of_float32
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.kernels import data_operands, kernel_dtypes, missing_dtype
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from litesmith import ops
 from litesmith.ir import Op, Operation, Value
 from litesmith.ir.types import BOOL, FLOAT32, is_integer
-from litesmith.ops.expansions import functions, windows
+from litesmith.nn import functions, windows
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.kernels import missing_dtype
 

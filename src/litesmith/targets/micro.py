@@ -7,7 +7,7 @@ import math
 from litesmith import ops
 from litesmith.ir import Op, Operation, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, dtype_name, static, static_shape
-from litesmith.ops.expansions import functions, grids
+from litesmith.nn import functions, grids
 from litesmith.ops.operands import scalar
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.target import LITERT, Target, Use, by_name, dtype_sets

@@ -7,7 +7,7 @@ from dataclasses import replace
 from litesmith import ops
 from litesmith.ir import Operation, Value
 from litesmith.ir.types import dtype_name
-from litesmith.ops.expansions import windows
+from litesmith.nn import windows
 from litesmith.rewrite import Outcome, RuleSet
 from litesmith.targets.target import LITERT, Target, Use, by_name, dtype_sets
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, INT32_MAX, INT64, is_float
-from litesmith.ops.expansions import bits
-from litesmith.ops.expansions.bits import UINT32, UINT64
-from litesmith.ops.expansions.grids import column, places
+from litesmith.nn import bits
+from litesmith.nn.bits import UINT32, UINT64
+from litesmith.nn.grids import column, places
 from litesmith.ops.operands import Movement
 from litesmith.ops.regions import while_loop
 from litesmith.rewrite import Outcome, RuleSet

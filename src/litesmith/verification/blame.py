@@ -13,7 +13,7 @@ from litesmith.diagnostics.locations import UNKNOWN, Location
 from litesmith.ir import Model
 from litesmith.ir.outline import SourceNode
 from litesmith.rewrite import Journal
-from litesmith.running import RunFailure
+from litesmith.runtimes import RunFailure
 from litesmith.samples import Feed
 from litesmith.verification.comparison import Difference, differences
 from litesmith.verification.rewrites import JUMPS, REPORT, explain

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from litesmith.diagnostics.errors import Problem
 from litesmith.diagnostics.locations import UNKNOWN, CallSite, Location, last_origin, name_of
-from litesmith.formats.tflite.file import File, text_of
 from litesmith.formats.tflite.layout import Layout
+from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.rewrite import Journal
 from litesmith.samples import Feed
 from litesmith.verification.comparison import differences

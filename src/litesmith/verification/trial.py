@@ -8,17 +8,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from litesmith.compiler import compile_model
+from litesmith.compile.compiler import compile_model
+from litesmith.compile.pipeline import OPTIONAL_PASSES, Compilation, Settings
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.formats.finding import find_model
 from litesmith.formats.registry import format_of
 from litesmith.formats.selection import Selection
-from litesmith.formats.tflite.writer import write
+from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Model
-from litesmith.pipeline import OPTIONAL_PASSES, Compilation, Settings
 from litesmith.precision.recipe import Recipe
 from litesmith.rewrite import Journal
-from litesmith.running import RunFailure, run, run_litert
+from litesmith.runtimes import RunFailure, run, run_litert
 from litesmith.samples import Feed
 
 # For each format, the module that runs it, here and among the installed packages.

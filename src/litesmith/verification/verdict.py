@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from litesmith import compiler, ops, samples
+from litesmith import ops, samples
+from litesmith.compile import compiler
+from litesmith.compile.pipeline import Compilation, Settings
 from litesmith.diagnostics.errors import MismatchError, Refusal, require
 from litesmith.diagnostics.notices import collecting_warnings
+from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.registry import TFLITE, format_of
 from litesmith.formats.selection import Selection
 from litesmith.ir import Constant, Graph, Model
-from litesmith.pipeline import Compilation, Settings
-from litesmith.running import SEQUENCE_OPERATORS, RunFailure
+from litesmith.runtimes import SEQUENCE_OPERATORS, RunFailure
 from litesmith.samples import Feed
-from litesmith.scratch import scratch_folder
 from litesmith.verification.blame import Inquiry
 from litesmith.verification.comparison import differences
 from litesmith.verification.trial import UNOPTIMIZED, Trial

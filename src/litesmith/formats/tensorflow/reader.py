@@ -6,14 +6,14 @@ from pathlib import Path
 
 from litesmith.diagnostics.errors import require
 from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
-from litesmith.formats.tensorflow import signatures
-from litesmith.formats.tensorflow.importer import Importer
-from litesmith.formats.tensorflow.node_graph import NodeGraph
-from litesmith.formats.tensorflow.recovery import recover_control_flow
-from litesmith.formats.tensorflow.signatures import Signature
-from litesmith.formats.tensorflow.source import Source, open_source
-from litesmith.formats.tensorflow.state import State
-from litesmith.formats.tensorflow.variables import Variables
+from litesmith.formats.tensorflow.graph import signatures
+from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
+from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
+from litesmith.formats.tensorflow.graph.signatures import Signature
+from litesmith.formats.tensorflow.importing.importer import Importer
+from litesmith.formats.tensorflow.importing.state import State
+from litesmith.formats.tensorflow.importing.variables import Variables
+from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.ir import Model
 
 DEBUG_NOTE = (

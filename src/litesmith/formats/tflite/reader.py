@@ -8,13 +8,13 @@ from pathlib import Path
 from litesmith.diagnostics.errors import Refusal, require, unknown_name
 from litesmith.diagnostics.notices import warn
 from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
-from litesmith.formats.tflite import parts
-from litesmith.formats.tflite.attachments import read_attachments
 from litesmith.formats.tflite.carried import Envelope
-from litesmith.formats.tflite.file import File, called_subgraphs, text_of
-from litesmith.formats.tflite.importer import Importer, subgraph_name
-from litesmith.formats.tflite.parts import Part
+from litesmith.formats.tflite.reading import parts
+from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
+from litesmith.formats.tflite.reading.importer import Importer, subgraph_name
+from litesmith.formats.tflite.reading.parts import Part
 from litesmith.formats.tflite.schema import schema
+from litesmith.formats.tflite.writing.attachments import read_attachments
 from litesmith.ir import Model, Shape
 from litesmith.ir.outline import MAIN
 

@@ -10,7 +10,7 @@ from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.registry import LOWERINGS, lowers, lowers_before
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, is_float
-from litesmith.ops.expansions import functions
+from litesmith.nn import functions
 from litesmith.ops.operands import is_all
 
 LOWERINGS.update(

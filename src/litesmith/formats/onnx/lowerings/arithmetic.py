@@ -16,9 +16,9 @@ from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Constant, Dim, Op, Value, constant, dims
 from litesmith.ir.types import BOOL, is_float, is_integer, normalize_axis
 from litesmith.ir.values import is_small, known_elements
-from litesmith.ops.expansions import bits, functions, linear_algebra, trigonometry
-from litesmith.ops.expansions.einsum import einsum
-from litesmith.ops.expansions.grids import column
+from litesmith.nn import bits, functions, linear_algebra, trigonometry
+from litesmith.nn.einsum import einsum
+from litesmith.nn.grids import column
 from litesmith.ops.operands import is_all
 
 

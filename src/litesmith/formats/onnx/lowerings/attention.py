@@ -15,9 +15,9 @@ from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.ir import DType, Value, constant
 from litesmith.ir.types import BOOL, INT32, static
 from litesmith.ir.values import known_elements
-from litesmith.ops.expansions import windows
-from litesmith.ops.expansions.grids import column, number, places
-from litesmith.ops.expansions.recurrent import scan
+from litesmith.nn import windows
+from litesmith.nn.grids import column, number, places
+from litesmith.nn.recurrent import scan
 
 
 class Mask(NamedTuple):

@@ -15,8 +15,8 @@ from litesmith.formats.onnx.nodes import Item, Subgraph
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.types import BOOL, INT32_MAX, INT64
-from litesmith.ops.expansions.grids import number
-from litesmith.ops.expansions.recurrent import scan
+from litesmith.nn.grids import number
+from litesmith.nn.recurrent import scan
 from litesmith.ops.operands import array_of, integer, is_all
 from litesmith.ops.regions import conditional, while_loop
 

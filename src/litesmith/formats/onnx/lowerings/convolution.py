@@ -15,8 +15,8 @@ from litesmith.formats.onnx.lowerings.geometry import Geometry, as_plane, geomet
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.ir import Value, constant
 from litesmith.ir.types import INT32, static, static_shape
-from litesmith.ops.expansions import patches, windows
-from litesmith.ops.expansions.grids import with_last_size
+from litesmith.nn import patches, windows
+from litesmith.nn.grids import with_last_size
 from litesmith.ops.operands import integers, require_rank
 
 

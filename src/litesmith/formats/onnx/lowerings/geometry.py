@@ -9,7 +9,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Value
-from litesmith.ops.expansions import windows
+from litesmith.nn import windows
 from litesmith.ops.operands import require_positive
 
 Margins = list[tuple[ops.Size, ops.Size]]

@@ -11,8 +11,8 @@ from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import BOOL, INT32, INT64, is_float, normalize_axis
-from litesmith.ops.expansions import scatter, searching, suppression
-from litesmith.ops.expansions.grids import column, number, places
+from litesmith.nn import scatter, searching, suppression
+from litesmith.nn.grids import column, number, places
 from litesmith.ops.operands import integer, require_rank
 
 

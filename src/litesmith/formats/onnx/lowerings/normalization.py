@@ -14,7 +14,7 @@ from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import DType, Value, constant
 from litesmith.ir.types import normalize_axis, static
-from litesmith.ops.expansions.grids import column
+from litesmith.nn.grids import column
 
 
 class Standardized(NamedTuple):

@@ -15,8 +15,8 @@ from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
 from litesmith.ir import Value, constant
 from litesmith.ir.types import INT32, INT64
-from litesmith.ops.expansions import patches, scatter, windows
-from litesmith.ops.expansions.grids import places
+from litesmith.nn import patches, scatter, windows
+from litesmith.nn.grids import places
 from litesmith.ops.operands import require_rank
 
 

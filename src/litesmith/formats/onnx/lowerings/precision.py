@@ -6,7 +6,7 @@ from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import DType
 from litesmith.ir.types import FLOAT32, is_float
-from litesmith.ops.expansions.functions import warn_of_float32
+from litesmith.nn.functions import warn_of_float32
 
 # ONNX's numbers for its float types.
 FLOAT = 1

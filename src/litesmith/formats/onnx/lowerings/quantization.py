@@ -27,9 +27,9 @@ from litesmith.ir.types import (
     normalize_axis,
     static_shape,
 )
-from litesmith.ops.expansions import windows
-from litesmith.ops.expansions.functions import warn_of_float32
-from litesmith.ops.expansions.grids import places
+from litesmith.nn import windows
+from litesmith.nn.functions import warn_of_float32
+from litesmith.nn.grids import places
 from litesmith.ops.operands import is_all
 
 UINT8 = np.dtype(np.uint8)

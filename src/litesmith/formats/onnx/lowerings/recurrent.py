@@ -16,9 +16,9 @@ from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.ir import Dim, Value, constant
 from litesmith.ir.types import static
 from litesmith.ir.values import is_small, known_elements
-from litesmith.ops.expansions import functions
-from litesmith.ops.expansions.grids import column, number, places
-from litesmith.ops.expansions.recurrent import scan
+from litesmith.nn import functions
+from litesmith.nn.grids import column, number, places
+from litesmith.nn.recurrent import scan
 from litesmith.ops.operands import require_rank
 
 Activation = Callable[[Value], Value]

@@ -12,8 +12,8 @@ from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.formats.onnx.lowerings.shapes import listed_axes
 from litesmith.ir import Value
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, is_float, normalize_axis
-from litesmith.ops.expansions import functions, scans
-from litesmith.ops.expansions.grids import column, places
+from litesmith.nn import functions, scans
+from litesmith.nn.grids import column, places
 from litesmith.ops.operands import axis_of
 
 Reducer = Callable[[Value, Sequence[int], bool], Value]  # of a tensor, the axes and `keepdims`

@@ -15,8 +15,8 @@ from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.ir import Constant, Dim, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, is_float, normalize_axis
 from litesmith.ir.values import known_elements
-from litesmith.ops.expansions import resampling
-from litesmith.ops.expansions.grids import column, number, places
+from litesmith.nn import resampling
+from litesmith.nn.grids import column, number, places
 from litesmith.ops.operands import is_all, scalar
 
 _MAPPINGS = (

@@ -18,8 +18,8 @@ from litesmith.formats.onnx.lowerings.geometry import geometry_of
 from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.ir import Value, constant
 from litesmith.ir.types import INT32, is_float
-from litesmith.ops.expansions import resampling
-from litesmith.ops.expansions.grids import column, number, places
+from litesmith.nn import resampling
+from litesmith.nn.grids import column, number, places
 from litesmith.ops.operands import require_rank
 
 

@@ -27,8 +27,8 @@ from litesmith.ir.types import (
     static,
 )
 from litesmith.ir.values import known_elements
-from litesmith.ops.expansions import windows
-from litesmith.ops.expansions.grids import column, number, places
+from litesmith.nn import windows
+from litesmith.nn.grids import column, number, places
 from litesmith.ops.operands import elements, integers
 
 

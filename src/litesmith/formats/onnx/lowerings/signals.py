@@ -12,9 +12,9 @@ from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Value
 from litesmith.ir.types import FLOAT32, normalize_axis, static
-from litesmith.ops.expansions import fourier
-from litesmith.ops.expansions.complex_numbers import Parts
-from litesmith.ops.expansions.grids import column, number, places
+from litesmith.nn import fourier
+from litesmith.nn.complex_numbers import Parts
+from litesmith.nn.grids import column, number, places
 from litesmith.ops.operands import axis_of, integer
 
 

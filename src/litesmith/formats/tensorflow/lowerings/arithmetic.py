@@ -11,11 +11,11 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, INT32, is_float, is_integer
-from litesmith.ops.expansions import bits, complex_numbers, functions, gamma, trigonometry
+from litesmith.nn import bits, complex_numbers, functions, gamma, trigonometry
 
 
 def _unless_integer(op: ops.Unary) -> Callable[[Value], Value]:

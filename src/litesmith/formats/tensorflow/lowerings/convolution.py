@@ -6,13 +6,17 @@ from collections.abc import Sequence
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.lowerings.layout import per_axis, to_channels_last, to_node_layout
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.lowerings.data_format import (
+    per_axis,
+    to_channels_last,
+    to_node_layout,
+)
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value
 from litesmith.ir.types import static
-from litesmith.ops.expansions import patches, windows
-from litesmith.ops.expansions.grids import with_last_size
+from litesmith.nn import patches, windows
+from litesmith.nn.grids import with_last_size
 from litesmith.ops.operands import integers, require_rank
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, unify_shapes
-from litesmith.ops.expansions import suppression
-from litesmith.ops.expansions.grids import column, number, places, with_last_size
+from litesmith.nn import suppression
+from litesmith.nn.grids import column, number, places, with_last_size
 from litesmith.ops.operands import array_of, require_rank, scalar
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.lowerings.layout import to_channels_last, to_node_layout
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.lowerings.data_format import to_channels_last, to_node_layout
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value
 from litesmith.ir.types import FLOAT32, INT32
-from litesmith.ops.expansions import colors, resampling
+from litesmith.nn import colors, resampling
 from litesmith.ops.operands import integers, require_rank
 
 lower_directly({"RGBToHSV": colors.rgb_to_hsv, "HSVToRGB": colors.hsv_to_rgb})

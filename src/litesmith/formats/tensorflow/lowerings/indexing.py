@@ -7,11 +7,11 @@ from typing import Any
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value
 from litesmith.ir.types import INT32, normalize_axis
-from litesmith.ops.expansions import scans, scatter
+from litesmith.nn import scans, scatter
 from litesmith.ops.operands import axis_of, integers, require_rank
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.lowerings.layout import (
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.lowerings.data_format import (
     is_channels_first,
     to_channels_last,
     to_node_layout,
 )
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value, constant, dims
 from litesmith.ir.types import normalize_axis
-from litesmith.ops.expansions import functions
-from litesmith.ops.expansions.fake_quantization import fake_quantize, round_symmetrically
+from litesmith.nn import functions
+from litesmith.nn.fake_quantization import fake_quantize, round_symmetrically
 from litesmith.ops.operands import integer, require_rank
 
 SELU_ALPHA = 1.6732632423543772

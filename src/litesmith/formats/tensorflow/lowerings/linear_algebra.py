@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from litesmith import ops
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value
-from litesmith.ops.expansions import linear_algebra
+from litesmith.nn import linear_algebra
 
 lower_directly(
     {

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.importing.tensor_list import ElementShape, TensorList
 from litesmith.formats.tensorflow.lowerings.registry import lowers_lists
-from litesmith.formats.tensorflow.nodes import Node
-from litesmith.formats.tensorflow.tensor_list import ElementShape, TensorList
-from litesmith.formats.tensorflow.tensors import read_shape
+from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.ir import Constant, Value, constant, dims
 from litesmith.ir.types import INT32, INT64
 from litesmith.ops.operands import elements, integers

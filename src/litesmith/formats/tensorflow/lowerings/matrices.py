@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value, constant
-from litesmith.ops.expansions import matrices
-from litesmith.ops.expansions.complex_numbers import conjugate
-from litesmith.ops.expansions.einsum import einsum
+from litesmith.nn import matrices
+from litesmith.nn.complex_numbers import conjugate
+from litesmith.nn.einsum import einsum
 from litesmith.ops.operands import integer, integers, require_rank
 
 lower_directly({"MatrixBandPart": matrices.band_part})

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from litesmith import ops
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value
 from litesmith.ir.types import INT32
-from litesmith.ops.expansions.recurrent import LstmStep, lstm_step, scan
+from litesmith.nn.recurrent import LstmStep, lstm_step, scan
 from litesmith.ops.operands import require_rank
 
 

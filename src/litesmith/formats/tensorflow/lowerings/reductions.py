@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from litesmith import ops
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value
 from litesmith.ir.types import INT32, INT64
-from litesmith.ops.expansions import complex_numbers, scans
+from litesmith.nn import complex_numbers, scans
 from litesmith.ops.operands import axes_of, axis_of
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value, constant
-from litesmith.ops.expansions import searching
+from litesmith.nn import searching
 from litesmith.ops.operands import axis_of, require_rank
 
 

@@ -6,11 +6,11 @@ import itertools
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import INT32, STRING, normalize_axis
-from litesmith.ops.expansions.complex_numbers import conjugate
+from litesmith.nn.complex_numbers import conjugate
 from litesmith.ops.operands import axis_of, integer, integers
 
 lower_directly(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value
-from litesmith.ops.expansions import complex_numbers, fourier
-from litesmith.ops.expansions.complex_numbers import Parts, pack, parts
+from litesmith.nn import complex_numbers, fourier
+from litesmith.nn.complex_numbers import Parts, pack, parts
 from litesmith.ops.operands import integers
 
 lower_directly(

@@ -8,11 +8,11 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Constant, Value
 from litesmith.ir.types import INT32_MAX, normalize_axis
-from litesmith.ops.expansions import scatter
+from litesmith.nn import scatter
 from litesmith.ops.operands import array_of, axes_of
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.formats.tensorflow.nodes import Node
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, STRING
 

@@ -8,12 +8,12 @@ from typing import Any
 from litesmith.analysis.dynamic import Dynamism
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.selection import Selection
-from litesmith.formats.tensorflow.facts import facts_of
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
+from litesmith.formats.tensorflow.graph.reachability import FORCE_DYNAMIC
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
-from litesmith.formats.tensorflow.node_graph import NodeGraph
-from litesmith.formats.tensorflow.reachability import FORCE_DYNAMIC
-from litesmith.formats.tensorflow.schema import GraphDef, NodeDef
-from litesmith.formats.tensorflow.tensors import write_shape
+from litesmith.formats.tensorflow.storage.schema import GraphDef, NodeDef
+from litesmith.formats.tensorflow.storage.tensors import write_shape
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.edges import tensor_name
 from litesmith.formats.tensorflow.transforms.survey import Survey

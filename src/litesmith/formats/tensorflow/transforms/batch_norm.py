@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal
-from litesmith.formats.tensorflow.lowerings.layout import is_channels_first
-from litesmith.formats.tensorflow.nodes import Node
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.lowerings.data_format import is_channels_first
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.node_defs import become, new_constant

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from litesmith.diagnostics.notices import warn
-from litesmith.formats.tensorflow.node_graph import split_tensor_name
-from litesmith.formats.tensorflow.scopes import control_op
+from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
+from litesmith.formats.tensorflow.graph.scopes import control_op
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.inlining import inline

@@ -9,15 +9,15 @@ from typing import Any
 
 from litesmith.diagnostics.errors import require
 from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
-from litesmith.formats.tensorflow import signatures
-from litesmith.formats.tensorflow.facts import facts_of
-from litesmith.formats.tensorflow.node_graph import NodeGraph, split_tensor_name
-from litesmith.formats.tensorflow.nodes import Node, Output
-from litesmith.formats.tensorflow.scopes import control_op, scopes_of
-from litesmith.formats.tensorflow.source import Source
-from litesmith.formats.tensorflow.tensors import read_shape, write_shape
+from litesmith.formats.tensorflow.graph import signatures
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.node_graph import NodeGraph, split_tensor_name
+from litesmith.formats.tensorflow.graph.nodes import Node, Output
+from litesmith.formats.tensorflow.graph.scopes import control_op, scopes_of
+from litesmith.formats.tensorflow.importing.variables import Variables
+from litesmith.formats.tensorflow.storage.source import Source
+from litesmith.formats.tensorflow.storage.tensors import read_shape, write_shape
 from litesmith.formats.tensorflow.transforms import edges
-from litesmith.formats.tensorflow.variables import Variables
 
 
 class Draft:

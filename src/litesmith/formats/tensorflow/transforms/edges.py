@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from litesmith.formats.tensorflow.node_graph import split_tensor_name
+from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
 
 _LOCATED_AT = b"loc:@"
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-from litesmith.formats.tensorflow.node_graph import split_tensor_name
-from litesmith.formats.tensorflow.schema import NodeDef
+from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
+from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.branches import warn_of_defaults
 from litesmith.formats.tensorflow.transforms.draft import Draft, is_plain

@@ -8,16 +8,16 @@ import numpy as np
 
 from litesmith.diagnostics.errors import ConversionError, Refusal, require
 from litesmith.diagnostics.notices import warn
-from litesmith.formats.tensorflow.facts import changes_state
-from litesmith.formats.tensorflow.files import MAX_MESSAGE_BYTES
-from litesmith.formats.tensorflow.nodes import Node
+from litesmith.formats.tensorflow.graph.facts import changes_state
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.importing.variables import VARIABLES
+from litesmith.formats.tensorflow.storage.files import MAX_MESSAGE_BYTES
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.handles import WRITTEN, WRITTEN_HINT, HandleRemover
 from litesmith.formats.tensorflow.transforms.node_defs import become_constant
 from litesmith.formats.tensorflow.transforms.output import TOO_LARGE
 from litesmith.formats.tensorflow.transforms.pruning import needed_names
-from litesmith.formats.tensorflow.variables import VARIABLES
 
 
 def freeze(draft: Draft) -> None:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.node_graph import CALLS, MAX_REGION_DEPTH
-from litesmith.formats.tensorflow.nodes import Node
-from litesmith.formats.tensorflow.tensors import write_shape
+from litesmith.formats.tensorflow.graph.node_graph import CALLS, MAX_REGION_DEPTH
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.storage.tensors import write_shape
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.node_defs import become, become_constant, new_constant

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from litesmith.formats.tensorflow.node_graph import split_tensor_name
+from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.branches import settle_branches
 from litesmith.formats.tensorflow.transforms.draft import Draft

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Container
 from functools import cache
 
-from litesmith.formats.tensorflow.facts import facts_of
-from litesmith.formats.tensorflow.node_graph import CALLS, NodeGraph
-from litesmith.formats.tensorflow.nodes import Node
-from litesmith.formats.tensorflow.schema import NodeDef
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.node_graph import CALLS, NodeGraph
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.node_defs import become

@@ -8,12 +8,12 @@ import string
 from collections.abc import Iterator
 
 from litesmith.diagnostics.errors import Refusal
-from litesmith.formats.tensorflow.facts import facts_of
-from litesmith.formats.tensorflow.node_graph import split_tensor_name
-from litesmith.formats.tensorflow.nodes import Node
-from litesmith.formats.tensorflow.schema import NodeDef
-from litesmith.formats.tensorflow.signatures import PLACEHOLDERS
-from litesmith.formats.tensorflow.tensors import dtype_number
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.graph.signatures import PLACEHOLDERS
+from litesmith.formats.tensorflow.storage.schema import NodeDef
+from litesmith.formats.tensorflow.storage.tensors import dtype_number
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.node_defs import become

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from litesmith.formats.tensorflow.facts import facts_of
-from litesmith.formats.tensorflow.schema import NodeDef
-from litesmith.formats.tensorflow.tensors import dtype_number, write_tensor
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.storage.schema import NodeDef
+from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_tensor
 from litesmith.formats.tensorflow.transforms.edges import control_inputs, set_inputs
 from litesmith.ir import Array
 

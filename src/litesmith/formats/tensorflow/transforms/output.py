@@ -5,8 +5,8 @@ from __future__ import annotations
 from google.protobuf.message import EncodeError
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.tensorflow.files import MAX_MESSAGE_BYTES
-from litesmith.formats.tensorflow.schema import GraphDef
+from litesmith.formats.tensorflow.storage.files import MAX_MESSAGE_BYTES
+from litesmith.formats.tensorflow.storage.schema import GraphDef
 from litesmith.formats.tensorflow.transforms.draft import Draft
 
 TOO_LARGE = "the graph exceeds protobuf's 2 GB", "keep it as a SavedModel"

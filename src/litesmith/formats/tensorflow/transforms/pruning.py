@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from litesmith.diagnostics.errors import ConversionError, Refusal, require
-from litesmith.formats.tensorflow.node_graph import split_tensor_name
-from litesmith.formats.tensorflow.schema import NodeDef
-from litesmith.formats.tensorflow.signatures import PLACEHOLDERS
-from litesmith.formats.tensorflow.tensors import dtype_number, write_shape
+from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
+from litesmith.formats.tensorflow.graph.signatures import PLACEHOLDERS
+from litesmith.formats.tensorflow.storage.schema import NodeDef
+from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_shape
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.node_defs import become

@@ -8,17 +8,17 @@ from contextlib import suppress
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.selection import Selection
-from litesmith.formats.tensorflow.control_flow import Item
-from litesmith.formats.tensorflow.facts import facts_of
-from litesmith.formats.tensorflow.importer import Importer
-from litesmith.formats.tensorflow.node_graph import NodeGraph, split_tensor_name
-from litesmith.formats.tensorflow.nodes import Node
-from litesmith.formats.tensorflow.recovery import recover_control_flow
-from litesmith.formats.tensorflow.signatures import PLACEHOLDERS, Signature
-from litesmith.formats.tensorflow.state import State
-from litesmith.formats.tensorflow.tensors import read_shape
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.node_graph import NodeGraph, split_tensor_name
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
+from litesmith.formats.tensorflow.graph.signatures import PLACEHOLDERS, Signature
+from litesmith.formats.tensorflow.importing.control_flow import Item
+from litesmith.formats.tensorflow.importing.importer import Importer
+from litesmith.formats.tensorflow.importing.state import State
+from litesmith.formats.tensorflow.importing.variables import VARIABLES, Variables
+from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.formats.tensorflow.transforms.draft import Draft
-from litesmith.formats.tensorflow.variables import VARIABLES, Variables
 from litesmith.ir import Array, Constant, Type, Value, dims
 
 

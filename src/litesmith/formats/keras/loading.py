@@ -1,0 +1,87 @@
+"""Loads a Keras file, unless that could run code or open other files."""
+
+from __future__ import annotations
+
+import io
+import json
+import shutil
+import zipfile
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.files import AGAIN, check_fetched
+from litesmith.formats.keras.exporting import FAILURES, gist
+
+OWN_CODE = "load it yourself, and pass the live model to litesmith.convert"
+_RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper")
+
+
+def load(path: Path, scratch: Path) -> Any:
+    require(path.is_file(), f"{path} does not exist", "check the path")
+    check_fetched(path)
+    hint = "install it with: pip install 'litesmith[keras]'; a SavedModel needs nothing"
+    require(find_spec("keras") and find_spec("tensorflow"), f"{path} needs Keras to be read", hint)
+    is_archive = zipfile.is_zipfile(path)
+    try:
+        version, config = _archive_header(path) if is_archive else _hdf5_header(path)
+    except (OSError, LookupError, ValueError, zipfile.BadZipFile):
+        raise Refusal(f"{path} is damaged, or holds weights but no model", AGAIN) from None
+    _require_plain(config, path)
+    keras = import_module("tf_keras" if version < "3" and find_spec("tf_keras") else "keras")
+    link = scratch / ("model.keras" if is_archive else "model.h5")  # Keras goes by the suffix
+    shutil.copyfile(path, link)
+    try:
+        return keras.models.load_model(str(link), compile=False, safe_mode=True)
+    except FAILURES as error:
+        raise Refusal(f"Keras cannot load {path}: {gist(error)}", OWN_CODE) from error
+
+
+def _archive_header(path: Path) -> tuple[str, Any]:
+    with zipfile.ZipFile(path) as archive:
+        version = json.loads(archive.read("metadata.json"))["keras_version"]
+        for name in archive.namelist():
+            if name.endswith(".h5"):
+                _hdf5_attributes(io.BytesIO(archive.read(name)), path)
+        return str(version), json.loads(archive.read("config.json"))
+
+
+def _hdf5_header(path: Path) -> tuple[str, Any]:
+    attributes = _hdf5_attributes(path, path)
+    version = attributes["keras_version"]
+    text = version.decode() if isinstance(version, bytes) else str(version)
+    return text, json.loads(attributes["model_config"])
+
+
+def _hdf5_attributes(source: Any, path: Path) -> dict[str, Any]:
+    """HDF5 can point at other files, which Keras 2 would read."""
+    import h5py
+
+    def points_outside(name: str, link: Any) -> bool | None:
+        entry = file[name] if isinstance(link, h5py.HardLink) else None
+        is_data = isinstance(entry, h5py.Dataset)
+        return entry is None or (is_data and bool(entry.external or entry.is_virtual)) or None
+
+    with h5py.File(source, "r") as file:
+        require(
+            not file.visititems_links(points_outside), f"{path} refers to other files", OWN_CODE
+        )
+        return dict(file.attrs)
+
+
+def _require_plain(config: Any, path: Path) -> None:
+    """Keras 2's safe mode does not reach everything that can run code or open files."""
+    pending = [config]
+    while pending:
+        entry = pending.pop()
+        if isinstance(entry, dict):
+            kind, module = entry.get("class_name"), str(entry.get("module") or "keras")
+            is_known = module.partition(".")[0] in ("keras", "tf_keras") or module == "builtins"
+            require(kind not in _RUN_CODE and is_known, f"{path} holds own code: {kind}", OWN_CODE)
+            names_file = isinstance(entry.get("vocabulary"), str)
+            require(not names_file, f"{path} reads its vocabulary from another file", OWN_CODE)
+            pending += entry.values()
+        elif isinstance(entry, list):
+            pending += entry

@@ -1,0 +1,1 @@
+"""TensorFlow's nodes as one graph, with calls inlined and control flow recovered."""

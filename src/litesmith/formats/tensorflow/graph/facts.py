@@ -1,0 +1,68 @@
+"""The signatures of TensorFlow's operators. Models leave out defaults and output names."""
+
+from __future__ import annotations
+
+import json
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from litesmith.formats.tensorflow.storage.schema import AttrValue
+
+# Operators that take a variable or a table and leave it as it is.
+_READERS = {
+    *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"),
+    *("VarIsInitializedOp", "IsVariableInitialized", "DisableCopyOnRead"),
+    *("LookupTableFind", "LookupTableFindV2", "LookupTableSize", "LookupTableSizeV2"),
+    *("RefIdentity", "RefSwitch", "RefEnter"),
+}
+
+
+class Argument(NamedTuple):
+    name: str
+    type: int | str  # a DataType, or the attribute that holds one or a list of them
+    count_attribute: str
+
+
+class Facts(NamedTuple):
+    inputs: list[Argument]
+    outputs: list[Argument]
+    fields: dict[str, str]  # which field of AttrValue each attribute uses; * marks a list
+    defaults: dict[str, Any]
+    is_stateful: bool
+    takes_state: bool  # has a reference or a resource among its inputs
+
+
+@cache
+def _table() -> str:
+    return Path(__file__).with_name("facts.json").read_text("ascii")
+
+
+@lru_cache(maxsize=2048)
+def facts_of(op: str) -> Facts | None:
+    # The table has one operator to a line, so a model pays only for those that it uses.
+    table, label = _table(), f'\n"{op}":'
+    start = table.find(label)
+    if start < 0 or not op.isidentifier():
+        return None
+    row, _ = json.JSONDecoder().raw_decode(table, start + len(label))
+    inputs, outputs, attributes, is_stateful, takes_state = row
+    return Facts(
+        [Argument(*argument) for argument in inputs],
+        [Argument(*argument) for argument in outputs],
+        {name: entry[0] for name, entry in attributes.items()},
+        {
+            name: AttrValue.FromString(bytes.fromhex(e[1]))
+            for name, e in attributes.items()
+            if e[1:]
+        },
+        bool(is_stateful),
+        bool(takes_state),
+    )
+
+
+def changes_state(op: str) -> bool:
+    facts = facts_of(op)
+    return (
+        facts is not None and facts.takes_state and op not in _READERS and "TensorArray" not in op
+    )

@@ -1,0 +1,264 @@
+"""A GraphDef as linked nodes, whose function calls are inlined as they are reached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from litesmith.diagnostics.errors import (
+    ConversionError,
+    ErrorCode,
+    Problem,
+    Refusal,
+    require,
+    unknown_name,
+)
+from litesmith.formats.tensorflow.graph.facts import changes_state
+from litesmith.formats.tensorflow.graph.nodes import (
+    DAMAGE_HINT,
+    OWNERS,
+    Call,
+    Node,
+    Origin,
+    Output,
+    Region,
+)
+from litesmith.formats.tensorflow.graph.stacks import Stacks
+from litesmith.formats.tensorflow.storage.schema import NodeDef
+
+ARGUMENT = "Argument"  # the operator of a node that stands for one of a loop's values
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+SIMPLIFY_HINT = "write repeated calls as a loop, or convert the model in parts"
+MAX_REGION_DEPTH = 50
+MAX_INLINED_NODES = 1_000_000
+
+
+class NodeGraph:
+    def __init__(
+        self,
+        graph_def: Any,
+        debug_file: Path | None = None,
+        protos: Iterable[Any] | None = None,
+        file: Path | None = None,
+    ) -> None:
+        """`protos` stands in for the GraphDef's own nodes."""
+        self.proto = graph_def
+        self.origin = Origin(Stacks(graph_def, debug_file), file)
+        self.functions = {f.signature.name: f for f in graph_def.library.function}
+        self.nodes = _by_name(graph_def.node if protos is None else protos, self.origin, None)
+        self._inlined_sizes: dict[str, int] = {}
+        self._inlined = 0
+        self.may_inline: Callable[[Node, str], bool] = lambda _call, _function: True
+        for node in self.nodes.values():
+            for text in node.proto.input:
+                name, index = split_tensor_name(text.removeprefix("^"))
+                source = _source(node, self.nodes, name)
+                if text.startswith("^"):
+                    node.controls.append(source)
+                else:
+                    node.inputs.append((source, index))
+
+    def find(self, tensor_name: str, what: str = "node", scope: Iterable[Node] = ()) -> Output:
+        """A top-level node, or one in the functions that `scope` reaches, by name or by path."""
+        name, index = split_tensor_name(tensor_name)
+        if name in self.nodes:
+            return self.nodes[name], index
+        inner = [node for node in self.sorted_from(scope) if node.caller]
+        found = [n for n in inner if name.endswith(n.name) and name in (n.name, n.path)]
+        if not found:
+            raise unknown_name(what, name, {*self.nodes, *(node.name for node in inner)})
+        if len(found) > 1:
+            choices = " or ".join(node.path for node in found[:3])
+            raise Refusal(
+                f"{len(found)} nodes are named '{name}'", f"use a path, such as {choices}"
+            )
+        return found[0], index
+
+    def callee(self, node: Node) -> str | None:
+        """The function that a node calls, if it is a call."""
+        if node.op in CALLS:
+            return str(getattr(node.raw("f"), "func", node).name)
+        return node.op if node.op in self.functions else None
+
+    def sorted_from(self, roots: Iterable[Node], cuts: Container[Output] = ()) -> list[Node]:
+        """The roots and all that they wait for, each after its inputs, with no call left."""
+        order: list[Node] = []
+        finished: dict[Node, bool] = {}
+        stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
+        while stack:
+            for node in stack[-1][1]:
+                if node not in finished:
+                    finished[node] = False
+                    self.inline(node)
+                    stack.append((node, _predecessors(node, cuts)))
+                    break
+                if not finished[node]:
+                    raise node.failure("it depends on its own output: the graph has a cycle")
+            else:
+                if done := stack.pop()[0]:
+                    finished[done] = True
+                    order.append(done)
+        return order
+
+    def inline(self, node: Node) -> None:
+        """Turn a call into an IdentityN of the results of a fresh copy of the function's body."""
+        name = self.callee(node)
+        if name is None or not self.may_inline(node, name):
+            return
+        if name not in self.functions:
+            message = f"it calls the function '{name}', which the model does not contain"
+            code = ErrorCode.ERROR_STATEFUL_PARTITIONED_CALL_IN_FINAL_IR
+            raise ConversionError([Problem(message, DAMAGE_HINT, node.location, code=code)])
+        self._check_size(node, name)
+        function = self.functions[name]
+        attributes = node.raw("f").func.attr if node.op in CALLS else node.proto.attr
+        outer = node.caller.bindings if node.caller else {}
+        bindings = {key: outer.get(value.placeholder, value) for key, value in attributes.items()}
+        body = Body(self, function, Call(node, name, bindings), node.inputs)
+        for inner in body.nodes.values():
+            if node.controls and all(
+                source.caller is not inner.caller for source, _ in inner.inputs
+            ):
+                inner.controls += node.controls
+        node.op, node.inputs, node.controls = (
+            "IdentityN",
+            body.results,
+            node.controls + body.effects,
+        )
+
+    def regions_of(self, owner: Node) -> list[Region]:
+        """A loop's condition and body, or a conditional's branches: for If, the true one first."""
+        if not owner.regions:
+            is_loop = owner.op.endswith("While")
+            attributes = ("cond", "body") if is_loop else ("then_branch", "else_branch")
+            calls = (
+                owner["branches"] if owner.op.endswith("Case") else [owner[a] for a in attributes]
+            )
+            require(calls, "it has no branches", DAMAGE_HINT)
+            owner.regions = [self._region(owner, call, is_loop) for call in calls]
+        return owner.regions
+
+    def _region(self, owner: Node, function: Any, is_loop: bool) -> Region:
+        call = Call(owner, function.name, dict(function.attr), is_region=True)
+        if call.region_depth > MAX_REGION_DEPTH:
+            message = f"loops and conditionals are nested more than {MAX_REGION_DEPTH} deep"
+            raise owner.failure(message, "flatten them")
+        require(function.name in self.functions, f"the function '{function.name}' is missing")
+        self._check_size(owner, function.name)
+        definition = self.functions[function.name]
+        names = [argument.name for argument in definition.signature.input_arg] if is_loop else []
+        own: list[Output] = [
+            (Node(NodeDef(name=n, op=ARGUMENT), self.origin, call), 0) for n in names
+        ]
+        require(not is_loop or len(own) == len(owner.inputs), "its functions take other arguments")
+        body = Body(self, definition, call, own if is_loop else owner.inputs[1:])
+        return Region(own, body.results, body.effects)
+
+    def functions_used_by(self, proto: Any) -> list[str]:
+        if proto.op in self.functions:
+            return [proto.op]
+        if proto.op not in CALLS and proto.op not in OWNERS:
+            return []
+        calls = [f for value in proto.attr.values() for f in (value.func, *value.list.func)]
+        return [call.name for call in calls if call.name in self.functions]
+
+    def _check_size(self, node: Node, name: str) -> None:
+        """Refuse runaway inlining before it starts."""
+        if self._inlined + self._inlined_size(node, name) > MAX_INLINED_NODES:
+            raise node.failure(
+                f"inlining would make more than {MAX_INLINED_NODES:,} nodes", SIMPLIFY_HINT
+            )
+        self._inlined += len(self.functions[name].node_def)
+
+    def _inlined_size(self, node: Node, root: str) -> int:
+        sizes, stack = self._inlined_sizes, [root]
+        callees: dict[str, list[str]] = {}
+        while stack:
+            name = stack[-1]
+            body = self.functions[name].node_def
+            if name in sizes:
+                stack.pop()
+            elif name in callees:
+                sizes[name] = len(body) + sum(sizes[callee] for callee in callees[name])
+            else:
+                callees[name] = [f for proto in body for f in self.functions_used_by(proto)]
+                for callee in callees[name]:
+                    if callee in callees and callee not in sizes:
+                        raise node.failure(
+                            f"the function '{callee}' is recursive", "write the recursion as a loop"
+                        )
+                stack += callees[name]
+        return sizes[root]
+
+
+class Body:
+    """A fresh copy of a function's nodes, reading the given arguments."""
+
+    def __init__(
+        self, graph: NodeGraph, function: Any, call: Call, arguments: list[Output]
+    ) -> None:
+        names = [argument.name for argument in function.signature.input_arg]
+        if len(names) != len(arguments):
+            raise call.node.failure(f"it passes {len(arguments)} arguments for {len(names)}")
+        self._functions = graph.functions
+        self._arguments = dict(zip(names, arguments, strict=True))
+        self.nodes = _by_name(function.node_def, graph.origin, call)
+        for node in self.nodes.values():
+            for text in node.proto.input:
+                if not text.startswith("^"):
+                    node.inputs.append(self._resolve(node, text))
+                elif text[1:] not in self._arguments:
+                    node.controls.append(_source(node, self.nodes, text[1:]))
+        self.results = [
+            self._resolve(call.node, function.ret.get(result.name, result.name))
+            for result in function.signature.output_arg
+        ]
+        effects = sorted(function.control_ret.values())
+        if function.signature.is_stateful and not effects:  # older functions run all such nodes
+            effects = [name for name, node in self.nodes.items() if changes_state(node.op)]
+        self.effects = [_source(call.node, self.nodes, name) for name in effects]
+
+    def _resolve(self, reader: Node, text: str) -> Output:
+        """In a function an input is `argument`, or `node:output_name:index`."""
+        name, _, rest = text.partition(":")
+        if name in self._arguments and (not rest or name not in self.nodes):
+            return self._arguments[name]
+        source = _source(reader, self.nodes, name)
+        output, index = split_tensor_name(rest)
+        try:
+            if source.op in self._functions:
+                results = self._functions[source.op].signature.output_arg
+                return source, [result.name for result in results].index(output)
+            return source, source.output_offset(output) + index
+        except (Refusal, ValueError):
+            raise reader.failure(f"its input '{text}' does not exist") from None
+
+
+def split_tensor_name(text: str) -> tuple[str, int]:
+    name, colon, index = text.rpartition(":")
+    return (name, int(index)) if colon and index.isdecimal() and len(index) < 10 else (text, 0)
+
+
+def _by_name(protos: Iterable[Any], origin: Origin, caller: Call | None) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for proto in protos:
+        node = Node(proto, origin, caller)
+        if nodes.setdefault(node.name, node) is not node:
+            raise node.failure("two nodes have this name")
+    return nodes
+
+
+def _source(reader: Node, nodes: dict[str, Node], name: str) -> Node:
+    if name not in nodes:
+        raise reader.failure(f"its input '{name}' does not exist")
+    return nodes[name]
+
+
+def _predecessors(node: Node, cuts: Container[Output]) -> Iterator[Node]:
+    for output in node.inputs:
+        if output not in cuts and not output[0].op.endswith("NextIteration"):  # a loop's way back
+            yield output[0]
+    for control in node.controls:
+        if (control, 0) not in cuts:
+            yield control

@@ -1,0 +1,72 @@
+"""Where each node lies in TensorFlow 1 control flow: in which loops, and under which branches."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from itertools import dropwhile
+from typing import NamedTuple
+
+from litesmith.formats.tensorflow.graph.nodes import Node, Output
+
+CONTROL_OPS = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
+
+Branch = tuple[Output, int]  # a predicate, and which output of a Switch on it is taken
+
+
+class Scope(NamedTuple):
+    frames: tuple[str, ...] = ()  # loops, outermost first
+    branches: frozenset[Branch] = frozenset()
+
+
+TOP = Scope()
+
+
+def control_op(node: Node) -> str:
+    """The node's part in control flow, or an empty string."""
+    op = node.op.removeprefix("Ref")
+    return op if op in CONTROL_OPS else ""
+
+
+def scopes_of(order: Iterable[Node], cuts: Container[Output] = ()) -> dict[Node, Scope]:
+    """`order` has each node after its inputs. Nodes at the top are left out of the result."""
+    scopes: dict[Node, Scope] = {}
+    for node in dropwhile(lambda node: not control_op(node), order):
+        role = control_op(node)
+        edges = [edge for edge in node.inputs if control_op(edge[0]) != "NextIteration"]
+        around = [TOP if edge in cuts else edge_scope(scopes, edge) for edge in edges]
+        if role == "Merge" and around:
+            frames, branches = (
+                around[0].frames,
+                frozenset.intersection(*(s.branches for s in around)),
+            )
+        else:
+            around += [scopes.get(control, TOP) for control in node.controls]
+            frames = max((scope.frames for scope in around), key=len, default=())
+            branches = frozenset().union(*(scope.branches for scope in around))
+        if role == "Enter":
+            frames += (node["frame_name"],)
+        elif role == "Exit":
+            outer = frames[:-1]
+            branches = frozenset(
+                b for b in branches if len(scopes.get(b[0][0], TOP).frames) <= len(outer)
+            )
+            frames = outer
+        if frames or branches:
+            scopes[node] = Scope(frames, branches)
+    return scopes
+
+
+def predicate_of(switch: Node) -> Output:
+    """The switches of one conditional read it through different identities."""
+    node, index = switch.inputs[1]
+    while node.op == "Identity" and node.inputs:
+        node, index = node.inputs[0]
+    return node, index
+
+
+def edge_scope(scopes: dict[Node, Scope], edge: Output) -> Scope:
+    node, index = edge
+    scope = scopes.get(node, TOP)
+    if control_op(node) == "Switch" and len(node.inputs) == 2:
+        return Scope(scope.frames, scope.branches | {(predicate_of(node), index)})
+    return scope

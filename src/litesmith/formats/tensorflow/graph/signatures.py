@@ -1,0 +1,179 @@
+"""Decides where each converted graph starts and ends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from litesmith.diagnostics.errors import Refusal, require, unknown_name
+from litesmith.formats.selection import DEFAULT_SIGNATURE, GivenShape, Selection, natural_order
+from litesmith.formats.tensorflow.graph.facts import changes_state
+from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
+from litesmith.formats.tensorflow.graph.nodes import Node, Output
+from litesmith.formats.tensorflow.graph.scopes import control_op, scopes_of
+from litesmith.formats.tensorflow.storage.tensors import read_shape
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+
+
+@dataclass
+class Signature:
+    inputs: dict[str, Output]
+    outputs: dict[str, Output]
+    shapes: dict[str, GivenShape | None] = field(default_factory=dict)  # as a SignatureDef has them
+    is_ordered: bool = True  # whether the user or the source gave the order of the inputs
+
+
+def choose_meta_graph(saved_model: Any, tags: Sequence[str]) -> Any:
+    graphs = {frozenset(meta.meta_info_def.tags): meta for meta in saved_model.meta_graphs}
+    if not tags and len(graphs) == 1:
+        return saved_model.meta_graphs[0]
+    wanted = frozenset(tags or ["serve"])
+    if wanted not in graphs:
+        choices = " or ".join(f"--tags {','.join(sorted(key))}" for key in graphs)
+        raise Refusal(f"no meta graph has the tags {','.join(sorted(wanted))}", f"use {choices}")
+    return graphs[wanted]
+
+
+def signature_keys(meta_graph: Any, wanted: Sequence[str]) -> list[str]:
+    keys = [key for key in meta_graph.signature_def if not key.startswith("__saved_model_")]
+    for key in wanted:
+        if key not in keys:
+            raise unknown_name("signature", key, keys)
+    return list(wanted) or sorted(keys, key=lambda k: (k != DEFAULT_SIGNATURE, natural_order(k)))
+
+
+def declared_signature(graph: NodeGraph, signature_def: Any, selection: Selection) -> Signature:
+    """`--inputs` and `--outputs` may name the signature's tensors, or any node."""
+
+    def resolve(infos: Any, names: Sequence[str], what: str) -> dict[str, Output]:
+        found = {}
+        for name in names or sorted(infos, key=natural_order):
+            if name in infos:
+                require(infos[name].name, f"{what} '{name}' is a sparse or ragged tensor")
+                found[name] = graph.find(infos[name].name)
+            else:
+                found[name] = _find_node(graph, name, what, signature_def, infos)
+        return found
+
+    input_names = selection.inputs or _if_complete(selection.input_order, signature_def.inputs)
+    output_names = selection.outputs or _if_complete(selection.output_order, signature_def.outputs)
+    inputs = resolve(signature_def.inputs, input_names, "input")
+    outputs = resolve(signature_def.outputs, output_names, "output")
+    require(outputs, "the signature has no outputs")
+    shapes: dict[str, GivenShape | None] = {
+        name: read_shape(info.tensor_shape)
+        for name, info in signature_def.inputs.items()
+        if info.HasField("tensor_shape")
+    }
+    return Signature(inputs, outputs, shapes, is_ordered=bool(input_names))
+
+
+def _if_complete(order: Sequence[str], keys: Iterable[str]) -> Sequence[str]:
+    return order if set(order) == set(keys) else ()
+
+
+def _find_node(graph: NodeGraph, name: str, what: str, signature_def: Any, infos: Any) -> Output:
+    scope = (graph.find(info.name)[0] for info in signature_def.outputs.values() if info.name)
+    try:
+        return graph.find(name, what, scope)
+    except Refusal as refusal:
+        among_keys = unknown_name(what, name, infos)
+        is_near_a_node = not refusal.hint.startswith("the model has")
+        raise (
+            refusal if is_near_a_node and "did you" not in among_keys.hint else among_keys
+        ) from None
+
+
+def found_signature(graph: NodeGraph, selection: Selection) -> Signature:
+    """For a graph that declares none: what the user named, and the rest from its edges."""
+    everything = graph.nodes.values()
+    inputs = {name: graph.find(name, "input", everything) for name in selection.inputs}
+    outputs = {name: graph.find(name, "output", everything) for name in selection.outputs}
+    outputs = outputs or _sinks(graph, set(inputs.values()))
+    if not inputs:
+        inputs = placeholders_before(graph, outputs.values())
+    return Signature(inputs, outputs, is_ordered=bool(selection.inputs))
+
+
+def placeholders_before(graph: NodeGraph, outputs: Iterable[Output]) -> dict[str, Output]:
+    reached = graph.sorted_from(node for node, _ in outputs)
+    while back := {
+        s for node in reached for s, _ in node.inputs if s.op.endswith("NextIteration")
+    } - set(reached):
+        reached = graph.sorted_from([*reached, *back])  # loop bodies lie behind these
+    names = [node.name for node in reached if node.op in PLACEHOLDERS and not node.caller]
+    return {name: graph.find(name) for name in sorted(names, key=natural_order)}
+
+
+def declared_shape(graph: NodeGraph, placeholder: Node) -> GivenShape | None:
+    shape = read_shape(placeholder["shape"])
+    # Until version 22 an empty shape meant an unknown one.
+    is_ambiguous = placeholder.op == "Placeholder" and graph.proto.versions.producer < 22
+    return None if shape == [] and is_ambiguous else shape
+
+
+def _sinks(graph: NodeGraph, fed: set[Output]) -> dict[str, Output]:
+    """The results that nothing reads, leaving out savers, initializers and stray constants."""
+    nodes = list(graph.nodes.values())
+    read = {source for node in nodes for source, _ in node.inputs}
+    read.update(control for node in nodes for control in node.controls)
+    sinks = {node: count for node in nodes if node not in read and (count := _sink_results(node))}
+    live = {node for node, _ in fed} or {node for node in nodes if node.op in PLACEHOLDERS}
+    order = graph.sorted_from(sinks or nodes)
+    inside = scopes_of(order)  # of a loop or a branch, from where nothing can be fetched
+    sinks = {n: count for n, count in sinks.items() if n not in inside} or sinks
+    for node in order:
+        if any(source in live for source, _ in node.inputs):
+            live.add(node)
+    chosen = [node for node in sinks if node in live and node.inputs] or list(sinks)
+    require(chosen, "the graph has no node that looks like an output", "name some with --outputs")
+    return {
+        f"{node.name}:{index}" if index else node.name: (node, index)
+        for node in sorted(chosen, key=lambda node: natural_order(node.name))
+        for index in range(sinks[node])
+    }
+
+
+def _sink_results(node: Node) -> int:
+    if node.op.startswith("FusedBatchNorm"):
+        return 1  # the others are for training
+    return (
+        0
+        if changes_state(node.op) or control_op(node) in ("NextIteration", "Switch")
+        else node.output_count
+    )
+
+
+def are_duplicates(graph: NodeGraph, a: Signature, b: Signature) -> bool:
+    """Whether both compute the same under the same names. Calls are opened only if they differ."""
+    if (list(a.inputs), list(a.outputs), a.shapes) != (list(b.inputs), list(b.outputs), b.shapes):
+        return False
+    fed = list(zip(a.inputs.values(), b.inputs.values(), strict=True))
+    matched = set(fed)
+    pending = list(zip(a.outputs.values(), b.outputs.values(), strict=True))
+    fed_nodes = {node for pair in fed for node, _ in pair}
+    while pending:
+        (x, i), (y, j) = pair = pending.pop()
+        if pair in matched:
+            continue
+        matched.add(pair)
+        if i != j or x in fed_nodes or y in fed_nodes or (x.op in PLACEHOLDERS and x is not y):
+            return False
+        if graph.callee(x) != graph.callee(y) or x.op != y.op:
+            graph.inline(x)
+            graph.inline(y)
+        if x is not y and _definition(x) != _definition(y):
+            return False
+        pending += zip(x.inputs, y.inputs, strict=True)
+        pending += (((p, -1), (q, -1)) for p, q in zip(x.controls, y.controls, strict=True))
+    return True
+
+
+def _definition(node: Node) -> tuple[Any, ...]:
+    names = [] if node.op == "IdentityN" else [n for n in node.proto.attr if not n.startswith("_")]
+    attributes = {name: node.raw(name) for name in names}
+    # Two variables differ even if their attributes do not.
+    own = node if not node.inputs and node.op not in ("Const", "NoOp") else None
+    return node.op, own, len(node.inputs), len(node.controls), attributes

@@ -1,0 +1,1 @@
+"""From the graph of nodes to the IR."""

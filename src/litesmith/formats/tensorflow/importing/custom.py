@@ -1,0 +1,109 @@
+"""Operators that we do not know, written as custom ones for a kernel of the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from litesmith import ops
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.selection import Selection
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.graph.scopes import control_op
+from litesmith.formats.tensorflow.storage.schema import DATA_TYPES
+from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape, read_tensor
+from litesmith.ir import DType, Type, Value, dims
+from litesmith.ir.types import FLOAT32
+from litesmith.ops.operands import array_of
+
+DETECTION = "TFLite_Detection_PostProcess"  # every LiteRT has its kernel
+UNRANKED = (dims.named("unknown_rank"),)
+
+
+def is_allowed(node: Node, selection: Selection) -> bool:
+    facts = facts_of(node.op)
+    is_plain = not control_op(node) and not (facts and facts.takes_state)
+    return node.op == DETECTION or (selection.allow_custom_ops and is_plain)
+
+
+def lower(node: Node, operands: list[Value], read: set[int]) -> list[Value]:
+    from flatbuffers import flexbuffers
+
+    attributes = plain_attributes(node)
+    types = _detection_types(attributes) if node.op == DETECTION else _types(node, operands, read)
+    return ops.Opaque(node.op, tuple(types), bytes(flexbuffers.Dumps(attributes))).results(
+        *operands
+    )
+
+
+def plain_attributes(node: Node) -> dict[str, Any]:
+    """A node's attributes as numbers, strings and lists."""
+    facts = facts_of(node.op)
+    names = sorted({*node.proto.attr, *(facts.defaults if facts else ())})
+    return {name: _plain(node, name) for name in names if name[:1] != "_"}
+
+
+def require_known_ranks(operands: Iterable[object]) -> None:
+    for operand in operands:
+        if isinstance(operand, Value) and operand.shape == UNRANKED:
+            hint = "give that node the attribute _output_shapes, or lower it with a --plugin"
+            raise Refusal("it reads a custom operator's result, whose rank is unknown", hint)
+
+
+def _types(node: Node, operands: list[Value], read: set[int]) -> list[Type]:
+    shapes, listed = node.recorded_shapes(), node.raw("_output_types")
+    count = max(len(shapes), node.output_count, max(read, default=0) + 1)
+    require(
+        count == 1 or facts_of(node.op) or not node.caller,
+        "in a function, its outputs cannot be told apart",
+    )
+
+    def dtype(index: int) -> DType:
+        if listed is not None and index < len(listed.list.type):
+            return read_dtype(listed.list.type[index])
+        if facts_of(node.op) or node.raw("T") or node.raw("dtype") or not operands:
+            return node.output_dtype(index)
+        return operands[0].dtype
+
+    def shape(index: int) -> tuple[dims.Dim, ...]:
+        sizes = shapes[index] if index < len(shapes) else None
+        return UNRANKED if sizes is None else tuple(dims.fresh() if s is None else s for s in sizes)
+
+    return [Type(dtype(index), shape(index)) for index in range(count)]
+
+
+def _detection_types(attributes: dict[str, Any]) -> list[Type]:
+    most, classes = attributes.get("max_detections"), attributes.get("max_classes_per_detection")
+    require(isinstance(most, int) and isinstance(classes, int), "it lacks its limits on detections")
+    count = int(attributes["max_detections"] * attributes["max_classes_per_detection"])
+    return [Type(FLOAT32, shape) for shape in ((1, count, 4), (1, count), (1, count), (1,))]
+
+
+def _plain(node: Node, name: str) -> Any:
+    value = node.raw(name)
+    kind = value.WhichOneof("value") if value is not None else None
+    if kind == "list":
+        return [
+            _element(node, name, field.name, x)
+            for field, items in value.list.ListFields()
+            for x in items
+        ]
+    return [] if kind is None else _element(node, name, kind, getattr(value, kind))
+
+
+def _element(node: Node, name: str, kind: str, value: Any) -> Any:
+    if kind == "s":
+        text = value.decode(errors="replace")
+        return text if text.encode() == value else value
+    if kind == "type":
+        return DATA_TYPES[value % 100].lower() if 0 <= value % 100 < len(DATA_TYPES) else value
+    if kind == "shape":
+        sizes = read_shape(value)
+        return None if sizes is None else [-1 if size is None else size for size in sizes]
+    if kind == "tensor":
+        return array_of(read_tensor(value, node.origin.file), f"the attribute '{name}'").tolist()
+    require(
+        kind in ("i", "f", "b"), f"its attribute '{name}' cannot be stored in a custom operator"
+    )
+    return value

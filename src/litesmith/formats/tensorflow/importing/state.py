@@ -1,0 +1,111 @@
+"""Variables while a graph is read.
+
+A write only changes what later reads see. So effects need no order in the IR: a graph reads each
+variable once, and leaves its last value behind at the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from litesmith import ops
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.importing.variables import Variables, identity
+from litesmith.formats.tensorflow.lowerings.slicing import update_slice
+from litesmith.formats.tensorflow.storage.tensors import read_shape
+from litesmith.ir import Constant, Value
+from litesmith.ir.types import INT32, STRING
+from litesmith.nn import scatter
+
+
+@dataclass(frozen=True)
+class Handle:
+    variable: str
+    is_reference: bool  # TensorFlow 1's kind, which any operator may read
+
+
+def _scatter(
+    combine: Callable[[Value, Value], Value] | None, kind: ops.SegmentReduce
+) -> Callable[..., Value]:
+    def update(old: Value, indices: Value, rows: Value) -> Value:
+        rows = ops.broadcast_to(rows, ops.sizes_of(indices) + ops.sizes_of(old)[1:])
+        if combine is None:
+            return scatter.overwrite(old, ops.expand_dims(indices, -1), rows)
+        return combine(old, kind(rows, ops.cast(indices, INT32), ops.size_of(old, 0)))
+
+    return update
+
+
+def _scattered(old: Value, indices: Value, rows: Value) -> Value:
+    return ops.ScatterNd()(ops.cast(indices, INT32), rows, ops.shape_of(old))
+
+
+_SUM = ops.SegmentReduce("segment_sum")
+# From the old value and the other operands to the new value.
+_WRITES: dict[str, Callable[..., Value]] = {
+    "Assign": lambda _, new: new,
+    "AssignAdd": ops.add,
+    "AssignSub": ops.sub,
+    "ScatterUpdate": _scatter(None, _SUM),
+    "ScatterAdd": _scatter(ops.add, _SUM),
+    "ScatterSub": _scatter(ops.sub, _SUM),
+    "ScatterMul": _scatter(ops.mul, ops.SegmentReduce("segment_prod")),
+    "ScatterMax": _scatter(ops.maximum, ops.SegmentReduce("segment_max")),
+    "ScatterMin": _scatter(ops.minimum, ops.SegmentReduce("segment_min")),
+    "ScatterNdUpdate": scatter.overwrite,
+    "ScatterNdAdd": lambda old, *update: old + _scattered(old, *update),
+    "ScatterNdSub": lambda old, *update: old - _scattered(old, *update),
+}
+_FORMULAS = _WRITES | {
+    f"{name}VariableOp" if name.startswith("Assign") else f"Resource{name}": write
+    for name, write in _WRITES.items()
+}
+_SLICE_WRITES = ("StridedSliceAssign", "ResourceStridedSliceAssign")
+WRITES = {*_FORMULAS, *_SLICE_WRITES}
+
+
+class State:
+    def __init__(self, variables: Variables, written: Collection[str] = ()) -> None:
+        """`written` names the variables that some signature writes. All others are constants."""
+        self.variables = variables
+        self._written = written
+        self._resizable: set[str] = set()
+        self.initial: dict[str, Constant] = {}
+        self.at_start: dict[str, Value] = {}
+        self.current: dict[str, Value] = {}  # of those that have been written
+        self.ever_written: set[str] = set()
+
+    def open(self, node: Node, is_at_top: bool) -> Handle:
+        name = identity(node)
+        if name not in self.initial:
+            value = self.at_start[name] = self.initial[name] = self.variables.value(node)
+            if name in self._written:
+                require(is_at_top, "a variable is made inside a loop or a conditional")
+                self.at_start[name] = ops.ReadVariable(name, value.type)()
+            if None in (read_shape(node["shape"]) or [None] * value.rank):
+                self._resizable.add(name)
+        return Handle(name, node.op != "VarHandleOp")
+
+    def is_shared_by(self, node: Node, handle: Handle) -> bool:
+        """Whether an identity hands the variable on. A reference's own `read` shares its memory."""
+        is_own = handle.variable in self._written and node.name.rpartition("/")[2] == "read"
+        return is_own or not handle.is_reference
+
+    def read(self, variable: str) -> Value:
+        return self.current.get(variable, self.at_start[variable])
+
+    def write(self, node: Node, handle: Handle, operands: list[Value]) -> None:
+        old = self.read(handle.variable)
+        require(old.dtype != STRING, "LiteRT cannot read a string variable back")
+        if node.op in _SLICE_WRITES:
+            new = update_slice(node, old, *operands)
+        else:
+            new = _FORMULAS[node.op](old, *operands)
+        kept = self.initial[handle.variable].type
+        if not (kept == new.type if handle.variable in self._resizable else kept.admits(new.type)):
+            message = f"it writes {new.type} over {kept}, but LiteRT's variables keep their shape"
+            raise Refusal(message, "give the variable its largest shape, and write parts of it")
+        self.current[handle.variable] = new
+        self.ever_written.add(handle.variable)

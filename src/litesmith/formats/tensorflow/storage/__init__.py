@@ -1,0 +1,1 @@
+"""TensorFlow's files: protobuf messages, tensors and checkpoints."""

@@ -1,0 +1,83 @@
+"""Parses a SavedModel, a meta graph or a GraphDef, in binary or as text."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.content import Content, decode
+from litesmith.formats.files import AGAIN, mapped
+from litesmith.formats.registry import (
+    GRAPH_DEF,
+    META_GRAPH,
+    SAVED_MODEL,
+    TEXT_SUFFIXES,
+    Format,
+    is_text_proto,
+)
+from litesmith.formats.tensorflow.storage import schema
+from litesmith.formats.wire import slimmed
+
+MAX_MESSAGE_BYTES = (1 << 31) - 1  # protobuf's limit
+MOSTLY_WEIGHTS = 1 << 23  # bytes; a smaller file is parsed faster than it is searched for constants
+_MESSAGES = {SAVED_MODEL: "SavedModel", META_GRAPH: "MetaGraphDef", GRAPH_DEF: "GraphDef"}
+_WAYS = {
+    "SavedModel": {2: "MetaGraphDef"},
+    "MetaGraphDef": {2: "GraphDef"},
+    "GraphDef": {1: "NodeDef", 2: "Library"},
+    "Library": {1: "FunctionDef"},
+    "FunctionDef": {3: "NodeDef"},
+    "NodeDef": {5: "AttrEntry"},
+    "AttrEntry": {2: "AttrValue"},
+    "AttrValue": {8: "Tensor"},
+    "Tensor": {4: ""},
+}
+
+
+def parse(file: Path, format: Format, is_lean: bool) -> Any:
+    data, content, kind = _read(file), Content(file), _MESSAGES[format]
+    is_too_damaged_to_tell = not format.matches(content)
+    is_text = is_text_proto(content) or (
+        is_too_damaged_to_tell and file.suffix.lower() in TEXT_SUFFIXES
+    )
+    try:
+        message = _parse_text(file, data, kind) if is_text else _parse_binary(data, kind, is_lean)
+    except DecodeError:
+        raise Refusal(f"{file} is truncated, damaged, or no TensorFlow model", AGAIN) from None
+    require(_holds_nodes(message, format), f"{file} is truncated, or holds no nodes", AGAIN)
+    return message
+
+
+def _read(file: Path) -> memoryview:
+    data, hint = mapped(file).data, "convert the SavedModel, whose variables are kept apart"
+    require(len(data) <= MAX_MESSAGE_BYTES, f"{file} exceeds protobuf's 2 GB", hint)
+    require(re.search(rb"\S", data), f"{file} is empty", AGAIN)
+    return data
+
+
+def _parse_binary(data: memoryview, kind: str, is_lean: bool) -> Any:
+    is_worth_it = is_lean and len(data) > MOSTLY_WEIGHTS
+    content = slimmed(data, _WAYS, kind) if is_worth_it else bytes(data)
+    return schema.message_class(kind).FromString(content)
+
+
+def _parse_text(file: Path, data: memoryview, kind: str) -> Any:
+    from google.protobuf import text_format
+
+    message = schema.message_class(kind)()
+    try:
+        # Only a GraphDef is declared in full.
+        text_format.Parse(decode(bytes(data)), message, allow_unknown_field=kind != "GraphDef")
+    except (text_format.ParseError, ValueError, RecursionError) as error:
+        raise Refusal(f"{file} is not a valid text graph: {str(error)[:200]}", AGAIN) from None
+    return message
+
+
+def _holds_nodes(message: Any, format: Format) -> bool:
+    if format is SAVED_MODEL:
+        return any(meta.graph_def.node for meta in message.meta_graphs)
+    return bool(message.graph_def.node if format is META_GRAPH else message.node)

@@ -1,0 +1,169 @@
+"""Non-maximum suppression. A box is two opposite corners, as (y, x, y, x).
+
+Overlap is intersection over union. Of equal scores the first wins, and a box without area
+overlaps nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from litesmith import ops
+from litesmith.diagnostics.errors import Unsettled, require
+from litesmith.ir import Value, constant
+from litesmith.ir.types import FLOAT32, INT32
+from litesmith.nn import windows
+from litesmith.nn.grids import column, number, places
+
+MAX_ROUNDS = 512  # without the kernel, each choice is some twenty operations of its own
+_FLOATS = np.finfo(np.float32)
+
+
+class Choice(NamedTuple):
+    """For each row of boxes, the best first. What lies beyond the row's count is zero."""
+
+    places: Value  # [rows, limit]
+    scores: Value  # [rows, limit]
+    counts: Value  # [rows]
+
+
+def suppress(boxes: Value, scores: Value, limit: ops.Size, overlap: Value, floor: Value) -> Choice:
+    """From each of [rows, n, 4], drop the boxes that overlap a better one by more than `overlap`.
+
+    Only scores above `floor` count. Rows may share their boxes by broadcasting.
+    """
+    if not isinstance(rows := scores.shape[0], int) or not rows:
+
+        def drop(overlaps: Value, ranking: Value, current: Value) -> tuple[Value, Value]:
+            return ops.select(overlaps > overlap, -np.inf, ranking), current
+
+        why = "with an unknown batch size or number of classes"
+        return _in_rounds(boxes, scores, limit, floor, drop, why)
+    # The kernel orders equal scores by chance, so it gets ranks instead.
+    size, is_candidate = ops.size_of(scores, 1), scores > floor
+    ranking = _with_spare(ops.select(is_candidate, scores, -np.inf), -np.inf)
+    ordered, order = ops.TopK().results(ranking, number(size + 1))
+    boxes = _rows_at(_with_areas(_with_spare(boxes, 0), overlap), order)
+    ranks, floors = -places(size + 1, FLOAT32), -ops.cast(_count(is_candidate), FLOAT32)
+    # It also drops a box at the threshold itself, so it gets the next float.
+    above = ops.Bitcast(FLOAT32)(ops.Bitcast(INT32)(abs(overlap)) + 1)
+    above = ops.clip(above, _FLOATS.tiny, 1)
+    results = [
+        ops.NonMaxSuppression().results(
+            ops.take(boxes, 0, row), ranks, number(limit), above, ops.take(floors, 0, row)
+        )
+        for row in range(rows)
+    ]
+    chosen, counts = (ops.stack(list(parts), 0) for parts in zip(*results, strict=True))
+    return _choice(_rows_at(order, chosen), _rows_at(ordered, chosen), counts)
+
+
+def soften(boxes: Value, scores: Value, limit: ops.Size, sigma: float, floor: Value) -> Choice:
+    """Lower the scores of the boxes around each choice by a Gaussian of their overlap.
+
+    LiteRT's kernel for this drops a box that equals a chosen one, and orders ties by chance.
+    """
+
+    def decay(overlaps: Value, ranking: Value, current: Value) -> tuple[Value, Value]:
+        current = current * ops.exp(ops.square(overlaps) * (-0.5 / sigma))
+        return ops.minimum(ranking, current), current  # a negative score rises, but not in rank
+
+    return _in_rounds(boxes, scores, limit, floor, decay, "for soft suppression")
+
+
+def _in_rounds(
+    boxes: Value,
+    scores: Value,
+    limit: ops.Size,
+    floor: Value,
+    penalize: Callable[[Value, Value, Value], tuple[Value, Value]],
+    why: str,
+) -> Choice:
+    """Choose one box after another, in all rows at once."""
+    bounds = [size for size in (limit, scores.shape[1]) if isinstance(size, int)]
+    if not bounds:
+        raise Unsettled(f"{why}, the number of boxes or the number to keep must be a constant")
+    rounds = max(min(bounds), 1)
+    require(rounds <= MAX_ROUNDS, f"{why}, at most {MAX_ROUNDS} boxes can be kept, not {rounds}")
+    ranking = _with_spare(ops.select(scores > floor, scores, -np.inf), -np.inf)
+    current = _with_spare(ops.select(scores > floor, scores, 0), 0)
+    everywhere, sides = places(ops.size_of(ranking, 1)), _sides(_with_spare(boxes, 0))
+    areas = _areas(sides)
+    picks = []
+    for _ in range(rounds):
+        best = column(ops.ArgReduce("arg_max", 1)(ranking))
+        picks.append((best, _rows_at(current, best), _rows_at(ranking, best)))
+        height, width = (
+            ops.relu(
+                ops.minimum(high, _rows_at(high, best)) - ops.maximum(low, _rows_at(low, best))
+            )
+            for low, high in sides
+        )
+        shared = height * width
+        overlaps = shared / ops.maximum(areas + _rows_at(areas, best) - shared, _FLOATS.tiny)
+        ranking = ops.select(ops.equal(everywhere, best), -np.inf, ranking)
+        ranking, current = penalize(overlaps, ranking, current)
+    chosen, kept, ranked = (ops.concat(list(parts), 1) for parts in zip(*picks, strict=True))
+    counts = ops.minimum(_count(ranked > floor), number(limit))
+    return _choice(with_length(chosen, limit), with_length(kept, limit), counts)
+
+
+def with_length(x: Value, length: ops.Size) -> Value:
+    """Cut the second axis, or pad it with zeros."""
+    last = number(ops.size_of(x, 1))
+    return ops.Gather(1)(_with_spare(x, 0), ops.minimum(places(length), last))
+
+
+def within(counts: Value, length: ops.Size) -> Value:
+    """For each count a row, whose first `count` elements are true."""
+    return places(length) < column(counts)
+
+
+def _choice(chosen: Value, scores: Value, counts: Value) -> Choice:
+    is_valid = within(counts, ops.size_of(chosen, 1))
+    return Choice(ops.select(is_valid, chosen, 0), ops.select(is_valid, scores, 0), counts)
+
+
+def _with_areas(boxes: Value, overlap: Value) -> Value:
+    """Give each box that cannot be suppressed a place of its own, away from all others.
+
+    The kernel chooses a box again and again unless it suppresses itself.
+    """
+    areas = _areas(_sides(boxes))
+    is_real = column((areas > 0) & (areas < _FLOATS.max / 2) & (overlap < 1))
+    edge = ops.reduce_axes("max", ops.select(is_real, abs(boxes), 0), [0, 1, 2]) + 1
+    slots = column(places(ops.size_of(boxes, 1), FLOAT32)) * _row(0, 1, 0, 1) + _row(0, 0, 0, 1)
+    return ops.select(is_real, boxes, slots + edge * _row(1, 0, 2, 0))
+
+
+def _row(*numbers: float) -> Value:
+    return constant(numbers, FLOAT32)
+
+
+def _sides(boxes: Value) -> list[tuple[Value, Value]]:
+    """The low and the high edge along each of the two axes."""
+    ends = [(ops.take(boxes, 2, axis), ops.take(boxes, 2, axis + 2)) for axis in (0, 1)]
+    return [(ops.minimum(*pair), ops.maximum(*pair)) for pair in ends]
+
+
+def _areas(sides: list[tuple[Value, Value]]) -> Value:
+    height, width = (high - low for low, high in sides)
+    return height * width
+
+
+def _with_spare(x: Value, filler: float) -> Value:
+    """One more entry in each row, so that there is always something to point at."""
+    return windows.pad(x, [(0, int(axis == 1)) for axis in range(x.rank)], filler)
+
+
+def _rows_at(x: Value, indices: Value) -> Value:
+    if x.shape[0] == 1:
+        return ops.Gather()(ops.squeeze(x, 0), indices)
+    return ops.Gather(1, 1)(x, indices)
+
+
+def _count(mask: Value) -> Value:
+    return ops.reduce_axes("sum", _with_spare(ops.cast(mask, INT32), 0), [1])

@@ -1,1 +1,0 @@
-"""What LiteRT lacks, written once in the operator set for every reader."""

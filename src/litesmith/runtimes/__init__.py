@@ -1,0 +1,101 @@
+"""Runs models in another process, since a runtime may crash, and a framework is slow to unload."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from itertools import chain, count
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import IO, Any
+
+from litesmith.diagnostics.errors import Refusal
+from litesmith.diagnostics.progress import tracked
+from litesmith.filesystem.scratch import scratch_folder
+from litesmith.samples import Feed
+
+PATIENCE = 600  # seconds for each step; a wrong loop may never end
+MAX_REASON = 600  # characters
+TICK = b"\x06"
+SEQUENCE_OPERATORS = "DIRECTIONAL_SEQUENCE_"  # in the name of each fused recurrent layer
+
+
+class RunFailure(Refusal):
+    """The runtime raised an error, crashed or did not finish."""
+
+
+def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> Any:
+    """Call a function of this package, given as `module.name`. It may `tick` off some steps."""
+    home = str(Path(__file__).parents[2])
+    program = (
+        f"import sys; sys.path.append({home!r}); import litesmith.runtimes.worker as w; w.main()"
+    )
+    with scratch_folder() as scratch:
+        exchange, log = Path(scratch, "exchange"), Path(scratch, "log")
+        exchange.write_bytes(pickle.dumps((function, arguments)))
+        with (
+            log.open("wb") as errors,
+            subprocess.Popen(
+                [sys.executable, "-c", program],
+                bufsize=0,
+                cwd=scratch,
+                stdin=subprocess.PIPE,  # the worker ends when this closes, even if we are killed
+                stdout=subprocess.PIPE,
+                stderr=errors,
+            ) as worker,
+        ):
+            try:
+                _wait(worker, steps, activity)
+            finally:
+                worker.kill()
+        if worker.returncode == -signal.SIGINT:
+            raise KeyboardInterrupt  # a failure would only lead the caller to the next worker
+        if worker.returncode:
+            raise RunFailure(_reason(worker.returncode, log))
+        return pickle.loads(exchange.read_bytes())
+
+
+def _wait(worker: subprocess.Popen[bytes], steps: int, activity: str) -> None:
+    """Until the worker has ended. The thread is a daemon, so that it can never delay our exit."""
+    ticks: SimpleQueue[bool] = SimpleQueue()
+    Thread(target=_listen, args=(worker.stdout, ticks), daemon=True).start()
+    try:
+        for _ in chain(tracked(range(steps), activity), count()):
+            if not ticks.get(timeout=PATIENCE):
+                break
+    except Empty:
+        raise RunFailure(f"it did not finish within {PATIENCE} seconds") from None
+    worker.wait()
+
+
+def _listen(output: IO[bytes], ticks: SimpleQueue[bool]) -> None:
+    """Puts True for each tick, and False at the end of the output."""
+    try:
+        while chunk := output.read(4096):
+            for _ in range(chunk.count(TICK)):
+                ticks.put(True)
+    except (OSError, ValueError):  # the pipe was closed, after an interrupt
+        pass
+    ticks.put(False)
+
+
+def _reason(code: int, log: Path) -> str:
+    if code < 0:
+        return f"it was ended by a signal: {signal.strsignal(-code)}"
+    lines = log.read_text(errors="replace").strip().splitlines()
+    return lines[-1][:MAX_REASON] if lines else f"it exited with the code {code}"
+
+
+def tick() -> None:
+    os.write(1, TICK)
+
+
+def run_litert(path: Path, key: str, feeds: Sequence[Feed], **options: bool) -> list[Feed]:
+    arguments = (str(path.resolve()), key, feeds, options)
+    results: list[Feed] = run("litert.answers", *arguments, steps=len(feeds), activity="verifying")
+    return results

@@ -1,0 +1,149 @@
+"""Runs a .tflite file in LiteRT."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from litesmith.formats.tflite.carried import declared_type
+from litesmith.formats.tflite.reading.file import File, text_of
+from litesmith.ir import Array
+from litesmith.runtimes import SEQUENCE_OPERATORS, tick
+from litesmith.samples import Feed
+
+Details = Mapping[str, Any]
+
+
+class Runner:
+    """Calls a model by a signature's names, or by its tensors' if it has no such signature.
+
+    Variables last from call to call. An operator that takes a whole sequence starts each from zero.
+    """
+
+    def __init__(
+        self, path: str, plain: bool = False, inner: bool = False, real: bool = False
+    ) -> None:
+        """`plain` leaves XNNPACK out, `inner` also returns the tensors on the way, and with
+        `real` quantized tensors are given and returned as real numbers."""
+        kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        self.interpreter = Interpreter(
+            path,
+            experimental_op_resolver_type=kernels if plain or inner else OpResolverType.AUTO,
+            experimental_preserve_all_tensors=inner,
+        )
+        file = File(Path(path))
+        self._subgraphs = file.model.subgraphs
+        self._numbers = {text_of(s.signatureKey): s.subgraphIndex for s in file.model.signatureDefs}
+        self._sequence_states = [_sequence_states(file, graph) for graph in self._subgraphs]
+        self._inner_details: dict[int, list[Details]] = {}
+        self._inner = inner
+        self._real = real
+
+    def __call__(self, key: str, feed: Feed) -> Feed:
+        subgraph = self._numbers.get(key, 0)
+        answers = self._by_signature(key, feed) if key in self._numbers else self._by_tensors(feed)
+        if self._inner:
+            answers = self._inner_tensors(subgraph) | answers
+        self._reset_sequences(subgraph)
+        return answers
+
+    def _by_signature(self, key: str, feed: Feed) -> Feed:
+        signature = self.interpreter.get_signature_runner(key)
+        inputs = signature.get_input_details()
+        results = signature(**{name: self._stored(x, inputs[name]) for name, x in feed.items()})
+        outputs = signature.get_output_details()
+        return {name: self._meant(x, outputs[name]) for name, x in results.items()}
+
+    def _by_tensors(self, feed: Feed) -> Feed:
+        interpreter = self.interpreter
+        pairs = list(zip(interpreter.get_input_details(), feed.values(), strict=True))
+        for details, array in pairs:
+            interpreter.resize_tensor_input(details["index"], array.shape)
+        interpreter.allocate_tensors()
+        for details, array in pairs:
+            interpreter.set_tensor(details["index"], self._stored(array, details))
+        interpreter.invoke()
+        return {each["name"]: self._read(each) for each in interpreter.get_output_details()}
+
+    def _reset_sequences(self, subgraph: int) -> None:
+        """LiteRT's `reset_all_variables` would reach only the first subgraph."""
+        for index, zero in self._sequence_states[subgraph].items():
+            zeros = np.full_like(self.interpreter.get_tensor(index, subgraph), zero)
+            self.interpreter._interpreter.SetTensor(index, zeros, subgraph)
+
+    def _inner_tensors(self, subgraph: int) -> Feed:
+        """In the order in which they are made."""
+        if subgraph not in self._inner_details:
+            self._inner_details[subgraph] = self._results_in(subgraph)
+        found = {}
+        for each in self._inner_details[subgraph]:
+            with suppress(ValueError):  # a loop's result that nothing reads has no memory
+                found[each["name"]] = self._read(each, subgraph)
+        return found
+
+    def _results_in(self, subgraph: int) -> list[Details]:
+        operators = self._subgraphs[subgraph].operators
+        known = {each["index"]: each for each in self.interpreter.get_tensor_details(subgraph)}
+        made = [known[index] for each in operators for index in each.outputs if index in known]
+        return [
+            each for each in made if each["shape"].all() and np.dtype(each["dtype"]).kind in "biuf"
+        ]
+
+    def _read(self, details: Details, subgraph: int = 0) -> Array:
+        return self._meant(self.interpreter.get_tensor(details["index"], subgraph), details)
+
+    def _stored(self, array: Array, details: Details) -> Array:
+        scale, zero_point = details["quantization"]
+        if not (self._real and scale and array.dtype.kind == "f"):
+            return array
+        limits = np.iinfo(details["dtype"])
+        levels = np.clip(np.rint(array / scale) + zero_point, limits.min, limits.max)
+        return np.asarray(levels, details["dtype"])
+
+    def _meant(self, array: Array, details: Details) -> Array:
+        scale, zero_point = details["quantization"]
+        if not (self._real and scale and array.dtype.kind in "iu"):
+            return array
+        return np.asarray((array.astype(np.float32) - zero_point) * scale, np.float32)
+
+
+def _sequence_states(file: File, graph: Any) -> dict[int, int]:
+    """The tensors in which fused recurrent layers leave their state, each with its zero."""
+    layers = [each for each in graph.operators if SEQUENCE_OPERATORS in file.name_of(each)]
+    states = {}
+    for index in (index for layer in layers for index in layer.inputs if index >= 0):
+        if graph.tensors[index].isVariable:
+            quantization = declared_type(graph.tensors[index]).quantization
+            states[index] = next(iter(quantization.zero_points), 0) if quantization else 0
+    return states
+
+
+def answers(path: str, key: str, feeds: Sequence[Feed], options: dict[str, bool]) -> list[Feed]:
+    runner = Runner(path, **options)
+    results = []
+    for feed in feeds:
+        results.append(runner(key, feed))
+        tick()
+    return results
+
+
+def delegation(path: str) -> tuple[int, list[int]]:
+    """XNNPACK's partitions of the first subgraph, and the operators that it leaves to LiteRT."""
+    interpreter = Interpreter(path)
+    interpreter.allocate_tensors()
+    listed = interpreter._get_ops_details()
+    partitions = [each for each in listed if each["op_name"] == "DELEGATE"]
+    left = {each["index"]: each for each in listed if each["op_name"] != "DELEGATE"}
+    makers = {tensor: index for index, each in left.items() for tensor in each["outputs"]}
+    for partition in partitions:
+        pending, given = list(partition["outputs"]), set(partition["inputs"])
+        while pending:
+            tensor = pending.pop()
+            if tensor not in given and (taken := left.pop(makers.get(tensor, -1), None)):
+                pending += list(taken["inputs"])
+    return len(partitions), list(left)

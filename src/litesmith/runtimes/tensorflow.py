@@ -1,0 +1,90 @@
+"""Runs a SavedModel, a checkpoint or a GraphDef in TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from litesmith.formats.content import Content
+from litesmith.formats.registry import is_text_proto
+from litesmith.formats.selection import Selection
+from litesmith.formats.tensorflow.storage.source import Source, open_source
+from litesmith.formats.tensorflow.transforms import freezing, inlining, pruning
+from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.output import serialize
+from litesmith.samples import Feed
+
+
+def answers(path: str, selection: Selection, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+    source = open_source(Path(path), selection)
+    draft = Draft(source, selection)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        if source.debug_file:
+            tags = list(source.meta_graph.meta_info_def.tags)
+            tf.compat.v1.saved_model.load(session, tags, str(_saved_model_folder(source)))
+        elif source.checkpoint:
+            saver = tf.compat.v1.train.import_meta_graph(str(source.file), True)
+            if saver:
+                saver.restore(session, str(source.checkpoint))
+        else:
+            _import(draft)
+        results = _run(session, draft.inputs, draft.outputs, feeds)
+    return f"TensorFlow {tf.__version__}", results
+
+
+def inner_answers(
+    path: str, selection: Selection, feeds: Sequence[Feed], names: Sequence[str]
+) -> list[Feed]:
+    """Those of the named tensors that can be had. Only a flat graph gives them away."""
+    draft = Draft(open_source(Path(path), selection), selection)
+    freezing.freeze(draft)
+    inlining.inline(draft)
+    pruning.prune(draft)
+    parts = [(name, name.split("/")) for name in draft.nodes]
+    by_ending = {"/".join(words[at:]): name for name, words in parts for at in range(len(words))}
+    by_ending |= {name: name for name in draft.nodes}
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        _import(draft)
+        tensors = {}
+        for name in names:
+            node, _, index = name.rpartition(":")
+            with suppress(KeyError):
+                tensor = graph.get_tensor_by_name(f"{by_ending[node]}:{index}")
+                tensors.update({name: tensor.name} if graph.is_fetchable(tensor) else {})
+        return _run(session, draft.inputs, tensors, feeds)
+
+
+def _saved_model_folder(source: Source) -> Path:
+    """TensorFlow goes by the file's name. This process runs in a temporary folder."""
+    assert source.debug_file
+    folder = source.debug_file.parents[1]
+    name = "saved_model.pbtxt" if is_text_proto(Content(source.file)) else "saved_model.pb"
+    if source.file == folder / name:
+        return folder
+    links = Path("saved_model")
+    links.mkdir()
+    (links / name).symlink_to(source.file)
+    for part in ("variables", "assets"):
+        (links / part).symlink_to(folder / part)
+    return links
+
+
+def _import(draft: Draft) -> None:
+    graph_def = tf.compat.v1.GraphDef.FromString(serialize(draft, as_text=False))
+    tf.compat.v1.import_graph_def(graph_def, name="")
+
+
+def _run(
+    session: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], feeds: Sequence[Feed]
+) -> list[Feed]:
+    def tensor(name: str) -> str:
+        return name if ":" in name else f"{name}:0"
+
+    fetches = {key: tensor(name) for key, name in outputs.items()}
+    runs = [session.run(fetches, {tensor(inputs[k]): x for k, x in feed.items()}) for feed in feeds]
+    return [{key: np.asarray(array) for key, array in run.items()} for run in runs]
