@@ -41,7 +41,8 @@ def multiply_adds(graph: Graph) -> Dim:
 
 
 def _multiply_adds(operation: Operation[Op]) -> Dim:
-    op, result = operation.op, operation.result.type
+    op = operation.op
+    result = operation.result.type
     if isinstance(op, ops.Opaque) and op.likeness:
         return multiply_adds(op.likeness)
     if isinstance(op, ops.MatMul):

@@ -106,7 +106,8 @@ def _kind(node: SourceNode, value: Value | None) -> str:
 
 
 def _has_new_root(size: dims.Dim, seen: set[dims.Symbol]) -> bool:
-    pending, found = dims.symbols(size), False
+    pending = dims.symbols(size)
+    found = False
     while pending:
         symbol = pending.pop()
         if symbol not in seen:

@@ -25,7 +25,8 @@ def default_output(source: Path) -> Path:
     if path.name.lower() in SAVED_MODEL_NAMES:
         path = path.parent
     stem = (path.name if path.is_dir() else _SUFFIX.sub("", path.name)) or "model"
-    output, file = Path(f"{stem}.tflite"), _model_file(source)
+    output = Path(f"{stem}.tflite")
+    file = _model_file(source)
     if file and output.exists() and output.samefile(file):
         return Path(f"{stem}.optimized.tflite")
     return output

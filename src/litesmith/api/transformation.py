@@ -52,7 +52,8 @@ def transform(
     with Stage("read", {}):
         hint = "export it as a SavedModel first, with model.export(folder)"
         require(not is_keras(model), "a Keras model is no TensorFlow graph", hint)
-    source, destination = Path(model), Path(output)
+    source = Path(model)
+    destination = Path(output)
     selection = arguments.selection(signature, tags, inputs, outputs, shapes)
     listed = [passes] if isinstance(passes, str) else passes
     steps = transforms.parse_passes(

@@ -39,7 +39,8 @@ def verify(
     extensions = load_plugins(plugins)
     selection = arguments.selection(signatures, tags, inputs, outputs, shapes)
     selection = selection._replace(channels_last=channels_last, lowerings=extensions.lowerings)
-    settings, limit = Settings(own_rules=extensions.rules), arguments.share(tolerance, "tolerance")
+    settings = Settings(own_rules=extensions.rules)
+    limit = arguments.share(tolerance, "tolerance")
     with (
         opened(model, selection) as (source, selection),
         Stage("verify", {}),

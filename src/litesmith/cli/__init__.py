@@ -14,7 +14,11 @@ from litesmith.cli import commands
 from litesmith.cli.parser import build_parser
 from litesmith.diagnostics.errors import ConversionError, MismatchError, UsageError, printable
 
-DONE, CANNOT_CONVERT, WRONG_USAGE, MISMATCH, INTERRUPTED = 0, 1, 2, 3, 130
+DONE = 0
+CANNOT_CONVERT = 1
+WRONG_USAGE = 2
+MISMATCH = 3
+INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -26,7 +26,8 @@ def description_text(description: dict[str, Any]) -> str:
 
 
 def _signature_lines(signature: dict[str, Any]) -> list[str]:
-    operators, count = signature["operators"], signature["multiply_adds"]
+    operators = signature["operators"]
+    count = signature["multiply_adds"]
     kinds = ", ".join(f"{name} {number:,}" for name, number in operators["by_type"].items())
     shapes = ", ".join(f"{name}={shape}" for name, shape in signature["counted_at"].items())
     return [

@@ -51,8 +51,11 @@ class TFLiteConverter(Settable):
 
     def __init__(self, save: Callable[[Path], Any], selection: Selection) -> None:
         """Use a `from_` method. `save` gets a scratch folder, and gives what `convert` takes."""
-        self._save, self._selection = save, selection
-        self.optimizations, self.target_spec, self.quantized_input_stats = [], TargetSpec(), {}
+        self._save = save
+        self._selection = selection
+        self.optimizations = []
+        self.target_spec = TargetSpec()
+        self.quantized_input_stats = {}
 
     @classmethod
     def from_saved_model(
@@ -132,7 +135,8 @@ class TFLiteConverter(Settable):
     ) -> TFLiteConverter:
         import tensorflow as tf
 
-        inputs, outputs = list(input_tensors), list(output_tensors)
+        inputs = list(input_tensors)
+        outputs = list(output_tensors)
         nodes = [tensor.op.name for tensor in (*outputs, *inputs)]
         freeze = tf.compat.v1.graph_util.convert_variables_to_constants
         content = freeze(sess, sess.graph.as_graph_def(), nodes).SerializeToString()
@@ -149,11 +153,13 @@ class TFLiteConverter(Settable):
         return list(self._selection.inputs)
 
     def convert(self) -> bytes:
-        recipe, samples = self._recipe(), self.representative_dataset
+        recipe = self._recipe()
+        samples = self.representative_dataset
         samples = getattr(samples, "input_gen", samples) if recipe.mode.startswith("int") else None
         selection = self._selection._replace(allow_custom_ops=bool(self.allow_custom_ops))
         with scratch_folder() as scratch:
-            source, output = self._save(Path(scratch)), Path(scratch, "converted.tflite")
+            source = self._save(Path(scratch))
+            output = Path(scratch, "converted.tflite")
             try:
                 result = Job(source, output, selection, Settings(recipe=recipe), samples).run()
             except ConversionError as error:
@@ -163,7 +169,8 @@ class TFLiteConverter(Settable):
             return output.read_bytes()
 
     def _recipe(self) -> Recipe:
-        goals, types = names_of(self.optimizations), names_of(self.target_spec.supported_types)
+        goals = names_of(self.optimizations)
+        types = names_of(self.target_spec.supported_types)
         sets = names_of(self.target_spec.supported_ops)
         if unknown := (goals - set(Optimize.__members__)) | (sets - set(OpsSet.__members__)):
             raise UsageError(f"Litesmith has no {', '.join(sorted(unknown))}: leave it out")
@@ -198,7 +205,8 @@ def _flattened(function: Any) -> Any:
         entries = nest if isinstance(nest, list | tuple) else entries
         return not any(map(tf.nest.is_nested, entries))
 
-    signature, outputs = function.structured_input_signature, function.structured_outputs
+    signature = function.structured_input_signature
+    outputs = function.structured_outputs
     if all(map(is_flat, (*signature, outputs))):
         return function
     leaves = tf.nest.flatten(signature)

@@ -16,7 +16,8 @@ def recipe_for(
     weights_mode: str,
 ) -> Recipe:
     """An input's real value is (level - mean) / deviation."""
-    input_type, is_integer = input_type or inference_type, inference_type != "float32"
+    input_type = input_type or inference_type
+    is_integer = inference_type != "float32"
     for is_wrong, message in (
         (weights_mode and is_integer, "post-training quantization needs the inference type FLOAT"),
         (input_type != "float32" and not statistics, "integer inputs need means and deviations"),

@@ -61,7 +61,8 @@ def compile_model(
         unchanged = read(source, selection._replace(verbatim=True), compilation)
         _finish(unchanged, compilation)
         if not any(unchanged.problems.values()):
-            model, compilation.hits = unchanged, {}
+            model = unchanged
+            compilation.hits = {}
     keep_what_converts(model)
     return model
 
@@ -108,7 +109,8 @@ def check_target(model: Model, compilation: Compilation, mode: str) -> None:
 
 
 def _objections(model: Model, compilation: Compilation, mode: str) -> Iterator[Problem]:
-    target, layout = compilation.target, Layout(model)
+    target = compilation.target
+    layout = Layout(model)
     for step in (step for graph in layout.names for step in layout.steps(graph)):
         use = _use(step)
         if reason := target.objection and target.objection(use):

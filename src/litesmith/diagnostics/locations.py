@@ -76,7 +76,8 @@ def fuse(*parts: Location) -> Location:
 
 def origins(location: Location) -> Iterator[Location]:
     """The single places that a location fuses, each once."""
-    pending, seen = [location], {UNKNOWN}
+    pending = [location]
+    seen = {UNKNOWN}
     while pending:
         current = pending.pop()
         if current not in seen:
@@ -108,7 +109,8 @@ def last_origin(location: Location) -> Location:
 
 def functions_of(location: Location) -> list[str]:
     """The functions that a node lies in, innermost first."""
-    location, names = last_origin(location), []
+    location = last_origin(location)
+    names = []
     while isinstance(location, CallSite):
         if isinstance(location.callee, NodeLocation):
             names.append(location.callee.function)
@@ -118,7 +120,9 @@ def functions_of(location: Location) -> list[str]:
 
 def flatten(location: Location) -> tuple[str, list[Frame]]:
     """A location's kind and frames, as TensorFlow Lite's error reports have them."""
-    frames, pending, seen = [], [location], set()
+    frames = []
+    pending = [location]
+    seen = set()
     kind = ""
     while pending:
         current = pending.pop()

@@ -13,7 +13,8 @@ _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 def warn(message: str) -> None:
     """The same words are said once."""
-    collected, text = _collected.get(), printable(message)
+    collected = _collected.get()
+    text = printable(message)
     if collected is not None and text not in collected:
         collected.append(text)
 

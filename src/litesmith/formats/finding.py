@@ -62,9 +62,11 @@ def _in_folder(folder: Path) -> Path:
 
 def _levels(top: Path) -> Iterator[dict[Path, list[Path]]]:
     """For each depth, its folders with their files. Hidden ones are left out."""
-    folders, count = [top], 0
+    folders = [top]
+    count = 0
     for _ in range(MAX_DEPTH + 1):
-        level, subfolders = {}, []
+        level = {}
+        subfolders = []
         for folder in folders:
             with os.scandir(folder) as listing:
                 names = [entry.name for entry in islice(listing, MAX_ENTRIES + 1)]

@@ -69,7 +69,10 @@ def left_in(file: Path, place: Sequence[int]) -> tuple[int, Callable[[], Array]]
 
 def _slim(data: memoryview, span: range, ways: Ways, kind: str, depth: int) -> bytes:
     pieces: list[bytes | memoryview] = []
-    fields, at, copied, end = ways[kind], span.start, span.start, span.stop
+    fields = ways[kind]
+    at = span.start
+    copied = span.start
+    end = span.stop
     while at < end:
         field_start = at
         tag, at = _varint(data, at)
@@ -78,12 +81,15 @@ def _slim(data: memoryview, span: range, ways: Ways, kind: str, depth: int) -> b
             continue
         length, at = _varint(data, at)
         if tag & 7 == 2:
-            number, body, at = tag >> 3, at, at + length
+            number = tag >> 3
+            body = at
+            at = at + length
             if length >= LARGE and number in fields and at <= end and depth < MAX_DEPTH:
                 if fields[number]:
                     inner = _slim(data, range(body, at), ways, fields[number], depth + 1)
                 else:
-                    number, inner = PLACE_FIELD, _encoded(body) + _encoded(length)
+                    number = PLACE_FIELD
+                    inner = _encoded(body) + _encoded(length)
                 header = _encoded(number << 3 | 2) + _encoded(len(inner))
                 pieces += [data[copied:field_start], header, inner]
                 copied = at
@@ -95,7 +101,8 @@ def _slim(data: memoryview, span: range, ways: Ways, kind: str, depth: int) -> b
 def _varint(data: memoryview, at: int) -> tuple[int, int]:
     number = 0
     for shift in range(0, 70, 7):
-        byte, at = data[at], at + 1
+        byte = data[at]
+        at = at + 1
         number |= (byte & 127) << shift
         if byte < 128:
             return number, at

@@ -51,7 +51,8 @@ class Builder:
         results = folding.fold(op, inputs, types, self.location)
         if results is None:
             operation = Operation(op, inputs, types, self.location)
-            operation.key, operation.graph = key, self.graph
+            operation.key = key
+            operation.graph = self.graph
             self.created.append(operation)
             results = folding.follow_sizes(operation)
         if results and isinstance(results[0], Constant):

@@ -87,7 +87,8 @@ def _search(graph: Graph, operations: Sequence[Operation[Any]]) -> dict[Value, t
         for change in _changes(list(sizes), operations[passed]):
             further, twins = _try_sizes(graph, operations, sizes | change)
             if further > passed:
-                sizes, passed = sizes | change, further
+                sizes = sizes | change
+                passed = further
                 break
         else:
             return {}

@@ -49,7 +49,8 @@ class Operation(Generic[OpT]):
 
     def set_operand(self, place: int, value: Value) -> None:
         self._forget_use(place)
-        self.inputs[place], self.has_changed = value, True
+        self.inputs[place] = value
+        self.has_changed = True
         if not isinstance(value, Constant):
             value.users.setdefault(self, []).append(place)
         if self.graph:
@@ -103,9 +104,11 @@ class Graph:
         operands = [*values, *updates.values()]
         for value in self.exit.inputs:
             value.users.pop(self.exit, None)
-        self.output_names, self.updated = list(names), list(updates)
+        self.output_names = list(names)
+        self.updated = list(updates)
         self.exit = Operation(None, operands, (), UNKNOWN)
-        self.exit.graph, self.order = self, None
+        self.exit.graph = self
+        self.order = None
 
     def operations(self) -> Sequence[Operation[Op]]:
         """Every operation, each after those that it reads."""
@@ -136,14 +139,16 @@ class Graph:
         return graphs
 
     def replace(self, old: Value, new: Value) -> None:
-        users, old.users = old.users, {}
+        users = old.users
+        old.users = {}
         for user, places in users.items():
             for place in places:
                 user.set_operand(place, new)
 
     def erase_unused(self, candidates: Sequence[Operation[Any]]) -> list[Operation[Op]]:
         """Erase the candidates that nothing reads, then whatever only they read."""
-        erased, pending = [], list(candidates)
+        erased = []
+        pending = list(candidates)
         while pending:
             operation = pending.pop()
             if operation.is_erased or any(value.users for value in operation.outputs):

@@ -45,7 +45,8 @@ def wide_right_shift(x: Value, count: Value) -> Value:
     """For 64-bit types."""
     steps = _clamped(count)
     low, high = (ops.take(reinterpret(x, INT32), -1, half) for half in (0, 1))
-    low, high = reinterpret(low, UINT32), reinterpret(high, UINT32 if x.dtype == UINT64 else INT32)
+    low = reinterpret(low, UINT32)
+    high = reinterpret(high, UINT32 if x.dtype == UINT64 else INT32)
 
     def shifted(word: Value, by: Value) -> Value:
         return to_int64(ops.right_shift(word, ops.cast(ops.clip(by, 0, 31), word.dtype)))
@@ -56,7 +57,8 @@ def wide_right_shift(x: Value, count: Value) -> Value:
 
 def wide_floor_divide(x: Value, y: Value) -> Value:
     """For int64: long division, in which float32 guesses some 19 bits at a time."""
-    divisor, rest = ops.cast(y, FLOAT32), x
+    divisor = ops.cast(y, FLOAT32)
+    rest = x
     cautious = divisor * (1 + 2**-20)  # a guess that is too small cannot overflow
     guesses = []
     for _ in range(3):
@@ -109,12 +111,14 @@ def from_int64(x: Value, dtype: DType) -> Value:
 
 def _and(x: Value, y: Value) -> Value:
     """a + b is (a ^ b) + 2 (a & b). With the lowest bit set aside, nothing overflows."""
-    a, b = ops.right_shift(x, 1), ops.right_shift(y, 1)
+    a = ops.right_shift(x, 1)
+    b = ops.right_shift(y, 1)
     return a + b - ops.bitwise_xor(a, b) + (x - a * 2) * (y - b * 2)
 
 
 def _clamped(count: Value) -> Value:
-    most, wide = 8 * count.dtype.itemsize - 1, to_int64(count)
+    most = 8 * count.dtype.itemsize - 1
+    wide = to_int64(count)
     if count.dtype == UINT64:
         wide = ops.select(wide < 0, most, wide)
     return ops.cast(ops.clip(wide, 0, most), INT32)

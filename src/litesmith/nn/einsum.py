@@ -29,7 +29,8 @@ def einsum(equation: str, *operands: Value) -> Value:
     current = terms[0]
     for index, term in enumerate(terms[1:], 2):
         needed = result + [label for later in terms[index:] for label in later.labels]
-        left, right = _summed(current, needed + term.labels), _summed(term, needed + current.labels)
+        left = _summed(current, needed + term.labels)
+        right = _summed(term, needed + current.labels)
         current = _contract(left, right, needed)
     return _summed(current, result).ordered(result)
 

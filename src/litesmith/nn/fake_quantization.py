@@ -14,7 +14,8 @@ from litesmith.ops.operands import is_all
 def fake_quantize(x: Value, low: Value, high: Value, bits: int, narrow: bool) -> Value:
     """`low` and `high` are scalars, or hold one bound for each index of the last axis."""
     require(2 <= bits <= 16, "the number of bits must be from 2 to 16")
-    first, last = int(narrow), (1 << bits) - 1
+    first = int(narrow)
+    last = (1 << bits) - 1
     scale = (high - low) / (last - first)
     is_empty = ops.equal(low, 0) & ops.equal(high, 0)
     scale = ops.select(is_empty, 1, scale)

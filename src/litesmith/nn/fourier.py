@@ -62,7 +62,8 @@ def _forward(z: Parts) -> Parts:
     length = _length(z.real)
     if length > LONGEST_BY_MATRIX and length.bit_count() > 1:
         return _by_convolution(z)
-    a, b = _half_spectrum(z.real), _half_spectrum(z.imag)
+    a = _half_spectrum(z.real)
+    b = _half_spectrum(z.imag)
     return Parts(
         _mirrored(a.real - b.imag, a.real + b.imag, length),
         _mirrored(b.real + a.imag, b.real - a.imag, length),

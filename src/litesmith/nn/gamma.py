@@ -37,7 +37,8 @@ def digamma(x: Value) -> Value:
 
 def zeta(x: Value, q: Value) -> Value:
     """Hurwitz's: the sum of (q + k) ** -x over k from 0."""
-    is_whole, is_even = ops.equal(x, ops.floor(x)), ops.equal(x % 2, 0)
+    is_whole = ops.equal(x, ops.floor(x))
+    is_even = ops.equal(x % 2, 0)
     # Below zero, the terms up to the first positive one are a difference of two such sums.
     above = _zeta_of_positive(x, ops.select(q < 0, q - ops.floor(q), q))
     below = _zeta_of_positive(x, ops.ceil(q) - q) - _zeta_of_positive(x, abs(q) + 1)

@@ -13,7 +13,8 @@ from litesmith.ir.types import is_float, static
 from litesmith.nn import windows
 
 LARGEST = 64  # each row costs some twenty operations
-_FIRST, _REST = ops.Span(None, 1), ops.Span(1)
+_FIRST = ops.Span(None, 1)
+_REST = ops.Span(1)
 
 
 def inverse(a: Value) -> Value:
@@ -40,7 +41,8 @@ def solve_triangular(a: Value, b: Value, lower: bool) -> Value:
     head, tail = (_FIRST, _REST) if lower else (ops.Span(-1), ops.Span(None, -1))
     solved = []
     for k in range(order) if lower else reversed(range(order)):
-        own, others = ops.Span(k, k + 1), ops.Span(k + 1) if lower else ops.Span(None, k)
+        own = ops.Span(k, k + 1)
+        others = ops.Span(k + 1) if lower else ops.Span(None, k)
         solved.append(ops.take(b, -2, head) / ops.subscript(a, {-2: own, -1: own}))
         if len(solved) < order:
             b = ops.take(b, -2, tail) - ops.subscript(a, {-2: others, -1: own}) * solved[-1]
@@ -60,7 +62,9 @@ def log_determinant(a: Value) -> list[Value]:
 
 def cholesky(a: Value) -> Value:
     """From the lower triangle, which is NaN in the result unless `a` is positive definite."""
-    order, columns, pivots = _order(a), [], []
+    order = _order(a)
+    columns = []
+    pivots = []
     if not order:
         return a
     for k in range(order):
@@ -78,7 +82,9 @@ def cross(x: Value, y: Value) -> Value:
     require(x.rank > 0 and x.rank == y.rank, "the operands must be vectors of one shape")
     for operand in (x, y):
         dims.unify(operand.shape[-1], 3, "the length of a vector and 3")
-    pick, following, preceding = ops.Gather(x.rank - 1), [1, 2, 0], [2, 0, 1]
+    pick = ops.Gather(x.rank - 1)
+    following = [1, 2, 0]
+    preceding = [2, 0, 1]
     return pick(x, following) * pick(y, preceding) - pick(x, preceding) * pick(y, following)
 
 
@@ -93,7 +99,10 @@ def _determinant_factors(a: Value) -> Value:
 
 def _eliminate(a: Value, order: int) -> tuple[Value, list[Value], list[Value]]:
     """Rows whose upper triangle is that of LU, their pivots, and whether each step swapped rows."""
-    axis, rows, pivots, swaps = a.rank - 2, [], [], []
+    axis = a.rank - 2
+    rows = []
+    pivots = []
+    swaps = []
     for k in range(order - 1):
         best = ops.expand_dims(ops.ArgReduce("arg_max", axis)(abs(ops.take(a, -1, k))), -1)
         places = ops.Range()(1, order - k, 1)

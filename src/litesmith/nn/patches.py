@@ -62,7 +62,8 @@ def _sources(op: ops.Sliding, x: Value, window: ops.Ints) -> list[Value]:
     for axis, (size, reach) in enumerate(
         zip(ops.sizes_of(x)[1:], op.extents(window), strict=False)
     ):
-        room, stride = size if op.padding == "same" else size - (reach - 1), op.strides[axis]
+        room = size if op.padding == "same" else size - (reach - 1)
+        stride = op.strides[axis]
         starts = places((room + (stride - 1)) // stride) * stride
         sources.append(column(starts) + places(window[axis]) * op.dilations[axis])
     return sources

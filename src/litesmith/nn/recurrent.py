@@ -30,12 +30,16 @@ def lstm_step(
     """`gates` are the sums for input, forget, cell and output; `peepholes` lack the third."""
     admit, forget, candidate, emit = gates
     if peepholes:
-        admit, forget = admit + cell * peepholes[0], forget + cell * peepholes[1]
-    admit, forget, candidate = ops.sigmoid(admit), ops.sigmoid(forget), ops.tanh(candidate)
+        admit = admit + cell * peepholes[0]
+        forget = forget + cell * peepholes[1]
+    admit = ops.sigmoid(admit)
+    forget = ops.sigmoid(forget)
+    candidate = ops.tanh(candidate)
     cell = forget * cell + admit * candidate
     if limit > 0:
         cell = ops.clip(cell, -limit, limit)
-    emit, squashed = ops.sigmoid(emit + cell * peepholes[2] if peepholes else emit), ops.tanh(cell)
+    emit = ops.sigmoid(emit + cell * peepholes[2] if peepholes else emit)
+    squashed = ops.tanh(cell)
     return LstmStep(admit, cell, forget, emit, candidate, squashed, emit * squashed)
 
 
@@ -58,7 +62,9 @@ def scan(
     blanks = [ops.broadcast_to(constant(0, x.dtype), [length, *ops.sizes_of(x)]) for x in like]
 
     def step(values: list[Value]) -> list[Value]:
-        time, buffers, old = values[0], values[1 : len(like) + 1], values[len(like) + 1 :]
+        time = values[0]
+        buffers = values[1 : len(like) + 1]
+        old = values[len(like) + 1 :]
         new, rows = cell([ops.Gather()(each, time) for each in sequences] or [time], old)
         pairs = zip(buffers, rows, strict=True)
         written = [write_rows(buffer, time, ops.expand_dims(row, 0)) for buffer, row in pairs]

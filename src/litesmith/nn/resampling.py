@@ -37,9 +37,11 @@ def resize_bicubic(x: Value, sizes: Sizes, align_corners: bool, half_pixel_cente
     exclusive = not (align_corners and half_pixel_centers)
     require(exclusive, "align_corners and half_pixel_centers exclude each other")
     for axis, size in _axes(x, sizes):
-        old, half = _length(x, axis), half_pixel_centers / 2
+        old = _length(x, axis)
+        half = half_pixel_centers / 2
         centers = column((places(size, FLOAT32) + half) * _step(old, size, align_corners) - half)
-        below, offsets = ops.floor(centers), places(4, FLOAT32) - 1
+        below = ops.floor(centers)
+        offsets = places(4, FLOAT32) - 1
         share = ops.rint((centers - below) * _TABLE_STEPS) / _TABLE_STEPS
         sources = below + offsets
         weights = keys_weight(-0.5 if half_pixel_centers else -0.75, abs(offsets - share))
@@ -52,8 +54,10 @@ def resize_bicubic(x: Value, sizes: Sizes, align_corners: bool, half_pixel_cente
 def resize_area(x: Value, sizes: Sizes, align_corners: bool) -> Value:
     """Each new pixel is the average of what it covers."""
     for axis, size in _axes(x, sizes):
-        step, cells = _step(_length(x, axis), size, align_corners), column(places(size, FLOAT32))
-        start, end = cells * step, (cells + 1) * step
+        step = _step(_length(x, axis), size, align_corners)
+        cells = column(places(size, FLOAT32))
+        start = cells * step
+        end = (cells + 1) * step
         sources, last = _covering(ops.floor(start), ops.ceil(end) - 1)
         covered = ops.relu(ops.minimum(sources + 1, end) - ops.maximum(sources, start))
         x = resample(x, axis, ops.minimum(sources, last), covered / step)
@@ -69,7 +73,8 @@ def scale_and_translate(
     for given in (scales, shifts):
         unify_shapes(given.shape, (len(sizes),))
     for axis, size in _axes(x, sizes):
-        old, step = _length(x, axis), 1 / ops.take(scales, 0, axis - 1)
+        old = _length(x, axis)
+        step = 1 / ops.take(scales, 0, axis - 1)
         centers = column(
             (places(size, FLOAT32) + 0.5) * step - step * ops.take(shifts, 0, axis - 1)
         )
@@ -96,7 +101,9 @@ def crop_and_resize(
     (ys, y_inside), (xs, x_inside) = (
         _crop_places(boxes, axis - 1, _length(x, axis) - 1, size) for axis, size in _axes(x, sizes)
     )
-    ys, xs, pixels = ops.expand_dims(ys, 2), ops.expand_dims(xs, 1), ops.regroup(x, [3, 1])
+    ys = ops.expand_dims(ys, 2)
+    xs = ops.expand_dims(xs, 1)
+    pixels = ops.regroup(x, [3, 1])
     first_rows = ops.expand_dims(images, 1, 2) * height
 
     def read(rows: Value, columns: Value) -> Value:
@@ -122,7 +129,8 @@ def _crop_places(boxes: Value, axis: int, last: Value, size: ops.Size) -> tuple[
 
 
 def _between(centers: Value, read: Callable[[Value], Value]) -> Value:
-    low, high = read(ops.floor(centers)), read(ops.ceil(centers))
+    low = read(ops.floor(centers))
+    high = read(ops.ceil(centers))
     return low + (high - low) * column(centers - ops.floor(centers))
 
 

@@ -28,7 +28,8 @@ def last_writers(places: Value, count: ops.Size) -> Value:
 
 def overwrite(x: Value, indices: Value, updates: Value) -> Value:
     """`x` with `updates` at the coordinates in `indices`. Of several writes, the last stays."""
-    depth, sizes = index_depth(indices), ops.sizes_of(x)
+    depth = index_depth(indices)
+    sizes = ops.sizes_of(x)
     require(0 < depth <= x.rank, f"an index has {depth} coordinates for {x.rank} axes")
     rows = ops.regroup(x, [depth] + [1] * (x.rank - depth))
     count = ops.size_of(rows, 0)
@@ -51,7 +52,8 @@ def stitch(indices: list[Value], parts: list[Value]) -> Value:
 
 def partition(x: Value, ids: Value, count: int) -> list[Value]:
     require(ids.rank <= x.rank, "the partition ids have more axes than the data")
-    rows, ids = ops.regroup(x, [ids.rank] + [1] * (x.rank - ids.rank)), ops.reshape(ids, [-1])
+    rows = ops.regroup(x, [ids.rank] + [1] * (x.rank - ids.rank))
+    ids = ops.reshape(ids, [-1])
     return [ops.Gather()(rows, true_places(ops.equal(ids, part))) for part in range(count)]
 
 
@@ -73,9 +75,11 @@ def gather_nd(x: Value, indices: Value) -> Value:
 
 def keep_extreme(x: Value, indices: Value, updates: Value, highest: bool) -> Value:
     """`x`, with each element raised (or lowered) to the updates at its coordinates."""
-    depth, sizes = index_depth(indices), ops.sizes_of(x)
+    depth = index_depth(indices)
+    sizes = ops.sizes_of(x)
     require(0 < depth <= x.rank, f"an index has {depth} coordinates for {x.rank} axes")
-    places, count = ops.reshape(flat_indices(indices, sizes), [-1]), ops.size_product(sizes[:depth])
+    places = ops.reshape(flat_indices(indices, sizes), [-1])
+    count = ops.size_product(sizes[:depth])
     rows = ops.regroup(updates, [indices.rank - 1] + [1] * (x.rank - depth))
     best = ops.SegmentReduce("segment_max" if highest else "segment_min")(rows, places, count)
     # A segment starts from the last finite number, which must not replace an infinite one.

@@ -19,7 +19,8 @@ MOST_EXACT_BINS = 1 << 20
 
 def search_sorted(rows: Value, values: Value, after_equals: bool) -> Value:
     """Where each value would go in its own ascending row, by bisection."""
-    axis, size = rows.rank - 1, ops.size_of(rows, -1)
+    axis = rows.rank - 1
+    size = ops.size_of(rows, -1)
     padded = windows.pad(rows, [*[(0, 0)] * axis, (1, 0)])  # counts from 1, and is never empty
     passed = ops.broadcast_to(constant(0), ops.shape_of(values))
     for step in reversed(scans.powers_of_two_up_to(rows.shape[-1])):
@@ -37,7 +38,8 @@ def bincount(ids: Value, count: ops.Size, weights: Value | None = None) -> Value
     """For a vector of ids, or for each row of a matrix. Ids out of range are left out."""
     require(ids.rank in (1, 2), "the input must be a vector or a matrix")
     inside = (ids >= 0) & (ids < ops.cast(ops.maximum(count, 0), ids.dtype))
-    places, sizes = ops.cast(ids, INT32), [*ops.sizes_of(ids)[:-1], count]
+    places = ops.cast(ids, INT32)
+    sizes = [*ops.sizes_of(ids)[:-1], count]
     if ids.rank == 2:
         places += ops.expand_dims(ops.Range()(0, sizes[0], 1) * count, 1)
     places = ops.reshape(ops.select(inside, places, -1), [-1])
@@ -48,7 +50,8 @@ def bincount(ids: Value, count: ops.Size, weights: Value | None = None) -> Value
 
 def histogram(x: Value, low: Value, high: Value, count: ops.Size) -> Value:
     """Equal bins from `low` to `high`. The outer two also take what lies beyond."""
-    offsets, width = ops.maximum(ops.reshape(x, [-1]), low) - low, high - low
+    offsets = ops.maximum(ops.reshape(x, [-1]), low) - low
+    width = high - low
     if isinstance(width, Constant) and isinstance(count, int) and count <= MOST_EXACT_BINS:
         require(count > 0 and width.array > 0, "the histogram's range or bin count is empty")
         edges = constant(_bin_edges(width.array, count))
@@ -61,7 +64,8 @@ def histogram(x: Value, low: Value, high: Value, count: ops.Size) -> Value:
 
 def _bin_edges(width: Array, count: int) -> Array:
     """The least offset in each bin but the first, if offsets are divided in float64."""
-    step, bins = float(width) / count, np.arange(1, count)
+    step = float(width) / count
+    bins = np.arange(1, count)
     near = (bins * step).astype(width.dtype)
     edges = above = near + 1 if is_integer(width.dtype) else np.nextafter(near, np.inf)
     below = near - 1 if is_integer(width.dtype) else np.nextafter(near, -np.inf)

@@ -43,11 +43,13 @@ def suppress(boxes: Value, scores: Value, limit: ops.Size, overlap: Value, floor
         why = "with an unknown batch size or number of classes"
         return _in_rounds(boxes, scores, limit, floor, drop, why)
     # The kernel orders equal scores by chance, so it gets ranks instead.
-    size, is_candidate = ops.size_of(scores, 1), scores > floor
+    size = ops.size_of(scores, 1)
+    is_candidate = scores > floor
     ranking = _with_spare(ops.select(is_candidate, scores, -np.inf), -np.inf)
     ordered, order = ops.TopK().results(ranking, number(size + 1))
     boxes = _rows_at(_with_areas(_with_spare(boxes, 0), overlap), order)
-    ranks, floors = -places(size + 1, FLOAT32), -ops.cast(_count(is_candidate), FLOAT32)
+    ranks = -places(size + 1, FLOAT32)
+    floors = -ops.cast(_count(is_candidate), FLOAT32)
     # It also drops a box at the threshold itself, so it gets the next float.
     above = ops.Bitcast(FLOAT32)(ops.Bitcast(INT32)(abs(overlap)) + 1)
     above = ops.clip(above, _FLOATS.tiny, 1)
@@ -90,7 +92,8 @@ def _in_rounds(
     require(rounds <= MAX_ROUNDS, f"{why}, at most {MAX_ROUNDS} boxes can be kept, not {rounds}")
     ranking = _with_spare(ops.select(scores > floor, scores, -np.inf), -np.inf)
     current = _with_spare(ops.select(scores > floor, scores, 0), 0)
-    everywhere, sides = places(ops.size_of(ranking, 1)), _sides(_with_spare(boxes, 0))
+    everywhere = places(ops.size_of(ranking, 1))
+    sides = _sides(_with_spare(boxes, 0))
     areas = _areas(sides)
     picks = []
     for _ in range(rounds):

@@ -36,7 +36,8 @@ def cosh(x: Value) -> Value:
 
 
 def asinh(x: Value) -> Value:
-    size, square = abs(x), ops.square(x)
+    size = abs(x)
+    square = ops.square(x)
     near = log1p(size + square / (ops.sqrt(square + 1) + 1))
     return _signed_as(x, ops.select(size > _FAR, _log_of_double(size), near))
 

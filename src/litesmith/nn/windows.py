@@ -75,7 +75,8 @@ def transposed_conv(
 
 def conv_3d(op: ops.Conv3D, x: Value, weights: Value) -> Value:
     """With any number of groups."""
-    width, channels = static_shape(weights.shape[-2:-1], "the filter's channels")[0], x.shape[-1]
+    width = static_shape(weights.shape[-2:-1], "the filter's channels")[0]
+    channels = x.shape[-1]
     groups = channels // width if isinstance(channels, int) and 0 < width < channels else 1
     parts = zip(ops.split(x, -1, groups), ops.split(weights, -1, groups), strict=True)
     return ops.concat([op.without_bias(*part) for part in parts], -1)
@@ -101,7 +102,8 @@ def transposed_depthwise_conv(
     whole = ops.DepthwiseConv((1, 1), op.dilations, "valid").without_bias(
         pad_space(x, edges), flipped
     )
-    starts, outer = [0, *(before for before, _ in margins), 0], [ops.size_of(x, 0), *sizes]
+    starts = [0, *(before for before, _ in margins), 0]
+    outer = [ops.size_of(x, 0), *sizes]
     x = ops.Window()(whole, ops.vector(starts), ops.vector([*outer, channels * multiplier]))
     if multiplier == 1:
         return x

@@ -78,14 +78,16 @@ class Conv(Convolution):
     """The weights are [out, *window, in]. With more input channels than `in`, it is grouped."""
 
     def check_channels(self, channels: Dim, weights: Value) -> None:
-        outputs, inputs = static(weights.shape[0]), static(weights.shape[-1])
+        outputs = static(weights.shape[0])
+        inputs = static(weights.shape[-1])
         if isinstance(channels, int):
             fits = 0 < inputs <= channels and channels % inputs == 0
             require(fits, f"the filter takes {inputs} channels, but the input has {channels}")
             require(outputs % (channels // inputs) == 0, "the filters do not divide into groups")
 
     def evaluate(self, x: Array, weights: Array, bias: Array) -> Any:
-        window, groups = weights.shape[1:-1], x.shape[-1] // weights.shape[-1]
+        window = weights.shape[1:-1]
+        groups = x.shape[-1] // weights.shape[-1]
         padded = self.padded(x, window)
         grouped = padded.reshape(*padded.shape[:-1], groups, weights.shape[-1])
         filters = np.moveaxis(weights, 0, -1).reshape(*weights.shape[1:], groups, -1)
@@ -142,7 +144,8 @@ class TransposedConv(Sliding, Weighted):
         return Type(x.dtype, (dims.unify(x.shape[0], batch), *sizes, channels))
 
     def evaluate(self, x: Array, weights: Array, bias: Array, shape: Array) -> Any:
-        window, sizes = weights.shape[1:-1], shape[1:-1].tolist()
+        window = weights.shape[1:-1]
+        sizes = shape[1:-1].tolist()
         inside = self.padded(np.ones(shape, bool), window)
         total = np.zeros(inside.shape, x.dtype)
         for tap, part in self.taps(sizes, window):

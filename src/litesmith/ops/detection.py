@@ -38,11 +38,14 @@ class NonMaxSuppression(Op):
         self, boxes: Array, scores: Array, limit: Array, overlap: Array, floor: Array
     ) -> list[Array]:
         low, high = np.sort(boxes.reshape(-1, 2, 2), 1).swapaxes(0, 1)
-        areas, is_open = (high - low).prod(-1), scores > floor
-        places, count = np.zeros(limit.item(), int), 0
+        areas = (high - low).prod(-1)
+        is_open = scores > floor
+        places = np.zeros(limit.item(), int)
+        count = 0
         for best in np.argsort(-scores):
             if is_open[best] and count < len(places):
-                places[count], count = best, count + 1
+                places[count] = best
+                count = count + 1
                 sides = np.minimum(high, high[best]) - np.maximum(low, low[best])
                 shared = np.maximum(sides, 0).prod(-1)
                 is_open &= shared / (areas + areas[best] - shared) < overlap

@@ -159,7 +159,8 @@ class Bitcast(Op):
 
     def infer(self, x: Value) -> Type:
         require(STRING not in (x.dtype, self.dtype), "strings cannot be bitcast")
-        old, new = x.dtype.itemsize, self.dtype.itemsize
+        old = x.dtype.itemsize
+        new = self.dtype.itemsize
         if old >= new:
             return Type(self.dtype, x.shape if old == new else (*x.shape, old // new))
         require(x.shape[-1:] == (new // old,), f"the last axis must have size {new // old}")

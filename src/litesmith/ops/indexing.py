@@ -39,7 +39,8 @@ class Gather(Movement):
         return x.type.with_shape(batch + inner)
 
     def evaluate(self, x: Array, indices: Array) -> Any:
-        count, axis = self.batch_dims, self.axis
+        count = self.batch_dims
+        axis = self.axis
         shape = (*x.shape[:axis], *indices.shape[count:], *x.shape[axis + 1 :])
         result = np.empty(shape, x.dtype)
         for batch in np.ndindex(x.shape[:count]):
@@ -112,7 +113,8 @@ class OneHot(Op):
         _require_indices(indices)
         require_same_dtype((on, off))
         require(on.rank == off.rank == 0, "the on and off values must be scalars")
-        before, after = indices.shape[: self.axis], indices.shape[self.axis :]
+        before = indices.shape[: self.axis]
+        after = indices.shape[self.axis :]
         return on.type.with_shape(before + sizes_in(depth, "the depth", 1) + after)
 
     def evaluate(self, indices: Array, depth: Array, on: Array, off: Array) -> Array:

@@ -111,7 +111,8 @@ def needed_for(region: Graph, results: Iterable[Value]) -> list[Operation[Op]]:
 
 def may_run_early(operation: Operation[Op]) -> bool:
     """A loop may take no step at all, so nothing that can fail on its data moves out of it."""
-    op, controls = operation.op, [x for x in operation.inputs[1:] if not isinstance(x, Constant)]
+    op = operation.op
+    controls = [x for x in operation.inputs[1:] if not isinstance(x, Constant)]
     if isinstance(op, _TAKE_SIZES):
         return all(x.known is not None and all(map(_is_size, x.known.flat)) for x in controls)
     divides = op in _DIVISIONS and is_integer(operation.result.dtype)
@@ -212,7 +213,8 @@ def _belongs(value: Value, graph: Graph, arguments: set[Value]) -> bool:
 def _copy(operation: Operation[Op], values: dict[Value, Value], is_moved: bool = False) -> None:
     """One that is moved takes its regions along, or each level of nesting would double the work."""
     builder = Builder.current()
-    around, operands = builder.location, [values.get(x, x) for x in operation.inputs]
+    around = builder.location
+    operands = [values.get(x, x) for x in operation.inputs]
     builder.location = around if operation.location is UNKNOWN else operation.location
     results = operation.op.results(*operands) if is_moved else rebuilt(operation.op, operands)
     builder.location = around

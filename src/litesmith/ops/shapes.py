@@ -172,7 +172,8 @@ def as_sizes(x: Value) -> list[Size]:
 
 
 def size_product(sizes: Iterable[Size]) -> Size:
-    factor, computed = 1, None
+    factor = 1
+    computed = None
     for size in sizes:
         if isinstance(size, int):
             factor *= size

@@ -74,10 +74,12 @@ class StridedSlice(Movement):
         for axis, (size, start, stop, step) in enumerate(zip(x.shape, *bounds, strict=True)):
             if axis in self.dropped:
                 continue
-            open_start, open_stop = axis in self.open_starts, axis in self.open_stops
+            open_start = axis in self.open_starts
+            open_stop = axis in self.open_stops
             if isinstance(step, int) and (open_start or _has_sign(start)):
                 if open_stop or _has_sign(stop):
-                    start, stop = None if open_start else start, None if open_stop else stop
+                    start = None if open_start else start
+                    stop = None if open_stop else stop
                     shape.append(span_length(size, start, stop, step))
                     continue
             shape.append(dims.fresh())
@@ -133,7 +135,8 @@ class UpdateSlice(Op):
         return x.type
 
     def evaluate(self, x: Array, block: Array, starts: Array) -> Array:
-        starts, result = np.clip(starts, 0, np.subtract(x.shape, block.shape)), x.copy()
+        starts = np.clip(starts, 0, np.subtract(x.shape, block.shape))
+        result = x.copy()
         result[tuple(map(slice, starts, starts + block.shape))] = block
         return result
 

@@ -52,7 +52,8 @@ class SpaceToDepth(Op):
         return x.type.with_shape((batch, *sizes, depth * self.block**2))
 
     def evaluate(self, x: Array) -> Array:
-        (n, h, w, c), b = x.shape, self.block
+        (n, h, w, c) = x.shape
+        b = self.block
         blocks = x.reshape(n, h // b, b, w // b, b, c).swapaxes(2, 3)
         return blocks.reshape(n, h // b, w // b, b * b * c)
 
@@ -62,11 +63,13 @@ class DepthToSpace(Op):
 
     def infer(self, x: Value) -> Type:
         require_rank(x, 4)
-        (batch, height, width, depth), b = x.shape, self.block
+        (batch, height, width, depth) = x.shape
+        b = self.block
         return x.type.with_shape((batch, height * b, width * b, _divided(_divided(depth, b), b)))
 
     def evaluate(self, x: Array) -> Array:
-        (n, h, w, c), b = x.shape, self.block
+        (n, h, w, c) = x.shape
+        b = self.block
         blocks = x.reshape(n, h, w, b, b, c // b // b).swapaxes(2, 3)
         return blocks.reshape(n, h * b, w * b, c // b // b)
 

@@ -43,7 +43,8 @@ def fold_into_next_weights(
             return Miss("the scaled weights might overflow")
         return root.op(source, step.op(weights, numbers), bias)
     assert isinstance(weights, Constant)
-    is_depthwise, array = isinstance(root.op, ops.DepthwiseConv), weights.array
+    is_depthwise = isinstance(root.op, ops.DepthwiseConv)
+    array = weights.array
     gain = array.sum((0, 1, 2)) * numbers if is_depthwise else (array @ numbers)
     shift = constant(gain.reshape(len(gain), -1).sum(1))
     if is_large(row) or is_large(shift):

@@ -126,7 +126,8 @@ def hoist_above_move(root: Operation[Op], x: Value, *operands: Value) -> Outcome
 @rules.add(ops.add, ops.mul, ops.div, effect=Effect.ROUNDING)
 def merge_affine_steps(root: Operation[Op], x: Value, y: Value) -> Outcome:
     """Any run of constant scales and shifts needs only one of each."""
-    first, second = constant_step(x), constant_step(root.result)
+    first = constant_step(x)
+    second = constant_step(root.result)
     if first is None or second is None or x.is_shared:
         return None
     if root.op == ops.add and x.op != ops.add:

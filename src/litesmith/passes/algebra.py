@@ -36,7 +36,8 @@ def product_of(x: Value, depth: int = MAX_DEPTH) -> Product:
     if depth and x.op in _MULTIPLYING and (depth == MAX_DEPTH or not x.is_shared):
         match x:
             case Value(ops.mul, [a, b]):
-                left, right = product_of(a, depth - 1), product_of(b, depth - 1)
+                left = product_of(a, depth - 1)
+                right = product_of(b, depth - 1)
                 return Product(left.coefficient * right.coefficient, left.factors + right.factors)
             case Value(ops.div, [a, b]) if divisor := scalar(b):
                 inner = product_of(a, depth - 1)

@@ -41,8 +41,10 @@ class _Nest:
     def __init__(
         self, loop: ops.While, operands: list[Value], counter: Value, found: list[Collector]
     ) -> None:
-        self._loop, self._rows = loop, dict(found)
-        self._firsts, self._captured = operands[: len(loop.types)], operands[len(loop.types) :]
+        self._loop = loop
+        self._rows = dict(found)
+        self._firsts = operands[: len(loop.types)]
+        self._captured = operands[len(loop.types) :]
         self._time = loop.body.inputs.index(counter)
         self._sequences = {
             user.result: operands[loop.body.inputs.index(sequence)]

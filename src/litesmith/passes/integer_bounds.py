@@ -132,7 +132,8 @@ class IntegerBounds:
         return result
 
     def _of_result(self, operation: Operation[Op], result: Value) -> Interval | None:
-        op, inputs = operation.op, operation.inputs
+        op = operation.op
+        inputs = operation.inputs
         match op:
             case ops.ArgReduce():
                 return self._indices_into([inputs[0].shape[op.axis]])

@@ -73,7 +73,8 @@ def reshapes_around_transpose(root: Operation[Op], x: Value, shape: Value) -> Ou
             return None
     if not (runs := _runs_in_source_order(order, x.shape, root.result.shape)):
         return None
-    axes, sizes = [axis for _, new in runs for axis in new], ops.as_sizes(shape)
+    axes = [axis for _, new in runs for axis in new]
+    sizes = ops.as_sizes(shape)
     reshaped = ops.reshape(source, [sizes[axis] for axis in axes])
     return ops.transpose(reshaped, map(axes.index, range(len(axes))))
 
@@ -89,7 +90,9 @@ def _runs_in_source_order(
 
 def _equal_runs(old: Shape, new: Shape) -> list[tuple[range, range]]:
     """Neighbouring axes of two shapes that hold equally many elements. Nothing, if that fails."""
-    runs, start, first = [], 0, 0
+    runs = []
+    start = 0
+    first = 0
     while start < len(old) or first < len(new):
         ends = product(range(start, len(old) + 1), range(first, len(new) + 1))
         for stop, last in sorted(ends, key=sum)[1:]:
@@ -98,12 +101,14 @@ def _equal_runs(old: Shape, new: Shape) -> list[tuple[range, range]]:
         else:
             return []
         runs.append((range(start, stop), range(first, last)))
-        start, first = stop, last
+        start = stop
+        first = last
     return runs
 
 
 def _improvements(graph: Graph, kind: type[View], mover: type[Op]) -> Iterator[dict[Value, Value]]:
-    operations, builder = graph.operations(), Builder.current()
+    operations = graph.operations()
+    builder = Builder.current()
     places = {operation: place for place, operation in enumerate(operations)}
     seen: set[Value] = set()
     for operation in operations:
@@ -126,7 +131,8 @@ def _improvements(graph: Graph, kind: type[View], mover: type[Op]) -> Iterator[d
 class _Region:
     def __init__(self, kind: type[View], start: Value, places: dict[Operation[Op], int]) -> None:
         """Only the operations in `places` may belong; newer ones wait for the next sweep."""
-        self._kind, family = kind, kind.family(start)
+        self._kind = kind
+        family = kind.family(start)
         self.values = {start: None}
         members: set[Operation[Op]] = set()
         pending = [start]
@@ -179,7 +185,8 @@ class _Region:
             for x in self.values
             if any(u not in self._members and u not in after for u in x.users)
         }
-        builder, entered = Builder.current(), []
+        builder = Builder.current()
+        entered = []
         viewed: dict[Value, Value] = {}
         replacements: dict[Value, Value] = {}
         for member in self._members:
@@ -193,7 +200,8 @@ class _Region:
                 require(new.producer not in self._members, "it is there in both views")
                 (viewed if old in self.values else replacements)[old] = new
         for mover in after:
-            builder.location, (x, *shape) = mover.location, mover.inputs
+            builder.location = mover.location
+            (x, *shape) = mover.inputs
             is_direct = isinstance(view, Regrouped) and shape
             source = viewed[x] if is_direct else view.leave(viewed[x], x)
             replacements[mover.result] = moved(mover.op, source, *shape)
@@ -216,7 +224,8 @@ def _movers_behind(values: Iterable[Value], among: set[Operation[Op]]) -> Iterat
 
 
 def _is_cheaper(news: Collection[Any], olds: Collection[Operation[Op]]) -> bool:
-    new, old = _cost(news), _cost(olds)
+    new = _cost(news)
+    old = _cost(olds)
     return new != old and all(a <= b for a, b in zip(new, old, strict=True))
 
 

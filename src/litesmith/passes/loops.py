@@ -22,7 +22,8 @@ FEWEST_FIXED = 1 / 64
 @rules.add(ops.While)
 def simplify_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
     """Hoist what every step would repeat, and carry only what changes and matters."""
-    loop, count = root.op, len(root.outputs)
+    loop = root.op
+    count = len(root.outputs)
     body = loop.body
     results = body.outputs
     fixed = {
@@ -115,13 +116,16 @@ def whole_update(root: Operation[Op], x: Value, block: Value, _: Value) -> Outco
 @rules.add(ops.While, only_for="unroll")
 def unroll_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
     """Write out the steps of a loop whose length is known."""
-    loop, body = root.op, root.op.body
-    state, captured = list(operands[: len(root.outputs)]), operands[len(root.outputs) :]
+    loop = root.op
+    body = root.op.body
+    state = list(operands[: len(root.outputs)])
+    captured = operands[len(root.outputs) :]
     counter = next((c for c in counters(body) if collectors(loop, c)), None)
     rows: dict[int, list[Value]] = {}
     wanted = body.outputs
     for slot, row in [] if counter is None else collectors(loop, counter):
-        wanted[slot], rows[slot] = row, []
+        wanted[slot] = row
+        rows[slot] = []
     for _ in range(MAX_UNROLLED_OPERATIONS // (len(body.operations()) + 1)):
         (goes_on,) = replay(loop.condition, [*state, *captured])
         if not isinstance(goes_on, Constant):

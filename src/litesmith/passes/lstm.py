@@ -39,7 +39,8 @@ Terms = dict[Value | None, Array]
 @rules.add(ops.While, effect=Effect.ROUNDING, only_for="fused")
 def fuse_lstm(root: Operation[ops.While], *operands: Value) -> Outcome:
     """A loop that is a plain LSTM from a zero state has a kernel of its own."""
-    loop, body = root.op, root.op.body
+    loop = root.op
+    body = root.op.body
     outer = dict(zip(body.inputs, operands, strict=True))
     cell = _find_cell(body)
     gates = cell and [_terms(gate, cell.hidden, body, outer) for gate in cell.gates]
@@ -78,7 +79,8 @@ def fuse_lstm(root: Operation[ops.While], *operands: Value) -> Outcome:
 def _results(
     root: Operation[ops.While], cell: Cell, time: Value, rows: Value
 ) -> list[Value] | Miss:
-    body, results = root.op.body, list(root.outputs)
+    body = root.op.body
+    results = list(root.outputs)
     hidden = body.outputs[body.inputs.index(cell.hidden)]
     collected = dict(collectors(root.op, time))
     for slot, result in enumerate(root.outputs):
@@ -136,10 +138,8 @@ def _terms(
         a, b = (_terms(part, hidden, body, outer, depth - 1) for part in x.inputs)
         return a and b and a | b | {key: a[key] + b[key] for key in a.keys() & b.keys()}
     if isinstance(x.op, ops.Split) and x.op.axis == x.rank - 1:
-        whole, part = (
-            _terms(x.inputs[0], hidden, body, outer, depth - 1),
-            x.producer.outputs.index(x),
-        )
+        whole = _terms(x.inputs[0], hidden, body, outer, depth - 1)
+        part = x.producer.outputs.index(x)
         count = x.op.count
         return whole and {
             key: w if len(w) == 1 else np.split(w, count)[part] for key, w in whole.items()
@@ -153,7 +153,8 @@ def _is_zero(x: Value) -> bool:
 
 def _runs_over(loop: ops.While, operands: tuple[Value, ...], time: int, sequence: Value) -> bool:
     """Whether it counts from 0 while below limits, the least of which is the sequence's length."""
-    length, limits = sequence.shape[0], []
+    length = sequence.shape[0]
+    limits = []
     pending = [loop.condition.outputs[0]]
     while pending:
         match pending.pop():

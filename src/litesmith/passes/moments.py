@@ -44,7 +44,8 @@ def center_before_scaling(root: Operation[Op], scaled: Value, rest: Value) -> Ou
     """x * f + (b - mean * f) is (x - mean) * f + b, with one product less."""
     if scaled.op != ops.mul or scaled.is_shared or rest.is_shared or scaled.dtype != FLOAT32:
         return None
-    sign, shift = 1 if root.op == ops.add else -1, constant(0.0)
+    sign = 1 if root.op == ops.add else -1
+    shift = constant(0.0)
     if root.op == ops.sub and scaled is not root.inputs[0]:
         return None
     match rest:
@@ -90,7 +91,8 @@ def reshape_as_keep_dims(root: Operation[Op], x: Value, _: Value) -> Outcome:
 @rules.add(ops.Reduce, effect=Effect.ROUNDING)
 def merge_reductions(root: Operation[ops.Reduce], x: Value) -> Outcome:
     """Two reductions of one kind are one."""
-    first, second = x.op, root.op
+    first = x.op
+    second = root.op
     if not isinstance(first, ops.Reduce) or first.kind != second.kind or x.is_shared:
         return None
     if first.keep_dims != second.keep_dims or (first.kind == "mean" and x.dtype != FLOAT32):

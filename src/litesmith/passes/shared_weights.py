@@ -76,7 +76,8 @@ def _is_lookup(operation: Operation[Op], position: int) -> bool:
 
 
 def _are_tied(table: Constant, other: Constant) -> bool:
-    rows, array = table.array, other.array
+    rows = table.array
+    array = other.array
     return table.dtype == other.dtype and (_are_equal(rows, array) or _are_equal(rows, array.T))
 
 

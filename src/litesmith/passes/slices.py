@@ -18,7 +18,9 @@ def merge_slices(root: Operation[ops.Slice], x: Value) -> Outcome:
     """Two slices are one."""
     if not isinstance(x.op, ops.Slice) or x.is_shared:
         return None
-    (source,), index, seconds = x.inputs, dict(enumerate(x.op.index)), iter(root.op.index)
+    (source,) = x.inputs
+    index = dict(enumerate(x.op.index))
+    seconds = iter(root.op.index)
     for axis, first in enumerate(x.op.index):
         if isinstance(first, int) or (second := next(seconds)) == ops.WHOLE:
             continue
@@ -43,7 +45,8 @@ def slice_of_concat(root: Operation[ops.Slice], x: Value) -> Outcome:
     """A slice within one part of a concatenation is a slice of that part."""
     if not isinstance(x.op, ops.Concat) or not isinstance(total := x.shape[x.op.axis], int):
         return None
-    axis, entry = x.op.axis, root.op.index[x.op.axis]
+    axis = x.op.axis
+    entry = root.op.index[x.op.axis]
     taken = range(total)[slice(*entry)] if isinstance(entry, ops.Span) else [entry % total]
     if not taken or not (offsets := _part_offsets(x)):
         return None

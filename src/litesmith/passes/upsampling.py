@@ -30,7 +30,8 @@ def repeats_as_upsampling(root: Operation[Op], x: Value, _: Value) -> Outcome:
         return None
     width, channels = image.shape[2:]
     # A repeat counts as upsampling by how many of the source's elements lie after its axis.
-    after_rows, after_pixels = width * channels, channels
+    after_rows = width * channels
+    after_pixels = channels
     factors = [1, 1]
     for elements_after, count in repeats:
         if elements_after not in (after_rows, after_pixels):
@@ -67,7 +68,8 @@ def merge_upsamplings(root: Operation[Op], x: Value, _: Value) -> Outcome:
     """Two upsamplings by whole factors are one."""
     if x.op != _NEAREST or has_other_readers(x):
         return None
-    first, second = _whole_factors(x.inputs[0], x), _whole_factors(x, root.result)
+    first = _whole_factors(x.inputs[0], x)
+    second = _whole_factors(x, root.result)
     if first and second:
         return _upsampled(x.inputs[0], [a * b for a, b in zip(first, second, strict=True)])
     return None

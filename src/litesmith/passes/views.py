@@ -60,7 +60,8 @@ class Permuted(NamedTuple):
 
     @staticmethod
     def admits(operation: Operation[Op]) -> bool:
-        op, (x, *rest) = operation.op, operation.inputs
+        op = operation.op
+        (x, *rest) = operation.inputs
         if isinstance(op, ops.Pad | ops.MirrorPad | ops.Tile):
             return isinstance(rest[0], Constant)
         if isinstance(op, ops.Gather):
@@ -87,7 +88,9 @@ class Permuted(NamedTuple):
 
     def carry(self, operation: Operation[Op], operands: list[Value]) -> list[Value]:
         """Results of another rank than the operands' are given as they were."""
-        op, place, (x, *rest) = operation.op, self.order.index, operands
+        op = operation.op
+        place = self.order.index
+        (x, *rest) = operands
         dropped: Sequence[int] = ()
         match op:
             case ops.ShapeOf():
@@ -128,7 +131,8 @@ class Regrouped(NamedTuple):
 
     @staticmethod
     def admits(operation: Operation[Op]) -> bool:
-        op, result = operation.op, operation.result
+        op = operation.op
+        result = operation.result
         if isinstance(op, ops.Reduce):
             return op.axes == (result.rank - 1,) and op.keep_dims
         if not (is_pointwise(op) or isinstance(op, ops.AlongLastAxis | ops.FullyConnected)):

@@ -61,7 +61,8 @@ def tally(counts: Counter[str]) -> dict[str, Any]:
 
 
 def _contents(model: Model) -> dict[str, Any]:
-    layout, signatures = Layout(model), set(model.graphs.values())
+    layout = Layout(model)
+    signatures = set(model.graphs.values())
     operators = [
         {
             "subgraph": number,

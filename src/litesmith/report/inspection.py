@@ -19,9 +19,11 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 def inspection(model: Model, read_at: Callable[[str, Shapes], Model]) -> dict[str, Any]:
     """`read_at` reads one signature again, with these input shapes."""
-    signatures, graphs = [], []
+    signatures = []
+    graphs = []
     for key, graph in model.graphs.items():
-        outline, dynamism = model.outlines[key], Dynamism(model.outlines[key])
+        outline = model.outlines[key]
+        dynamism = Dynamism(model.outlines[key])
         shapes = _fixed_input_shapes(graph)
         try:
             fixed = read_at(key, shapes) if shapes else model

@@ -208,7 +208,8 @@ class Driver:
 
     def _rebuild(self, builder: Builder, root: Operation[Op]) -> bool:
         """Once its operands have changed, an operation may fold, or repeat another."""
-        key, root.has_changed = computation_key(root.op, root.inputs), False
+        key = computation_key(root.op, root.inputs)
+        root.has_changed = False
         if key == root.key or not root.op.is_pure:
             return False
         computed = builder.graph.computed
@@ -216,7 +217,8 @@ class Driver:
             self._replace(builder, root, builder.emit(root.op, root.inputs), FOLDING)
             return True
         computed.pop(root.key, None)
-        computed[key], root.key = root.outputs, key
+        computed[key] = root.outputs
+        root.key = key
         return False
 
     def _rules_for(self, op: Op) -> list[Rule]:

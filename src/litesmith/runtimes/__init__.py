@@ -36,7 +36,8 @@ def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> A
         f"import sys; sys.path.append({home!r}); import litesmith.runtimes.worker as w; w.main()"
     )
     with scratch_folder() as scratch:
-        exchange, log = Path(scratch, "exchange"), Path(scratch, "log")
+        exchange = Path(scratch, "exchange")
+        log = Path(scratch, "log")
         exchange.write_bytes(pickle.dumps((function, arguments)))
         with (
             log.open("wb") as errors,

@@ -141,7 +141,8 @@ def delegation(path: str) -> tuple[int, list[int]]:
     left = {each["index"]: each for each in listed if each["op_name"] != "DELEGATE"}
     makers = {tensor: index for index, each in left.items() for tensor in each["outputs"]}
     for partition in partitions:
-        pending, given = list(partition["outputs"]), set(partition["inputs"])
+        pending = list(partition["outputs"])
+        given = set(partition["inputs"])
         while pending:
             tensor = pending.pop()
             if tensor not in given and (taken := left.pop(makers.get(tensor, -1), None)):

@@ -31,7 +31,8 @@ def answers(path: str, selection: Selection, feeds: Sequence[Feed]) -> tuple[str
 def inner_answers(
     path: str, selection: Selection, feeds: Sequence[Feed], names: Sequence[str]
 ) -> list[Feed]:
-    nodes, wanted = parse(Path(path)).graph.node, set(names)
+    nodes = parse(Path(path)).graph.node
+    wanted = set(names)
     keys = {
         tensor: f"{name_of_node(node)}:{i}"
         for node in nodes
@@ -58,7 +59,8 @@ def _run(
         )
     source: Any = str(path)
     if outputs:  # two messages in a row merge, so this adds outputs
-        more, known = schema.Model(), {each.name for each in parse(path).graph.output}
+        more = schema.Model()
+        known = {each.name for each in parse(path).graph.output}
         for name in set(outputs) - known:
             more.graph.output.add(name=name)
         source = path.read_bytes() + more.SerializeToString()

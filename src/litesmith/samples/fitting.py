@@ -107,7 +107,8 @@ def _unequal(counts: Mapping[str, int]) -> Refusal:
 
 def _misfit(feed: Feed, types: Mapping[str, Type]) -> Refusal:
     def holds_samples(name: str) -> bool:
-        shape, sizes = types[name].shape, feed[name].shape
+        shape = types[name].shape
+        sizes = feed[name].shape
         return bool(sizes) and (_admits(shape, sizes[1:]) or _admits(shape[1:], sizes[1:]))
 
     misfits = [name for name in feed if not holds_samples(name)]
@@ -127,10 +128,12 @@ def _other_layout(name: str, sizes: tuple[int, ...], type: Type) -> Refusal | No
     for spatial, letters in _SPATIAL_AXES.items():
         rank = spatial + 1  # without the batch
         has_rank = len(type.shape) == rank + 1 or (len(type.shape) == rank and letters == "HW")
-        wanted, given = type.shape[-rank:], sizes[-rank:]
+        wanted = type.shape[-rank:]
+        given = sizes[-rank:]
         if not has_rank or len(given) < rank or _admits(wanted, given):
             continue
-        first, last = f"NC{letters}", f"N{letters}C"
+        first = f"NC{letters}"
+        last = f"N{letters}C"
         for found, needed, moved, axes in (
             (last, first, (given[-1], *given[:-1]), f"-1, {-rank}"),
             (first, last, (*given[1:], given[0]), f"{-rank}, -1"),

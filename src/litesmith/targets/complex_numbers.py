@@ -52,10 +52,12 @@ def each_complex_part(root: Operation[Op], *operands: Value) -> Outcome:
     op = root.op
     if not (isinstance(op, _MOVING) or op.name in _LINEAR) or not _is_worth_splitting(root):
         return None
-    real, imag = list(operands), list(operands)
+    real = list(operands)
+    imag = list(operands)
     for index in data_operands(op, operands):
         z = parts(operands[index])
-        real[index], imag[index] = z.real, z.imag
+        real[index] = z.real
+        imag[index] = z.imag
     return [pack(Parts(*pair)) for pair in zip(op.results(*real), op.results(*imag), strict=True)]
 
 
@@ -73,6 +75,7 @@ def complex_matmul(root: Operation[Op], x: Value, y: Value) -> Outcome:
 def complex_equality(root: Operation[Op], x: Value, y: Value) -> Outcome:
     if not _is_worth_splitting(root):
         return None
-    a, b = parts(x), parts(y)
+    a = parts(x)
+    b = parts(y)
     join = ops.logical_and if root.op == ops.equal else ops.logical_or
     return join(root.op(a.real, b.real), root.op(a.imag, b.imag))

@@ -22,13 +22,15 @@ def add_copies(graph: Graph) -> None:
     with Builder(graph) as builder:
         for operation in graph.operations():
             for place in _endangered_places(operation, outputs):
-                builder.location, x = operation.location, operation.inputs[place]
+                builder.location = operation.location
+                x = operation.inputs[place]
                 graph.computed.clear()  # a copy serves one reader
                 operation.set_operand(place, ops.Copy()(x))
 
 
 def _endangered_places(operation: Operation[Op], outputs: set[Value]) -> Iterator[int]:
-    op, inputs = _kernel(operation), operation.inputs
+    op = _kernel(operation)
+    inputs = operation.inputs
     if isinstance(op, ops.MatMul) and not (op.transpose_x or op.transpose_y):
         # XNNPACK changes a transpose to suit the right operand, though it is the left one too.
         if (x := inputs[0]) is inputs[1] and x.producer:

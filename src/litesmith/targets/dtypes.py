@@ -61,7 +61,8 @@ def _with_own_extreme(x: Value, dtype: DType, is_lowest: bool) -> Value:
 
 
 def _stand_in(op: Op, dtype: DType) -> DType | None:
-    available, name = kernel_dtypes(op), dtype_name(dtype)
+    available = kernel_dtypes(op)
+    name = dtype_name(dtype)
     if is_float(dtype) and "float32" in available:
         warn_of_float32(dtype)
         return FLOAT32

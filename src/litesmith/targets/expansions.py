@@ -98,8 +98,10 @@ def expand_batch_to_space(root: Operation[ops.BatchToSpace], x: Value, crops: Va
     block = root.op.block
     if x.rank == len(block) + 2 and len(block) in (1, 2):
         return None
-    count, (batch, *sizes) = len(block), ops.sizes_of(x)
-    batch, inner = batch // ops.size_product(block), sizes[count:]
+    count = len(block)
+    (batch, *sizes) = ops.sizes_of(x)
+    batch = batch // ops.size_product(block)
+    inner = sizes[count:]
     blocks = ops.reshape(x, [*block, batch, *sizes[:count], ops.size_product(inner)])
     order = [count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1]
     grown = [size * step for size, step in zip(sizes, block, strict=False)]

@@ -40,13 +40,18 @@ def flatten_in_kernel(root: Operation[Op], x: Value, *parameters: Value) -> Outc
 @rules.add(ops.Reshape)
 def reshape_without_sizes(root: Operation[Op], x: Value, shape: Value) -> Outcome:
     """Adding or dropping axes of size 1 needs no shape arithmetic."""
-    old, new = x.shape, root.result.shape
+    old = x.shape
+    new = root.result.shape
     if isinstance(shape, Constant) or [s for s in old if s != 1] != [s for s in new if s != 1]:
         return None
-    dropped, added, i, j = [], [], 0, 0
+    dropped = []
+    added = []
+    i = 0
+    j = 0
     while i < len(old) or j < len(new):
         if old[i : i + 1] == new[j : j + 1]:
-            i, j = i + 1, j + 1
+            i = i + 1
+            j = j + 1
         elif old[i : i + 1] == (1,):
             dropped.append(i)
             i += 1

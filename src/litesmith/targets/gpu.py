@@ -38,7 +38,8 @@ _CASTS = ({"float32", "int32"}, {"float32", "bool"}, {"float16", "bool"})
 
 
 def _objection(use: Use) -> str:
-    types, option = [*use.inputs, *use.outputs], use.options.get
+    types = [*use.inputs, *use.outputs]
+    option = use.options.get
     if use.name == "CUSTOM":
         return "" if option("name") in _CUSTOM else "it has no such kernel"
     if use.name not in _COMPUTED:
@@ -119,7 +120,8 @@ def unstack_by_splitting(root: Operation[ops.Unstack], x: Value) -> Outcome:
 def gather_by_vector(root: Operation[ops.Gather], x: Value, indices: Value) -> Outcome:
     if indices.rank == 1 or root.op.batch_dims:
         return None
-    sizes, axis = ops.sizes_of(x), root.op.axis
+    sizes = ops.sizes_of(x)
+    axis = root.op.axis
     rows = root.op(x, ops.reshape(indices, [-1]))
     return ops.reshape(rows, [*sizes[:axis], *ops.sizes_of(indices), *sizes[axis + 1 :]])
 

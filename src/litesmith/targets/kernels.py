@@ -72,12 +72,14 @@ def data_operands(op: Op, operands: Sequence[Value]) -> Sequence[int]:
 
 def missing_dtype(operation: Operation[Op]) -> DType | None:
     """The element type for which this operation has no kernel, if any."""
-    op, inputs = operation.op, operation.inputs
+    op = operation.op
+    inputs = operation.inputs
     if op.is_opaque or op.regions or not inputs:
         return None
     if isinstance(op, ops.BroadcastTo) and inputs[0].type == Type(STRING, ()):
         return None  # a scalar is spread by FILL, which also takes strings
-    dtype, kernels = inputs[data_operands(op, inputs)[0]].dtype, kernel_dtypes(op)
+    dtype = inputs[data_operands(op, inputs)[0]].dtype
+    kernels = kernel_dtypes(op)
     if dtype_name(dtype) not in kernels:
         return dtype
     return op.dtype if isinstance(op, ops.Cast) and dtype_name(op.dtype) not in kernels else None

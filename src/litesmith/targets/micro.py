@@ -153,7 +153,8 @@ def expand_any(root: Operation[ops.Reduce], x: Value) -> Outcome:
 def expand_one_hot(
     root: Operation[ops.OneHot], indices: Value, _: Value, *values: Value
 ) -> Outcome:
-    axis, shape = root.op.axis, static_shape(root.result.shape)
+    axis = root.op.axis
+    shape = static_shape(root.result.shape)
     places = ops.reshape(
         grids.places(shape[axis], indices.dtype), [-1, *[1] * (indices.rank - axis)]
     )

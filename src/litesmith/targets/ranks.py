@@ -39,7 +39,8 @@ def merge_broadcast_axes(root: Operation[Op], *operands: Value) -> Outcome:
 
     lengths = [len(list(run)) for _, run in groupby(range(result.rank), pattern)]
     if len(lengths) > _limit(root.op):
-        full, lengths = [ops.broadcast_to(x, shape) for x in full], [result.rank]
+        full = [ops.broadcast_to(x, shape) for x in full]
+        lengths = [result.rank]
     return ops.reshape(root.op(*(ops.regroup(x, lengths) for x in full)), shape)
 
 

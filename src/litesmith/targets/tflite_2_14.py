@@ -59,7 +59,8 @@ _DTYPES = {
 
 
 def _objection(use: Use) -> str:
-    newest, dtypes = _NEWEST.get(use.name, 0), [dtype_name(type.dtype) for type in use.inputs[:2]]
+    newest = _NEWEST.get(use.name, 0)
+    dtypes = [dtype_name(type.dtype) for type in use.inputs[:2]]
     if dtypes == ["float32", "int4"] or (use.name, dtypes) == ("BATCH_MATMUL", ["int16", "int8"]):
         return f"it cannot combine {dtypes[0]} with {dtypes[1]}"  # whatever version a file claims
     if use.name == "CUSTOM" or use.version <= newest:
@@ -80,7 +81,8 @@ TARGET = Target(
 @rules.add(ops.Conv, ops.DepthwiseConv, only_for=TARGET.name)
 def pad_for_wide_strides(root: Operation[ops.Convolution], x: Value, *rest: Value) -> Outcome:
     """Its XNNPACK misplaces a window that is narrower than the stride."""
-    op, window = root.op, root.op.window(rest[0])
+    op = root.op
+    window = root.op.window(rest[0])
     if op.padding == "valid" or all(map(int.__le__, op.strides, op.extents(window))):
         return None
     margins = windows.margins_of(op, ops.sizes_of(x)[1:-1], window)

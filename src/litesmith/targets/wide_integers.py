@@ -123,7 +123,8 @@ def _segment_sum(rows: Value, ids: Value, count: Value) -> Value:
 
 def _segment_extreme(op: ops.SegmentReduce, rows: Value, ids: Value, count: Value) -> Value:
     """The upper halves decide, and among the rows that tie there, the lower halves."""
-    lowest, highest = -INT32_MAX - 1, INT32_MAX
+    lowest = -INT32_MAX - 1
+    highest = INT32_MAX
     upper = ops.take(bits.reinterpret(rows, INT32), -1, 1)
     lower = ops.cast(rows % (1 << 32) + lowest, INT32)  # shifted, so that it compares with a sign
     best_upper = op(upper, ids, count)

@@ -24,10 +24,13 @@ NUDGES = 4  # tries at changing the last bits of the inputs
 
 class Inquiry:
     def __init__(self, trial: Trial, expected: Sequence[Feed], tolerance: float) -> None:
-        self._trial, self._expected, self._tolerance = trial, expected, tolerance
+        self._trial = trial
+        self._expected = expected
+        self._tolerance = tolerance
 
     def cause(self, converted: Path, symptom: str, outline: Sequence[SourceNode]) -> Problem:
-        trial, journal = self._trial, Journal()
+        trial = self._trial
+        journal = Journal()
         try:
             if self._is_right(fresh := trial.compiled(journal=journal)):
                 return self._in_the_file(converted, fresh, symptom, outline)
@@ -49,7 +52,8 @@ class Inquiry:
         return next((d for d in differences(actual, expected) if d.error > self._tolerance), None)
 
     def _in_a_rewrite(self, journal: Journal, symptom: str) -> Problem:
-        right, wrong = 0, len(journal.steps)
+        right = 0
+        wrong = len(journal.steps)
         while wrong - right > 1:
             middle = (right + wrong) // 2
             is_right = self._is_right(self._trial.compiled(journal=Journal(middle)))
@@ -66,12 +70,14 @@ class Inquiry:
 
         def show_every_node(model: Model) -> None:
             graph = model.graphs[self._trial.key]
-            live, values = set(graph.operations()), {}
+            live = set(graph.operations())
+            values = {}
             for node in model.outlines[self._trial.key]:
                 for index, value in node.outputs.items():
                     name = f"{node.name}:{index}"
                     if value is not None and value.producer in live and name not in values:
-                        values[name], places[name] = value, node.location
+                        values[name] = value
+                        places[name] = node.location
             for name, value in zip(graph.output_names, graph.outputs, strict=True):
                 values.setdefault(name, value)
             graph.set_outputs(values, values.values(), graph.updates)

@@ -51,7 +51,8 @@ def _distance(actual: Array, expected: Array, least_scale: float) -> tuple[float
         count = int(np.sum(actual.astype(object) != expected.astype(object)))
         return np.inf if count else 0.0, f"differs in {count:,} of {expected.size:,} elements"
     wide = complex if expected.dtype.kind == "c" else float
-    actual, expected = actual.astype(wide), expected.astype(wide)
+    actual = actual.astype(wide)
+    expected = expected.astype(wide)
     finite = np.isfinite(expected)
     if (np.isfinite(actual) != finite).any() or not np.array_equal(
         actual[~finite], expected[~finite], equal_nan=True

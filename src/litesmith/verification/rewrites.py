@@ -30,9 +30,11 @@ class Trace(NamedTuple):
 def explain(trial: Trial, journal: Journal, count: int, symptom: str, tolerance: float) -> Problem:
     """The answers are right after `count - 1` rewrites, and wrong after `count`."""
     rule, location = journal.steps[count - 1]
-    name, node = name_of(location), _node_path(location)
+    name = name_of(location)
+    node = _node_path(location)
     disable = f"convert with --disable {rule}"
-    before, after = _trace(trial, count - 1), _trace(trial, count)
+    before = _trace(trial, count - 1)
+    after = _trace(trial, count)
     found = differences(_comparable(after.runs, before.runs), before.runs)
     own = [each for each in found if _node_path(after.locations[each.name]) == node]
     if not own:  # it lies in a loop, or has become a constant or another node's result
@@ -57,7 +59,8 @@ def explain(trial: Trial, journal: Journal, count: int, symptom: str, tolerance:
 def _trace(trial: Trial, count: int) -> Trace:
     """A node may have become several operators. Its results are what other nodes read of them."""
     path, model = trial.compiled_model(journal=Journal(count))
-    layout, graph = Layout(model), model.graphs[trial.key]
+    layout = Layout(model)
+    graph = model.graphs[trial.key]
     written = File(path).model.subgraphs[list(layout.names).index(graph)]
     places = [step.source.location if step.source else UNKNOWN for step in layout.steps(graph)]
     makers: dict[int, Location] = {}
@@ -67,7 +70,8 @@ def _trace(trial: Trial, count: int) -> Trace:
         results.update(x for x in operator.inputs if _node_path(makers.get(x, place)) != node)
         makers |= dict.fromkeys(operator.outputs, place)
     counts: Counter[str] = Counter()
-    tensors, locations = {}, {}
+    tensors = {}
+    locations = {}
     for index, place in makers.items():
         if index in results and (node := _node_path(place)):
             key = f"{node}:{counts[node]}"

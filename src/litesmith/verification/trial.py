@@ -36,8 +36,11 @@ class Trial:
         feeds: Sequence[Feed],
         scratch: Path,
     ) -> None:
-        self.source, self.key, self.feeds = source.absolute(), key, feeds
-        self.selection, self._scratch = selection, scratch
+        self.source = source.absolute()
+        self.key = key
+        self.feeds = feeds
+        self.selection = selection
+        self._scratch = scratch
         self._settings = replace(settings, dump_folder=None, recipe=Recipe())
         self.framework = FRAMEWORKS.get(format_of(find_model(source)).package or "", "")
         self.options: dict[str, bool] = {}  # for LiteRT

@@ -23,7 +23,8 @@ from litesmith.verification.blame import Inquiry
 from litesmith.verification.comparison import differences
 from litesmith.verification.trial import UNOPTIMIZED, Trial
 
-TOLERANCE, QUANTIZED_TOLERANCE = 1e-3, 0.1
+TOLERANCE = 1e-3
+QUANTIZED_TOLERANCE = 0.1
 ROUNDS_WITH_STATE = 3  # what a run leaves behind shows only in later ones
 SAME_FLAGS = "give the --signature, --inputs, --outputs and --shape that it was converted with"
 
@@ -61,7 +62,10 @@ def verify(
         _require_same_ends(model.graphs[key], written)
     tried = replace(model, graphs={key: model.graphs[key] for key in pairs})
     given = samples.read(data, tried) if data is not None else []
-    references, runs, error, caveats = set(), 0, 0.0, []
+    references = set()
+    runs = 0
+    error = 0.0
+    caveats = []
     with scratch_folder() as scratch:
         for key, written in pairs.items():
             graph = model.graphs[key]
@@ -80,7 +84,8 @@ def verify(
             reference, expected = _reference(trial)
             worst = _compare(trial, converted, model, reference, expected, limit, is_coarser)
             references.add(reference)
-            runs, error = runs + len(feeds), max(error, worst)
+            runs = runs + len(feeds)
+            error = max(error, worst)
             caveats += _reference_caveats(trial, expected)
             caveats += ["the model draws random numbers, so only that it runs"] * (limit == np.inf)
     caveats += _state_caveats(tried, result)

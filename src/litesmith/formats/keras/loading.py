@@ -77,7 +77,8 @@ def _require_plain(config: Any, path: Path) -> None:
     while pending:
         entry = pending.pop()
         if isinstance(entry, dict):
-            kind, module = entry.get("class_name"), str(entry.get("module") or "keras")
+            kind = entry.get("class_name")
+            module = str(entry.get("module") or "keras")
             is_known = module.partition(".")[0] in ("keras", "tf_keras") or module == "builtins"
             require(kind not in _RUN_CODE and is_known, f"{path} holds own code: {kind}", OWN_CODE)
             names_file = isinstance(entry.get("vocabulary"), str)

@@ -55,7 +55,8 @@ def opset_of(proto: Any, default: int) -> int:
 
 class Importer:
     def __init__(self, path: Path, model: Any, selection: Selection) -> None:
-        self.path, self._selection = path, selection
+        self.path = path
+        self._selection = selection
         self.keeps_blocks = selection.keeps_blocks
         self.functions = {function_key(each): each for each in model.functions}
         graph = model.graph
@@ -105,9 +106,11 @@ class Importer:
             yield from self._lower(proto, scope)
 
     def _lower(self, proto: Any, scope: Scope) -> Iterator[Body]:
-        builder, place = Builder.current(), location_of(proto, scope.graph)
+        builder = Builder.current()
+        place = location_of(proto, scope.graph)
         location = CallSite(place, scope.caller) if scope.caller else place
-        around, builder.location = builder.location, location
+        around = builder.location
+        builder.location = location
         operands: list[Item] = []
         owned: list[str] = []
         bind = partial(self._bind, scope, place.name, owned)
@@ -137,7 +140,8 @@ class Importer:
         self.note(entry, list(proto.output), scope)
 
     def _lowering_for(self, proto: Any) -> Callable[..., Any]:
-        op, is_standard = proto.op_type, proto.domain in ("", "ai.onnx")
+        op = proto.op_type
+        is_standard = proto.domain in ("", "ai.onnx")
         if own := self._selection.lowerings.get(op):
             return lambda node, *operands: own(node.plain_attributes(), *operands)
         if is_standard and op in LOWERINGS:

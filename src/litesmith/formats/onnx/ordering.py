@@ -84,7 +84,9 @@ def check_size(nodes: Sequence[Any], functions: Mapping[FunctionKey, Any]) -> No
 
 
 def _own_extent(nodes: Sequence[Any], functions: Container[FunctionKey]) -> _Extent:
-    count, calls, graphs = 0, [], [(nodes, 0)]
+    count = 0
+    calls = []
+    graphs = [(nodes, 0)]
     for listed, depth in graphs:
         count += len(listed)
         for node in listed:

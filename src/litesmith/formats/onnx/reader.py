@@ -18,14 +18,16 @@ from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
 from litesmith.ir import Builder, Graph, Model, Type, Value
 from litesmith.ir.outline import MAIN, SourceNode
 
-TO_FIRST, TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+TO_FIRST = (0, 3, 1, 2)
+TO_LAST = (0, 2, 3, 1)
 
 
 def read(path: Path, selection: Selection) -> Model:
     has_others = selection.tags or set(selection.signatures) - {DEFAULT_SIGNATURE}
     require(not has_others, "an ONNX model has no signatures or tags", "leave those flags out")
     source = parse(path)
-    importer, graph = Importer(path, source, selection), Graph()
+    importer = Importer(path, source, selection)
+    graph = Graph()
     check_size(source.graph.node, importer.functions)
     scope = Scope(ChainMap(), ChainMap(), opset_of(source, 1))
     importer.declare(source.graph, scope)
@@ -56,7 +58,8 @@ def read(path: Path, selection: Selection) -> Model:
                 )
         graph.set_outputs(results, results.values())
     key = DEFAULT_SIGNATURE
-    outline, problems = list(importer.outline.values()), list(importer.problems.values())
+    outline = list(importer.outline.values())
+    problems = list(importer.problems.values())
     return Model({key: graph}, {key: outline}, {key: problems})
 
 

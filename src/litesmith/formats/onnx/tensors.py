@@ -61,7 +61,8 @@ def _symbol(name: str) -> str | None:
 
 
 def read_tensor(tensor: Any, model: Path) -> Constant:
-    shape, is_packed = tuple(tensor.dims), tensor.data_type in schema.NIBBLES
+    shape = tuple(tensor.dims)
+    is_packed = tensor.data_type in schema.NIBBLES
     require(len(shape) <= MAX_RANK and min(shape, default=0) >= 0, "a tensor's shape is invalid")
     dtype = np.dtype(schema.NIBBLES[tensor.data_type]) if is_packed else dtype_of(tensor.data_type)
     count = math.prod(shape)

@@ -113,7 +113,8 @@ def plain_constant(x: Constant) -> Constant | None:
     """Stored bytes as the numbers that they are, if they are nothing more."""
     if not isinstance(x, Stored):
         return x
-    type, record = declared_type(x.record), x.record
+    type = declared_type(x.record)
+    record = x.record
     if record.sparsity or record.isVariable or x.companions or type.dtype.kind not in "biuf":
         return None
     count = int(np.prod(record.shape, dtype=object)) * type.dtype.itemsize

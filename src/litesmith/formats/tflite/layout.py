@@ -63,7 +63,8 @@ class Layout:
         return graph.inputs[len(graph.outputs) :] if graph in self._bodies else []
 
     def _step(self, operation: Operation[Op]) -> Step:
-        op, outputs = operation.op, list(operation.outputs)
+        op = operation.op
+        outputs = list(operation.outputs)
         if not op.regions:
             results = outputs[:-1] if isinstance(op, Carried) else outputs  # less its token
             return Step(spell(op, operation.inputs), results, operation)

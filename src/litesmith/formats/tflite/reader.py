@@ -44,7 +44,8 @@ def read_file(file: File, selection: Selection) -> Model:
     numbers = {old: new for new, old in enumerate(kept)}
     keys = {number: key for key, number in entries.items()}
     shapes = _given_shapes(selection, chosen)
-    model, frames = Model(is_quantized=_is_quantized(file)), {}
+    model = Model(is_quantized=_is_quantized(file))
+    frames = {}
     for number, part in kept.items():
         lifts = number in keys and number not in called and not (selection.verbatim or file.binding)
         name = MAIN if number in keys else subgraph_name(file, number)
@@ -54,7 +55,8 @@ def read_file(file: File, selection: Selection) -> Model:
         key = keys.get(number, next(iter(entries)))
         model.outlines.setdefault(key, []).extend(importer.outline)
         if number in keys:
-            model.graphs[key], model.problems[key] = importer.graph, importer.problems
+            model.graphs[key] = importer.graph
+            model.problems[key] = importer.problems
     metadata = [(entry.name, file.data_of(entry)) for entry in file.model.metadata]
     if (is_cut or next(iter(kept)) != 0) and ABOUT_THE_ENDS in dict(metadata):
         warn("dropped TFLITE_METADATA, since it describes the former inputs and outputs")
@@ -96,7 +98,8 @@ def _entries(file: File, selection: Selection) -> dict[str, int]:
 
 def _with_called(file: File, chosen: dict[int, Part], others: Iterable[int]) -> dict[int, Part]:
     """In the file's order, except that an entry comes first."""
-    found, pending = dict(chosen), [*others]
+    found = dict(chosen)
+    pending = [*others]
     pending += [n for part in chosen.values() for o in part.operators for n in called_subgraphs(o)]
     while pending:
         if (number := pending.pop()) not in found:

@@ -39,7 +39,8 @@ class Resources:
             handle = _variable(op.variable)
             use = Builtin("READ_VARIABLE", handle.outputs)
         elif isinstance(op, ops.KeyIndex):
-            handle, missing = self._table(op.keys), constant([op.keys.size], INT64)
+            handle = self._table(op.keys)
+            missing = constant([op.keys.size], INT64)
             use = Builtin("HASHTABLE_FIND", [*handle.outputs, *operation.inputs, missing])
         else:
             return []
@@ -56,7 +57,8 @@ class Resources:
     def initialization(self) -> list[Step]:
         steps = self.assignments(self._variables)
         for keys in self._tables:
-            handle, places = self._table(keys), constant(np.arange(keys.size), INT64)
+            handle = self._table(keys)
+            places = constant(np.arange(keys.size), INT64)
             steps += [
                 handle,
                 Step(Builtin("HASHTABLE_IMPORT", [*handle.outputs, keys, places]), []),

@@ -188,7 +188,8 @@ def _reduce(op: ops.Reduce, x: Value) -> Builtin:
 
 @_spells(ops.ArgReduce)
 def _arg_reduce(op: ops.ArgReduce, x: Value) -> Builtin:
-    table, options = op.kind.title().replace("_", ""), {"outputType": tensor_type(op.dtype)}
+    table = op.kind.title().replace("_", "")
+    options = {"outputType": tensor_type(op.dtype)}
     return Builtin(op.kind.upper(), [x, _ints(op.axis)], table, options)
 
 

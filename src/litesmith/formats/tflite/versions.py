@@ -63,7 +63,8 @@ def version_of(builtin: Builtin, outputs: Sequence[Value]) -> int:
 def needed_version(builtin: Builtin, outputs: Sequence[Value]) -> int:
     if not (builtin.inputs and outputs):
         return 1
-    name, result = builtin.name, outputs[0].type
+    name = builtin.name
+    result = outputs[0].type
     types = [real_type(value) for value in builtin.inputs if value is not None]
     main = types[name in _MAIN_OPERAND_IS_SECOND]
     by_dtype = _DTYPE_VERSIONS.get(name, {})
@@ -78,7 +79,8 @@ def needed_version(builtin: Builtin, outputs: Sequence[Value]) -> int:
 
 
 def _by_features(builtin: Builtin, types: list[Type], result: Type) -> int:
-    option, rank = builtin.options.get, len(types[0].shape)
+    option = builtin.options.get
+    rank = len(types[0].shape)
     weights = types[1] if types[1:] and types[0].dtype.kind == "f" else types[0]
     is_hybrid = weights.dtype.kind != "f" and types[0].dtype.kind == "f"
     match builtin.name:

@@ -41,7 +41,8 @@ def _table() -> str:
 @lru_cache(maxsize=2048)
 def facts_of(op: str) -> Facts | None:
     # The table has one operator to a line, so a model pays only for those that it uses.
-    table, label = _table(), f'\n"{op}":'
+    table = _table()
+    label = f'\n"{op}":'
     start = table.find(label)
     if start < 0 or not op.isidentifier():
         return None

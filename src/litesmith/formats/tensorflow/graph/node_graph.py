@@ -121,11 +121,9 @@ class NodeGraph:
                 source.caller is not inner.caller for source, _ in inner.inputs
             ):
                 inner.controls += node.controls
-        node.op, node.inputs, node.controls = (
-            "IdentityN",
-            body.results,
-            node.controls + body.effects,
-        )
+        node.op = "IdentityN"
+        node.inputs = body.results
+        node.controls = node.controls + body.effects
 
     def regions_of(self, owner: Node) -> list[Region]:
         """A loop's condition and body, or a conditional's branches: for If, the true one first."""
@@ -172,7 +170,8 @@ class NodeGraph:
         self._inlined += len(self.functions[name].node_def)
 
     def _inlined_size(self, node: Node, root: str) -> int:
-        sizes, stack = self._inlined_sizes, [root]
+        sizes = self._inlined_sizes
+        stack = [root]
         callees: dict[str, list[str]] = {}
         while stack:
             name = stack[-1]

@@ -86,10 +86,12 @@ class Node:
         return value
 
     def __getitem__(self, name: str) -> Any:
-        facts, value = facts_of(self.op), self.raw(name)
+        facts = facts_of(self.op)
+        value = self.raw(name)
         if facts is None or value is None:
             raise Refusal(f"the attribute '{name}' is missing")
-        field, present = facts.fields[name], value.WhichOneof("value")
+        field = facts.fields[name]
+        present = value.WhichOneof("value")
         if field.endswith("*") and present in ("list", None):
             return list(getattr(value.list, field[:-1]))
         if field != present:
@@ -131,7 +133,8 @@ class Node:
 
     def output_offset(self, name: str) -> int:
         """Where a named output argument starts among the node's outputs."""
-        facts, offset = facts_of(self.op), 0
+        facts = facts_of(self.op)
+        offset = 0
         for argument in facts.outputs if facts else ():
             if argument.name == name:
                 return offset
@@ -181,7 +184,8 @@ class Call:
         self.node = node
         self.function = function
         self.bindings = bindings  # values for the body's placeholder attributes
-        self.location, self.device = node.location, node.device
+        self.location = node.location
+        self.device = node.device
         self.path: str = node.path
         if len(self.path) > MAX_PATH:  # or the names in deep calls would grow quadratically
             from hashlib import sha256

@@ -68,7 +68,8 @@ class _Recovery:
         if control_op(merge) != "Merge" or len(merge.inputs) != 2:
             return None
         a, b = (edge_scope(self._scopes, edge).branches for edge in merge.inputs)
-        only_a, only_b = list(a - b), list(b - a)
+        only_a = list(a - b)
+        only_b = list(b - a)
         is_pair = len(only_a) == len(only_b) == 1 and only_a[0][0] == only_b[0][0]
         return only_a[0][0] if is_pair else None
 
@@ -76,7 +77,8 @@ class _Recovery:
         roles: dict[str, list[Node]] = {}
         for node in members:
             roles.setdefault(control_op(node), []).append(node)
-        merges, tests = roles.get("Merge", []), roles.get("LoopCond", [])
+        merges = roles.get("Merge", [])
+        tests = roles.get("LoopCond", [])
         ends = [{control_op(node): node for node, _ in merge.inputs} for merge in merges]
         if (
             len(tests) != 1
@@ -94,13 +96,16 @@ class _Recovery:
         owner = self._owner("While", entry, self._scope(entry)._replace(frames=frames[:-1]))
         owner.controls = [control for end in ends for control in end["Enter"].controls]
         for merge in merges:
-            merge.op, merge.inputs, merge.controls = ARGUMENT, [], []
+            merge.op = ARGUMENT
+            merge.inputs = []
+            merge.controls = []
         for node in (*tests, *roles.get("NextIteration", []), *roles.get("Enter", [])):
             node.op = "IdentityN"
         for node, switch in exits.items():
             node.op, node.inputs = "IdentityN", [(owner, slots[_source(switch)])]
         for switch in switches:
-            switch.op, switch.inputs = "IdentityN", switch.inputs[:1] * 2
+            switch.op = "IdentityN"
+            switch.inputs = switch.inputs[:1] * 2
         arguments: list[Output] = [(merge, 0) for merge in merges]
 
         def is_inside(node: Node) -> bool:
@@ -136,7 +141,8 @@ class _Recovery:
             results = [m.inputs[taken.index(side)] for m, taken in zip(merges, sides, strict=True)]
             self._add_region(owner, [], results, partial(self._opens, predicate, side, owner))
         for index, merge in enumerate(merges):
-            merge.op, merge.inputs = "IdentityN", [(owner, index)]
+            merge.op = "IdentityN"
+            merge.inputs = [(owner, index)]
 
     def _side(self, predicate: Output, edge: Output) -> int:
         branches = self._switched.get(edge) or edge_scope(self._scopes, edge).branches
@@ -156,7 +162,8 @@ class _Recovery:
             for index in (0, 1):
                 self._switched[node, index] = frozenset([(predicate, index)])
             owner.inputs[0] = node.inputs[1]  # the user may feed an identity on the way
-            node.op, node.inputs = "IdentityN", node.inputs[:1] * 2
+            node.op = "IdentityN"
+            node.inputs = node.inputs[:1] * 2
         is_opened = (predicate, side) in self._switched.get((node, side), ())
         return is_opened or self._is_under(predicate, side, node)
 

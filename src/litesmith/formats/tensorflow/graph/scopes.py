@@ -35,10 +35,8 @@ def scopes_of(order: Iterable[Node], cuts: Container[Output] = ()) -> dict[Node,
         edges = [edge for edge in node.inputs if control_op(edge[0]) != "NextIteration"]
         around = [TOP if edge in cuts else edge_scope(scopes, edge) for edge in edges]
         if role == "Merge" and around:
-            frames, branches = (
-                around[0].frames,
-                frozenset.intersection(*(s.branches for s in around)),
-            )
+            frames = around[0].frames
+            branches = frozenset.intersection(*(s.branches for s in around))
         else:
             around += [scopes.get(control, TOP) for control in node.controls]
             frames = max((scope.frames for scope in around), key=len, default=())

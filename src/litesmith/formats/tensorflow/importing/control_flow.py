@@ -39,7 +39,9 @@ class _StartOver(Exception):
 
 class Loop:
     def __init__(self, lowerer: Lowerer, owner: Node, read: set[int]) -> None:
-        self._lowerer, self._owner, self._state = lowerer, owner, lowerer.state
+        self._lowerer = lowerer
+        self._owner = owner
+        self._state = lowerer.state
         self._test, self._body = lowerer.nodes.regions_of(owner)
         count = len(self._body.arguments)
         require(
@@ -81,7 +83,9 @@ class Loop:
 
     def _live(self, read: set[int]) -> list[int]:
         """Values that nothing needs, such as those kept for a gradient, need not even convert."""
-        graph, test, body = self._lowerer.nodes, self._test, self._body
+        graph = self._lowerer.nodes
+        test = self._test
+        body = self._body
         cuts = set(self._owner.inputs)
         tested = needed_nodes(graph, test.results, cuts, test.effects)
         found = read | {slot for slot, (node, _) in enumerate(test.arguments) if node in tested}
@@ -162,7 +166,8 @@ class Loop:
 
 
 def lower_branches(lowerer: Lowerer, owner: Node, read: set[int]) -> list[Item | None]:
-    regions, state = lowerer.nodes.regions_of(owner), lowerer.state
+    regions = lowerer.nodes.regions_of(owner)
+    state = lowerer.state
     count = len(regions[0].results)
     require(
         all(len(region.results) == count for region in regions), "its branches give other results"
@@ -306,7 +311,8 @@ def _refilled(
     forms: dict[Slot, Item], slots: list[Slot], values: Sequence[Value]
 ) -> dict[Slot, Item]:
     """The inverse of `_flattened`."""
-    items, rest = dict(forms), iter(values)
+    items = dict(forms)
+    rest = iter(values)
     for slot in slots:
         if isinstance(form := forms[slot], TensorList):
             items[slot] = form.with_rows(next(rest), next(rest) if form.uneven else None)

@@ -52,7 +52,8 @@ def require_known_ranks(operands: Iterable[object]) -> None:
 
 
 def _types(node: Node, operands: list[Value], read: set[int]) -> list[Type]:
-    shapes, listed = node.recorded_shapes(), node.raw("_output_types")
+    shapes = node.recorded_shapes()
+    listed = node.raw("_output_types")
     count = max(len(shapes), node.output_count, max(read, default=0) + 1)
     require(
         count == 1 or facts_of(node.op) or not node.caller,
@@ -74,7 +75,8 @@ def _types(node: Node, operands: list[Value], read: set[int]) -> list[Type]:
 
 
 def _detection_types(attributes: dict[str, Any]) -> list[Type]:
-    most, classes = attributes.get("max_detections"), attributes.get("max_classes_per_detection")
+    most = attributes.get("max_detections")
+    classes = attributes.get("max_classes_per_detection")
     require(isinstance(most, int) and isinstance(classes, int), "it lacks its limits on detections")
     count = int(attributes["max_detections"] * attributes["max_classes_per_detection"])
     return [Type(FLOAT32, shape) for shape in ((1, count, 4), (1, count), (1, count), (1,))]

@@ -53,7 +53,8 @@ class Findings:
             types = recorded_types(output[0])
             return str(types[output[1]] or "unknown") if output[1] < len(types) else "unknown"
 
-        cuts, problems = advice.Cuts(self.outlined, inputs, values), []
+        cuts = advice.Cuts(self.outlined, inputs, values)
+        problems = []
         for node, refusal in self.failures.items():
             problem = refusal.at(
                 node.location, [] if node.op in PLACEHOLDERS else map(type_text, node.inputs)

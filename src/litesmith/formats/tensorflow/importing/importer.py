@@ -122,11 +122,13 @@ class Importer:
             builder.location = node.location
             self._findings.failures.pop(node, None)
             try:
-                results, has_failed = self._lower_node(node, needed[node]), False
+                results = self._lower_node(node, needed[node])
+                has_failed = False
             except Refusal as refusal:
                 if not (isinstance(refusal, Unsettled) and self._is_tainted(node)):
                     self._findings.failures[node] = refusal
-                results, has_failed = self._stand_ins(node, is_top), True
+                results = self._stand_ins(node, is_top)
+                has_failed = True
             if has_failed or self._is_tainted(node):
                 self._taint(node, needed[node])
             self._record(node, results, needed[node])
@@ -162,7 +164,8 @@ class Importer:
         return self._lower_known(node)
 
     def _lower_known(self, node: Node) -> Sequence[Item | None]:
-        op, first = node.op, self._others.get(node.inputs[0]) if node.inputs else None
+        op = node.op
+        first = self._others.get(node.inputs[0]) if node.inputs else None
         if op in _HAND_ON and first:
             if not isinstance(first, Handle) or self.state.is_shared_by(node, first):
                 return [first]
@@ -235,7 +238,10 @@ class Importer:
             self._findings.failures[node] = refusal
             self._tainted.add(output)
         entry = self._findings.outline(node, {index: self.values.get(output)})
-        entry.name, entry.role, entry.graph, entry.sources = name, "input", MAIN, []
+        entry.name = name
+        entry.role = "input"
+        entry.graph = MAIN
+        entry.sources = []
 
     def _input_type(self, signature: Signature, name: str) -> Type:
         node, index = signature.inputs[name]

@@ -16,7 +16,8 @@ from litesmith.ops.operands import array_of
 
 TABLES = ("HashTable", "HashTableV2")
 _FILLERS = ("InitializeTable", "LookupTableImport")
-_WHOLE_LINE, _LINE_NUMBER = -2, -1
+_WHOLE_LINE = -2
+_LINE_NUMBER = -1
 _HAND_ON = ("Identity", "IdentityN", "PlaceholderWithDefault", "ReadVariableOp", "Cast")
 
 
@@ -33,10 +34,8 @@ class Tables:
         key = _identity(table)
         if key not in self._numbers:
             require(key in self._fillers, "nothing in the model fills this table")
-            filler, dtypes = (
-                self._fillers[key],
-                (table.dtype("key_dtype"), table.dtype("value_dtype")),
-            )
+            filler = self._fillers[key]
+            dtypes = (table.dtype("key_dtype"), table.dtype("value_dtype"))
             if "TextFile" in filler.op:
                 keys, values = self._from_file(filler, dtypes)
             else:

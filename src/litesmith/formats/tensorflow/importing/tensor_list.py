@@ -109,7 +109,8 @@ class TensorList:
         items = self.packed()
         rows = items.stacked()
         require(rows.rank > 1, "scalars cannot be concatenated")
-        whole, longest = ops.regroup(rows, [2] + [1] * (rows.rank - 2)), ops.size_of(rows, 1)
+        whole = ops.regroup(rows, [2] + [1] * (rows.rank - 2))
+        longest = ops.size_of(rows, 1)
         if items.sizes is None:
             return whole, ops.broadcast_to(ops.vector([longest]), [items.length])
         lengths = ops.maximum(ops.take(items.sizes, 1, 0), 0)
@@ -145,7 +146,8 @@ class TensorList:
 
     def set(self, index: ops.Size, element: Value, grows: bool = False) -> TensorList:
         require(element.dtype == self.dtype, f"{element.type} is not of the list's element type")
-        grows, elements = grows or self.grows, self.elements()
+        grows = grows or self.grows
+        elements = self.elements()
         if elements is not None and isinstance(index, int) and index < MAX_SEPARATE:
             require(
                 index >= 0 and (grows or index < len(elements)),
@@ -192,7 +194,8 @@ class TensorList:
             return self.with_elements((elements + [None] * length)[:length])
         if self.is_blank:
             return replace(self, length=length, separate=None)
-        items, added = self.packed(), ops.as_size(ops.maximum(length - self.length, 0))
+        items = self.packed()
+        added = ops.as_size(ops.maximum(length - self.length, 0))
 
         def resize(rows: Value, filler: int) -> Value:
             longer = windows.pad(rows, [(0, added), *[(0, 0)] * (rows.rank - 1)], filler)

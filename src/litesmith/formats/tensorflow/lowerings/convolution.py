@@ -22,14 +22,16 @@ from litesmith.ops.operands import integers, require_rank
 
 @lowers("Conv2D")
 def conv_2d(node: Node, x: Value, filters: Value) -> Value:
-    op, x = ops.Conv(*_geometry(node, 4)), _padded_input(node, x, 4)
+    op = ops.Conv(*_geometry(node, 4))
+    x = _padded_input(node, x, 4)
     return to_node_layout(node, op.without_bias(x, ops.move_axis(filters, -1, 0)))
 
 
 @lowers("DepthwiseConv2dNative")
 def depthwise_conv(node: Node, x: Value, filters: Value) -> Value:
     require_rank(filters, 4, "the filter")
-    op, x = ops.DepthwiseConv(*_geometry(node, 4)), _padded_input(node, x, 4)
+    op = ops.DepthwiseConv(*_geometry(node, 4))
+    x = _padded_input(node, x, 4)
     if not isinstance(x.shape[-1], int):
         x = ops.reshape(x, [*ops.sizes_of(x)[:-1], ops.size_of(filters, 2)])
     require(x.shape[-1] == filters.shape[2], "the input's and the filter's channels differ")
@@ -39,16 +41,19 @@ def depthwise_conv(node: Node, x: Value, filters: Value) -> Value:
 @lowers("Conv3D")
 def conv_3d(node: Node, x: Value, filters: Value) -> Value:
     require_rank(filters, 5, "the filter")
-    op, x = ops.Conv3D(*_geometry(node, 5)), _padded_input(node, x, 5)
+    op = ops.Conv3D(*_geometry(node, 5))
+    x = _padded_input(node, x, 5)
     return to_node_layout(node, windows.conv_3d(op, x, filters))
 
 
 @lowers("Conv")
 def conv(node: Node, x: Value, filters: Value) -> Value:
-    rank, count = filters.rank, node["batch_dims"]
+    rank = filters.rank
+    count = node["batch_dims"]
     require(rank in (4, 5), "only two or three spatial axes are supported")
     require(count >= 0 and x.rank == count + rank - 1, f"{x.type} does not have {count} batch axes")
-    batch, geometry = ops.sizes_of(x)[:count], _geometry(node, rank)
+    batch = ops.sizes_of(x)[:count]
+    geometry = _geometry(node, rank)
     x = _padded_input(node, ops.regroup(x, [count, *[1] * (rank - 1)]), rank)
     if not isinstance(x.shape[-1], int):
         x = with_last_size(x, node["groups"] * static(filters.shape[-2], "the filter's channels"))
@@ -65,7 +70,8 @@ def transposed_depthwise_conv(node: Node, shape: Value, filters: Value, x: Value
     require_rank(x, 4)
     require_rank(filters, 4, "the filter")
     sizes = per_axis(node, ops.as_sizes(shape), 4, "the shape")[1:-1]
-    op, x = ops.Sliding(*_geometry(node, 4)), to_channels_last(node, x)
+    op = ops.Sliding(*_geometry(node, 4))
+    x = to_channels_last(node, x)
     result = windows.transposed_depthwise_conv(op, x, filters, sizes, _margins(node, 4))
     return to_node_layout(node, result)
 
@@ -75,12 +81,14 @@ def transposed_conv(node: Node, shape: Value, filters: Value, x: Value) -> Value
     rank = 4 if node.op == "Conv2DBackpropInput" else 5
     require_rank(x, rank)
     require_rank(filters, rank, "the filter")
-    x, sizes = to_channels_last(node, x), ops.as_sizes(shape)
+    x = to_channels_last(node, x)
+    sizes = ops.as_sizes(shape)
     if len(sizes) == rank - 2:
         shape = ops.vector([ops.size_of(x, 0), *sizes, ops.size_of(filters, -2)])
     elif (ordered := per_axis(node, range(len(sizes)), rank, "the shape")) != list(range(rank)):
         shape = ops.vector([sizes[axis] for axis in ordered])
-    op, weights = ops.TransposedConv(*_geometry(node, rank)), ops.move_axis(filters, -2, 0)
+    op = ops.TransposedConv(*_geometry(node, rank))
+    weights = ops.move_axis(filters, -2, 0)
     result = windows.transposed_conv(op, x, weights, ops.vector(shape), _margins(node, rank))
     return to_node_layout(node, result)
 
@@ -117,7 +125,8 @@ def pool_3d(node: Node, x: Value) -> Value:
 @lowers("MaxPoolWithArgmax")
 def max_pool_with_argmax(node: Node, x: Value) -> Sequence[Value]:
     require_rank(x, 4)
-    with_batch, dtype = node["include_batch_in_index"], node.dtype("Targmax")
+    with_batch = node["include_batch_in_index"]
+    dtype = node.dtype("Targmax")
     return patches.max_pool_with_places(_pool(node, 4), x, with_batch, dtype)
 
 

@@ -24,7 +24,8 @@ def non_max_suppression(
     defaults = [node.get("iou_threshold", 0), np.finfo(np.float32).min, 0]
     missing = [constant(default, FLOAT32) for default in defaults[len(settings) :]]
     overlap, floor, softness = map(_setting, [*settings, *missing])
-    size, is_padded = _limit(limit), node.get("pad_to_max_output_size", False)
+    size = _limit(limit)
+    is_padded = node.get("pad_to_max_output_size", False)
     if not is_padded:
         size = _tightened(size, ops.size_of(scores, 0))
     rows = [ops.expand_dims(ops.cast(x, FLOAT32), 0) for x in (with_last_size(boxes, 4), scores)]
@@ -47,7 +48,9 @@ def combined_non_max_suppression(
     require_rank(boxes, 4, "the boxes")
     require_rank(scores, 3, "the scores")
     unify_shapes((*boxes.shape[:2], boxes.shape[3]), (*scores.shape[:2], 4))
-    (batch, count, classes), per_class, length = ops.sizes_of(scores), _limit(limit), _limit(total)
+    (batch, count, classes) = ops.sizes_of(scores)
+    per_class = _limit(limit)
+    length = _limit(total)
     if node["pad_per_class"]:
         length = _smaller(length, per_class * classes)
     slots = _tightened(per_class, count)

@@ -48,14 +48,16 @@ def resize_area(node: Node, x: Value, size: Value) -> Value:
 
 @lowers("ScaleAndTranslate")
 def scale_and_translate(node: Node, x: Value, size: Value, scales: Value, shifts: Value) -> Value:
-    kernel, sizes = node["kernel_type"].lower(), ops.as_sizes(size)
+    kernel = node["kernel_type"].lower()
+    sizes = ops.as_sizes(size)
     x = ops.cast(x, FLOAT32)
     return resampling.scale_and_translate(x, sizes, scales, shifts, kernel, node["antialias"])
 
 
 @lowers("CropAndResize")
 def crop_and_resize(node: Node, x: Value, boxes: Value, images: Value, size: Value) -> Value:
-    method, filler = node["method"], node["extrapolation_value"]
+    method = node["method"]
+    filler = node["extrapolation_value"]
     require(method in ("bilinear", "nearest"), f"there is no method {method}")
     sizes = ops.as_sizes(size)
     return resampling.crop_and_resize(x, boxes, images, sizes, method == "nearest", filler)

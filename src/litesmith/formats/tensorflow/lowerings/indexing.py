@@ -83,7 +83,8 @@ def unsorted_segment(node: Node, x: Value, ids: Value, count: Value) -> Value:
 @lowers("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")
 def sorted_segment(node: Node, x: Value, ids: Value) -> Value:
     require_rank(ids, 1, "the segment ids")
-    name, ids = node.op.removeprefix("Segment").lower(), ops.cast(ids, INT32)
+    name = node.op.removeprefix("Segment").lower()
+    ids = ops.cast(ids, INT32)
     count = scatter.segment_count(ids)
     kind: Any = "segment_sum" if name == "mean" else f"segment_{name}"
     combined = ops.SegmentReduce(kind)(x, ids, count)
@@ -105,7 +106,8 @@ def sparse_segment(
     node: Node, x: Value, indices: Value, ids: Value, given_count: Value | None = None
 ) -> Value:
     require_rank(ids, 1, "the segment ids")
-    ids, add_up = ops.cast(ids, INT32), ops.SegmentReduce("segment_sum")
+    ids = ops.cast(ids, INT32)
+    add_up = ops.SegmentReduce("segment_sum")
     count = scatter.segment_count(ids) if given_count is None else ops.as_size(given_count)
     totals = add_up(ops.Gather()(x, indices), ids, count)
     if node.op.startswith("SparseSegmentSum"):

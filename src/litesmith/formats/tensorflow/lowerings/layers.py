@@ -71,11 +71,13 @@ def batch_norm(
 
 def _normalized(node: Node, x: Value, scale: Value, offset: Value) -> list[Value]:
     """By its own mean and variance for each channel, which are given too."""
-    data, axis = x, 1 if is_channels_first(node) else x.rank - 1
+    data = x
+    axis = 1 if is_channels_first(node) else x.rank - 1
     if (
         axis == 1 and x.shape[0] == 1
     ):  # how Keras 2 spells a layer norm, with a channel for each row
-        data, axis = ops.regroup(x, [2, x.rank - 2]), 0
+        data = ops.regroup(x, [2, x.rank - 2])
+        axis = 0
     others = [each for each in range(data.rank) if each != axis]
     mean = ops.reduce_axes("mean", data, others, True)
     variance = ops.reduce_axes("mean", ops.squared_difference(data, mean), others, True)
@@ -131,7 +133,8 @@ def quantize_and_dequantize(node: Node, x: Value, low: Value, high: Value, *give
     axis = None if node["axis"] == -1 else normalize_axis(node["axis"], x.rank)
     if not node["range_given"]:
         others = [each for each in range(x.rank) if each != axis]
-        low, high = ops.reduce_axes("min", x, others), ops.reduce_axes("max", x, others)
+        low = ops.reduce_axes("min", x, others)
+        high = ops.reduce_axes("max", x, others)
         require(node["signed_input"], "an unsigned range must be given")
     ties_up = not given and node["round_mode"] == "HALF_UP"
     return round_symmetrically(x, low, high, levels, axis or 0, ties_up)

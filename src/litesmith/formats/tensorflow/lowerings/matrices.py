@@ -24,7 +24,8 @@ def matmul(node: Node, x: Value, y: Value) -> Value:
 
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batch_matmul(node: Node, x: Value, y: Value) -> Value:
-    x, y = conjugate(x) if node["adj_x"] else x, conjugate(y) if node["adj_y"] else y
+    x = conjugate(x) if node["adj_x"] else x
+    y = conjugate(y) if node["adj_y"] else y
     if node.op == "BatchMatMulV3":
         x, y = (ops.cast(operand, node.dtype("Tout")) for operand in (x, y))
     return ops.MatMul(node["adj_x"], node["adj_y"])(x, y)

@@ -11,7 +11,8 @@ ListLowering = TypeVar("ListLowering", bound=Callable[..., object])
 
 LOWERINGS = LoweringTable()
 LIST_OPERANDS: dict[str, tuple[int, ...]] = {}
-lowers, lower_directly = LOWERINGS.add, LOWERINGS.add_directly
+lowers = LOWERINGS.add
+lower_directly = LOWERINGS.add_directly
 
 
 def lowers_lists(*names: str) -> Callable[[ListLowering], ListLowering]:

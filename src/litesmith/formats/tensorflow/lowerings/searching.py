@@ -23,7 +23,8 @@ def bound(node: Node, rows: Value, values: Value) -> Value:
 def bincount(node: Node, ids: Value, size: Value, weights: Value) -> Value:
     if node.op == "Bincount" or ids.rank == 0:
         ids = ops.reshape(ids, [-1])
-    count, is_binary = ops.as_size(size), node.get("binary_output", False)
+    count = ops.as_size(size)
+    is_binary = node.get("binary_output", False)
     if is_binary or 0 in weights.shape:
         counts = searching.bincount(ids, count)
         return ops.cast(counts > 0 if is_binary else counts, weights.dtype)
@@ -39,7 +40,8 @@ def bincount(node: Node, ids: Value, size: Value, weights: Value) -> Value:
 @lowers("HistogramFixedWidth")
 def histogram(node: Node, x: Value, limits: Value, count: Value) -> Value:
     require_rank(limits, 1, "the range")
-    low, high = ops.take(limits, 0, 0), ops.take(limits, 0, 1)
+    low = ops.take(limits, 0, 0)
+    high = ops.take(limits, 0, 1)
     return ops.cast(searching.histogram(x, low, high, ops.as_size(count)), node.output_dtype(0))
 
 

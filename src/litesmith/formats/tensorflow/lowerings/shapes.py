@@ -33,7 +33,8 @@ def shape(node: Node, *operands: Value) -> list[Value]:
 
 @lowers("Size")
 def size(node: Node, x: Value) -> Value:
-    count, dtype = ops.size_product(ops.sizes_of(x)), node.dtype("out_type")
+    count = ops.size_product(ops.sizes_of(x))
+    dtype = node.dtype("out_type")
     require(not isinstance(count, int) or count < 1 << (8 * dtype.itemsize - 1), "it overflows")
     return constant(count, dtype) if isinstance(count, int) else ops.cast(count, dtype)
 

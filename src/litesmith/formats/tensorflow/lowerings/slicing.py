@@ -92,10 +92,8 @@ def _entries(
         elif index in shrink:
             entries.append(Entry(start, 0, 1, drops_axis=True))
         else:
-            first, last = (
-                None if index in open_start else start,
-                None if index in open_stop else stop,
-            )
+            first = None if index in open_start else start
+            last = None if index in open_stop else stop
             entries.append(Entry(first, last, step))
     return entries + [Entry()] * (rank - len(entries)), new_axes
 

@@ -49,7 +49,8 @@ def linspace(node: Node, start: Value, stop: Value, count: Value) -> Value:
 
 @lowers("RandomUniform", "RandomStandardNormal")
 def random(node: Node, shape: Value) -> Value:
-    dtype, seeds = node.dtype("dtype"), (node["seed"], node["seed2"])
+    dtype = node.dtype("dtype")
+    seeds = (node["seed"], node["seed2"])
     is_uniform = node.op == "RandomUniform"
     # Rounded to fewer bits, a number just below 1 would reach it.
     require(not is_uniform or dtype.itemsize >= FLOAT32.itemsize, f"{dtype} is not supported")

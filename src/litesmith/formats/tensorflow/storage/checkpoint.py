@@ -45,7 +45,8 @@ class Checkpoint:
     def tensor(self, key: bytes, part: str = "") -> Constant:
         """`part` is a saver's slice, such as `10 4 5,5:-`: the whole shape, then start,length."""
         entry = self._parse(BundleEntry, key)
-        dtype, shape = read_dtype(entry.dtype), read_static_shape(entry.shape)
+        dtype = read_dtype(entry.dtype)
+        shape = read_static_shape(entry.shape)
         whole = [range(size) for size in shape]
         if not entry.slices and not part:
             return self._stored(key, entry, Type(dtype, shape))
@@ -103,12 +104,14 @@ class Checkpoint:
 
 
 def _load(path: Path, key: bytes, entry: Any, type: Type) -> Array:
-    data, shape = read_part(path, entry.offset, entry.size), static_shape(type.shape)
+    data = read_part(path, entry.offset, entry.size)
+    shape = static_shape(type.shape)
     try:
         is_text = type.dtype == STRING
         strings, summed = _strings(data.tobytes(), math.prod(shape)) if is_text else ([], data)
     except (IndexError, OverflowError):
-        strings, summed = [], b""
+        strings = []
+        summed = b""
     if masked(google_crc32c.value(summed)) != entry.crc32c:
         message = f"{path} is damaged: the checksum of {_name(key)} does not match"
         raise ConversionError([Problem(message, AGAIN)])

@@ -39,7 +39,9 @@ _WAYS = {
 
 
 def parse(file: Path, format: Format, is_lean: bool) -> Any:
-    data, content, kind = _read(file), Content(file), _MESSAGES[format]
+    data = _read(file)
+    content = Content(file)
+    kind = _MESSAGES[format]
     is_too_damaged_to_tell = not format.matches(content)
     is_text = is_text_proto(content) or (
         is_too_damaged_to_tell and file.suffix.lower() in TEXT_SUFFIXES
@@ -53,7 +55,8 @@ def parse(file: Path, format: Format, is_lean: bool) -> Any:
 
 
 def _read(file: Path) -> memoryview:
-    data, hint = mapped(file).data, "convert the SavedModel, whose variables are kept apart"
+    data = mapped(file).data
+    hint = "convert the SavedModel, whose variables are kept apart"
     require(len(data) <= MAX_MESSAGE_BYTES, f"{file} exceeds protobuf's 2 GB", hint)
     require(re.search(rb"\S", data), f"{file} is empty", AGAIN)
     return data

@@ -68,7 +68,8 @@ def _decompressed(block: bytes) -> bytes:
 
 def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)  # restart points follow
-    key, position = b"", 0
+    key = b""
+    position = 0
     while position < end:
         shared, unshared, length, position = read_varints(block, position, 3)
         key = key[:shared] + block[position : position + unshared]

@@ -70,7 +70,8 @@ def read_static_shape(shape: Any) -> tuple[int, ...]:
 
 def read_tensor(tensor: Any, file: Path | None) -> Value:
     """`file` is the one that holds the bytes, if they were left there."""
-    dtype, shape = read_dtype(tensor.dtype), read_static_shape(tensor.tensor_shape)
+    dtype = read_dtype(tensor.dtype)
+    shape = read_static_shape(tensor.tensor_shape)
     count = math.prod(shape)
     load: Callable[[], Any] | None = None
     if size := len(tensor.tensor_content):

@@ -65,7 +65,8 @@ def parse_passes(texts: Sequence[str]) -> list[tuple[str, dict[str, str]]]:
             refusal = unknown_name("pass", name, TRANSFORMS)
             close = refusal.hint + " " if refusal.hint.endswith("?") else ""
             raise UsageError(f"{refusal.message}: {close}`litesmith passes` lists them")
-        known, options = TRANSFORMS[name].options, {}
+        known = TRANSFORMS[name].options
+        options = {}
         for key, equals, value in (setting.partition("=") for setting in settings):
             if not equals or key.strip() not in known or key.strip() in options:
                 allowed = ", ".join(f"{k}={example}" for k, example in known.items()) or "none"

@@ -38,8 +38,10 @@ class Affine(NamedTuple):
 
 def fold_batch_norm(draft: Draft) -> None:
     """Fold batch norm and constant multiplications into a convolution or MatMul before them."""
-    protected, fixed = draft.protected(), draft.in_control_flow() | draft.fed
-    survey, readers = Survey.of(draft), draft.readers()
+    protected = draft.protected()
+    fixed = draft.in_control_flow() | draft.fed
+    survey = Survey.of(draft)
+    readers = draft.readers()
     used = {edge for node in draft.nodes.values() for edge in edges.data_inputs(node)}
     used.update(draft.outputs.values())
     orphans: list[str] = []
@@ -49,7 +51,8 @@ def fold_batch_norm(draft: Draft) -> None:
         weights = survey.array(edges.data_inputs(linear.proto)[1])
         if weights is None or weights.dtype not in (np.float32, np.float64):
             continue
-        chain, total = [linear], Affine()
+        chain = [linear]
+        total = Affine()
         try:
             channels, axes = _channels(linear, weights)
             while chain[-1].name not in protected and len(readers[chain[-1].name]) == 1:
@@ -107,7 +110,8 @@ def _step(node: Node, source: str, channels: Channels, survey: Survey) -> Affine
         epsilon = node["epsilon"]
     elif node.op == "BatchNormWithGlobalNormalization" and len(numbers) == 4:
         mean, variance, offset, gain = numbers
-        gain, epsilon = gain ** node["scale_after_normalization"], node["variance_epsilon"]
+        gain = gain ** node["scale_after_normalization"]
+        epsilon = node["variance_epsilon"]
     else:
         return None
     with np.errstate(all="ignore"):
@@ -138,7 +142,8 @@ def _fold(
         bias = np.broadcast_to(total.shift, channels.size).astype(weights.dtype)
     if not (np.isfinite(scaled).all() and np.isfinite(bias).all()):
         return []
-    linear, last = chain[0].proto, chain[-1].proto
+    linear = chain[0].proto
+    last = chain[-1].proto
     orphans = [edges.node_name(edge) for node in chain for edge in node.proto.input]
     controls = [edge for node in chain[1:] for edge in edges.control_inputs(node.proto)]
     new_weights = new_constant(f"{linear.name}/scaled_weights", scaled, linear)

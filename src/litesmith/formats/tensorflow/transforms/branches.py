@@ -34,7 +34,8 @@ def warn_of_defaults(draft: Draft) -> None:
 
 
 def _settle_functional(draft: Draft, survey: Survey) -> bool:
-    calls, predicates = set(), []
+    calls = set()
+    predicates = []
     for node in draft.nodes.values():
         data = edges.data_inputs(node)
         choice = survey.array(data[0]) if node.op in _FUNCTIONAL and data else None
@@ -66,7 +67,8 @@ def _settle_switches(draft: Draft, survey: Survey) -> bool:
         return name in dead or (not edge.startswith("^") and taken.get(name, index) != index)
 
     for node in order:
-        role, data = control_op(node), edges.data_inputs(node.proto)
+        role = control_op(node)
+        data = edges.data_inputs(node.proto)
         if role == "Merge":
             entering = [
                 e for e in data if not draft.nodes[edges.node_name(e)].op.endswith("NextIteration")

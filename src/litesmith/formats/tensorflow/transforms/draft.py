@@ -134,7 +134,8 @@ class Draft:
     def sweep(self, candidates: Iterable[str]) -> None:
         """Remove the candidates that nothing reads any more, then whatever only they read."""
         counts = {name: len(readers) for name, readers in self.readers().items()}
-        protected, pending = self.protected(), list(candidates)
+        protected = self.protected()
+        pending = list(candidates)
         while pending:
             name = pending.pop()
             if name in self.nodes and not counts[name] and name not in protected:

@@ -17,8 +17,10 @@ from litesmith.ir import Constant
 
 def fold_constants(draft: Draft) -> None:
     """Replace what depends only on constants and known shapes with its value."""
-    fed, fixed = draft.fed, draft.in_control_flow()
-    survey, readers = Survey.of(draft), draft.readers()
+    fed = draft.fed
+    fixed = draft.in_control_flow()
+    survey = Survey.of(draft)
+    readers = draft.readers()
     warn_of_defaults(draft)
     read: dict[str, set[int]] = {name: set() for name in draft.nodes}
     data_edges = [edge for node in draft.nodes.values() for edge in edges.data_inputs(node)]
@@ -34,7 +36,9 @@ def fold_constants(draft: Draft) -> None:
                     edge for source, _ in node.inputs for edge in waits.get(source.name, ())
                 ]
                 waits[node.name] = list(dict.fromkeys(edges.control_inputs(node.proto) + inherited))
-    protected, moved, orphans = draft.protected(), {}, []
+    protected = draft.protected()
+    moved = {}
+    orphans = []
     for name, controls in waits.items():
         proto = draft.nodes[name]
         is_inner = readers[name] and all(reader.name in waits for reader in readers[name])
@@ -58,7 +62,9 @@ def fold_constants(draft: Draft) -> None:
 
 def share_equal_nodes(draft: Draft) -> None:
     """Keep one of several nodes that do the same to the same inputs, and one of equal constants."""
-    protected, fed, fixed = draft.protected(), draft.fed, draft.in_control_flow()
+    protected = draft.protected()
+    fed = draft.fed
+    fixed = draft.in_control_flow()
     firsts: dict[bytes, str] = {}
     twins: dict[str, str] = {}
     for node in draft.ordered():

@@ -35,7 +35,8 @@ def freeze(draft: Draft) -> None:
     values = [_value(draft, variable) for variable in variables]
     require(sum(x.size * x.dtype.itemsize for x in values) <= MAX_MESSAGE_BYTES, *TOO_LARGE)
     _drop_other_users(draft, needed)
-    readers, handles = draft.readers(), {}
+    readers = draft.readers()
+    handles = {}
     for variable, value in zip(variables, values, strict=True):
         if variable.op == "VarHandleOp":
             handles[variable.name] = variable["dtype"]

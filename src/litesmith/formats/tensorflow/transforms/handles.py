@@ -43,7 +43,8 @@ class HandleRemover:
     ) -> Rewritten:
         """`depth` is 0 at the top level, whose edges are spelled without output names."""
         require(depth < MAX_DEPTH, f"variables pass through more than {MAX_DEPTH} functions")
-        result, names = Rewritten(dict(handles), {}, []), {node.name for node in nodes}
+        result = Rewritten(dict(handles), {}, [])
+        names = {node.name for node in nodes}
 
         def output(node: Any, argument: str, index: int, offset: int = 0) -> str:
             if depth:
@@ -95,7 +96,8 @@ class HandleRemover:
         self, node: Any, types: Types, depth: int
     ) -> list[tuple[tuple[str, int, int], int]]:
         """Retype a call, loop or conditional. The result lists its outputs that were handles."""
-        kind, returned = node.op.removeprefix("Stateless"), types
+        kind = node.op.removeprefix("Stateless")
+        returned = types
         if node.op in self._functions:
             node.op, returned = self._copy(node.op, types, depth)
             results = self._functions[node.op].signature.output_arg
@@ -161,7 +163,8 @@ def _after_their_inputs(nodes: Sequence[Any]) -> list[Any]:
     """Works on edges of either spelling, and ignores a loop's way back."""
     by_name = {node.name: node for node in nodes}
     order: list[Any] = []
-    seen, stack = set(), [(None, iter(nodes))]
+    seen = set()
+    stack = [(None, iter(nodes))]
     while stack:
         for node in stack[-1][1]:
             if node.name not in seen:

@@ -31,13 +31,15 @@ def strip_identity(draft: Draft) -> None:
         _bypass(proto, removed)
         if node.name not in in_control_flow:
             orphans += _stop_waiting_for_constants(draft, proto)
-        data, controls = edges.data_inputs(proto), edges.control_inputs(proto)
+        data = edges.data_inputs(proto)
+        controls = edges.control_inputs(proto)
         if node.name in protected or node.name in in_control_flow:
             continue
         feeds_control_flow = any(reader.name in in_control_flow for reader in readers[node.name])
         if len(controls) > MAX_HANDED_CONTROLS:
             if node.op == "Assert":
-                proto.op, proto.input[:] = "NoOp", controls
+                proto.op = "NoOp"
+                proto.input[:] = controls
                 proto.attr.clear()
                 orphans += map(edges.node_name, data)
         elif node.op == "Assert":
@@ -73,7 +75,8 @@ def _may_be_bypassed(node: Any, source: Any) -> bool:
 def _bypass(node: Any, removed: dict[str, tuple[list[str], list[str]]]) -> None:
     if not any(edges.node_name(edge) in removed for edge in node.input):
         return
-    data, controls = [], []
+    data = []
+    controls = []
     for edge in edges.data_inputs(node):
         name, index = split_tensor_name(edge)
         sources, waits = removed.get(name, ([], []))

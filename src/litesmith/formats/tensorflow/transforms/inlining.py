@@ -16,7 +16,8 @@ from litesmith.formats.tensorflow.transforms.node_defs import become
 
 def inline(draft: Draft, only: Container[str] | None = None) -> None:
     """Replace each function call with the function's nodes, named after the call."""
-    graph, in_control_flow = draft.linked(), draft.in_control_flow()
+    graph = draft.linked()
+    in_control_flow = draft.in_control_flow()
     is_readable = cache(lambda name: _is_readable(graph, name))
 
     def may_inline(call: Node, function: str) -> bool:
@@ -59,7 +60,8 @@ def _is_readable(graph: NodeGraph, name: str) -> bool:
 def _bound_copy(node: Node) -> object:
     proto = NodeDef()
     proto.CopyFrom(node.proto)
-    proto.name, proto.device = node.path, node.device
+    proto.name = node.path
+    proto.device = node.device
     for name, value in node.proto.attr.items():
         if value.HasField("placeholder") and (bound := node.raw(name)) is not None:
             proto.attr[name].CopyFrom(bound)

@@ -53,7 +53,8 @@ def _top_level(draft: Draft, tensor: str) -> str:
 def _ancestors(draft: Draft, roots: Iterable[str], known: set[str]) -> set[str]:
     """A fed node is among them, but not what lies behind it."""
     defaults = {name for name, node in draft.nodes.items() if node.op == "PlaceholderWithDefault"}
-    cuts, found = set(draft.inputs.values()) - defaults, set()
+    cuts = set(draft.inputs.values()) - defaults
+    found = set()
     pending = [(name, name) for name in roots]
     expanded = set()
     while pending:
@@ -80,7 +81,8 @@ def _cut(draft: Draft) -> None:
     with_more_outputs = {name for name, index in map(split_tensor_name, read) if index}
     for key, tensor in inner.items():
         name, index = split_tensor_name(tensor)
-        value, source = survey.value(tensor), survey.nodes.nodes[name]
+        value = survey.value(tensor)
+        source = survey.nodes.nodes[name]
         try:
             dtype = dtype_number(source.output_dtype(index) if value is None else value.dtype)
         except Refusal as refusal:
@@ -101,7 +103,8 @@ def _drop_unused_functions(draft: Draft) -> None:
     library = draft.graph_def.library
     functions = {function.signature.name: function for function in library.function}
     gradients = {entry.function_name: entry.gradient_func for entry in library.gradient}
-    used, pending = set(), list(_function_names(draft.nodes.values()))
+    used = set()
+    pending = list(_function_names(draft.nodes.values()))
     pending += [entry.gradient_func for entry in library.registered_gradients]
     while pending:
         name = pending.pop()

@@ -73,7 +73,8 @@ class Survey(Importer):
         if node.op in VARIABLES and (shape := read_shape(node["shape"])) is not None:
             sizes = tuple(dims.fresh() if size is None else size for size in shape)
             return ops.Opaque(node.op, (Type(node.dtype("dtype"), sizes),)).results()
-        results, facts = super()._lower_node(node, read), facts_of(node.op)
+        results = super()._lower_node(node, read)
+        facts = facts_of(node.op)
         if not (facts and (facts.is_stateful or facts.takes_state)):
             return results
         return [ops.Opaque(node.op, (x.type,))() if isinstance(x, Value) else x for x in results]

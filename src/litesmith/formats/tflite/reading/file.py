@@ -45,7 +45,8 @@ class File:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, content = path, mapped(path)
+        self.path = path
+        content = mapped(path)
         require(content[4:8].tobytes() == IDENTIFIER, f"{path} is no .tflite file", AGAIN)
         try:
             self._unpack(content)
@@ -70,7 +71,8 @@ class File:
             _check({entry.tensorIndex for entry in signature.outputs} <= set(graph.outputs))
 
     def _unpack(self, content: Array) -> None:
-        root, self._size = schema.Model.GetRootAs(content.data), len(content)
+        root = schema.Model.GetRootAs(content.data)
+        self._size = len(content)
         graphs = [root.Subgraphs(index) for index in range(root.SubgraphsLength())]
         count = sum(graph.TensorsLength() + graph.OperatorsLength() for graph in graphs)
         _check(graphs and 4 * count <= self._size)
@@ -106,7 +108,9 @@ class File:
 
     def _check_tensor(self, tensor: Any, graph: Any) -> None:
         require(tensor.type in DTYPE_NAMES, f"{self.path} has an unknown element type", NEWER)
-        shape, dtype, data = tensor.shape, dtype_of(tensor.type), self.data_of(tensor)
+        shape = tensor.shape
+        dtype = dtype_of(tensor.type)
+        data = self.data_of(tensor)
         _check(len(shape) <= MAX_RANK and min(shape, default=0) >= 0)
         _check(len(tensor.shapeSignature) in (0, len(shape)))
         if data.size and not (tensor.sparsity or dtype.names or dtype == STRING or self.binding):

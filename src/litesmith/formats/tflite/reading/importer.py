@@ -52,8 +52,12 @@ class Importer:
         requantizes: bool,
     ) -> None:
         """`numbers` gives each subgraph's new index. Without `lifts`, everything is carried."""
-        self._file, self._part, self._numbers = file, part, numbers
-        self._graph_name, self._lifts, self._requantizes = graph_name, lifts, requantizes
+        self._file = file
+        self._part = part
+        self._numbers = numbers
+        self._graph_name = graph_name
+        self._lifts = lifts
+        self._requantizes = requantizes
         self._tensors = part.subgraph.tensors
         self._values: dict[int, Value] = {}
         self._untrusted: set[int] = set()
@@ -133,7 +137,8 @@ class Importer:
         is_new = self._values.keys().isdisjoint(operator.outputs)
         hint = "only files that write each tensor once can be read"
         require(is_new, f"the tensor '{place.name}' is written twice, or read too early", hint)
-        name, options = self._file.name_of(operator), operator.builtinOptions
+        name = self._file.name_of(operator)
+        options = operator.builtinOptions
         if name == "CAST" and operator.outputs:
             options = schema.CastOptionsT()
             options.outDataType = self._tensors[operator.outputs[0]].type
@@ -169,7 +174,8 @@ class Importer:
     def _note(self, node: SourceNode, outputs: Sequence[int]) -> None:
         self.outline.append(node)
         for position, index in enumerate(outputs):
-            node.outputs[position], self._nodes[index] = self._values[index], (node, position)
+            node.outputs[position] = self._values[index]
+            self._nodes[index] = (node, position)
 
     def _lifted(
         self, name: str, options: Any, operands: Sequence[Value | None], operator: Any
@@ -239,7 +245,8 @@ class Importer:
 
     def _with_new_batch(self, operator: Any, operands: list[Value | None]) -> list[Value | None]:
         """A converter writes a fixed batch into its reshapes."""
-        x, old = operands[0], self._tensors[operator.inputs[0]].shape
+        x = operands[0]
+        old = self._tensors[operator.inputs[0]].shape
         new = self._tensors[operator.outputs[0]].shape if operator.outputs else []
         is_fixed = all(isinstance(shape, Constant | None) for shape in operands[1:])
         if x is None or not is_fixed or not old or old[:1] != new[:1] or x.shape[:1] == (old[0],):

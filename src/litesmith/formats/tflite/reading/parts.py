@@ -39,10 +39,8 @@ def whole(file: File, number: int) -> Part:
     signatures = []
     for each in file.signatures.get(number, ()):
         given = {e.tensorIndex: text_of(e.name) for e in each.outputs + each.inputs} | given
-        inputs, outputs = (
-            _places(each.inputs, subgraph.inputs),
-            _places(each.outputs, subgraph.outputs),
-        )
+        inputs = _places(each.inputs, subgraph.inputs)
+        outputs = _places(each.outputs, subgraph.outputs)
         signatures.append(Signature(text_of(each.signatureKey), inputs, outputs))
     ends = (_named(subgraph, indices, given) for indices in (subgraph.inputs, subgraph.outputs))
     return Part(subgraph, subgraph.operators, next(ends), next(ends), signatures)
@@ -79,7 +77,8 @@ def _needed(part: Part, fed: set[int], wanted: list[int]) -> tuple[list[Any], se
     """Operators without results keep state. They stay if anything that stays may see it."""
 
     def walk(with_state: bool) -> tuple[list[Any], set[int]]:
-        needed, kept = set(wanted), []
+        needed = set(wanted)
+        kept = []
         for operator in reversed(part.operators):
             is_read = any(index in needed and index not in fed for index in operator.outputs)
             if is_read or (with_state and not operator.outputs):

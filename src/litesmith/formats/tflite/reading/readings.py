@@ -229,7 +229,8 @@ def _transpose(_: Any, x: Value, order: Value) -> Value:
 
 @_reads("SPLIT_V")
 def _split_sizes(_: Any, x: Value, sizes: Value, axis: Value) -> list[Value]:
-    along, parts = axis_of(axis, x.rank), integers(sizes, "the sizes")
+    along = axis_of(axis, x.rank)
+    parts = integers(sizes, "the sizes")
     if -1 in parts:
         parts[parts.index(-1)] = static(x.shape[along]) - sum(parts) - 1
     return ops.SplitSizes(along, tuple(parts)).results(x)

@@ -28,7 +28,9 @@ class _Recorder:
     """Stands in for a flatbuffers.Builder, to see what a generated function would add."""
 
     def __init__(self) -> None:
-        self.slot_count, self.slot, self.type = 0, 0, ""
+        self.slot_count = 0
+        self.slot = 0
+        self.type = ""
 
     def StartObject(self, count: int) -> None:
         self.slot_count = count
@@ -37,7 +39,8 @@ class _Recorder:
         return partial(self._note, method.removeprefix("Prepend").removesuffix("Slot"))
 
     def _note(self, type: str, slot: int, *_: object) -> None:
-        self.slot, self.type = slot, type
+        self.slot = slot
+        self.type = type
 
 
 @cache
@@ -53,7 +56,8 @@ def form_of(kind: str, *names: str) -> Form:
         getattr(schema, f"{kind}Add{name}")(recorder, 0)
     codes = {name: "I" if f.type == _LINK else _CODES[f.type] for name, f in fields.items()}
     alignment = 8 if "Q" in codes.values() else 4
-    layout, places = f"<i{alignment - 4}x", {}
+    layout = f"<i{alignment - 4}x"
+    places = {}
     slots = [0] * (1 + max((f.slot for f in fields.values()), default=-1))
     for name in sorted(names, key=lambda name: -struct.calcsize(codes[name])):  # so none needs gaps
         slots[fields[name].slot] = places[name] = struct.calcsize(layout)

@@ -23,7 +23,8 @@ _METHODS = {
 
 def write_header(model: Model, content: BinaryIO, stem: str, file: BinaryIO) -> None:
     name = re.sub(r"^(?=[0-9])|^$", "model_", _identifier(stem))
-    macro, layout = name.upper(), Layout(model)
+    macro = name.upper()
+    layout = Layout(model)
     builtins = [step.builtin for graph in layout.names for step in layout.steps(graph)]
     used = {each.custom_name or each.name: bool(each.custom_name) for each in builtins}
     own = sorted(

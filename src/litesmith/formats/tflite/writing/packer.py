@@ -81,12 +81,14 @@ class Packer:
         table = schema.OperatorCodeT()
         table.builtinCode = getattr(schema.BuiltinOperator, name)
         table.deprecatedBuiltinCode = min(table.builtinCode, LAST_BYTE_SIZED_CODE)
-        table.version, table.customCode = version, custom_name or None
+        table.version = version
+        table.customCode = custom_name or None
         return int(table.Pack(self.builder))
 
     def with_data(self, kind: str, value: Constant, fields: Mapping[str, int | None]) -> int:
         """A tensor or a metadata entry, and its buffer. LiteRT finds no metadata by offset."""
-        is_vector, number = kind == "Metadata" or not self._by_offset, len(self.buffers)
+        is_vector = kind == "Metadata" or not self._by_offset
+        number = len(self.buffers)
         blanks = {"Data": 1} if is_vector else {"Offset": 1, "Size": 1}
         buffer, form = self._table("Buffer", blanks)
         link = buffer - min(form.places.values())
@@ -114,7 +116,8 @@ class Packer:
         return end + -end % alignment
 
     def _prepend(self, data: bytes, alignment: int = 4) -> int:
-        builder, start = self.builder, self._start_of(len(data), alignment)
+        builder = self.builder
+        start = self._start_of(len(data), alignment)
         if start > len(builder.Bytes) or alignment > builder.minalign:
             builder.Prep(alignment, len(data))  # makes room, and notes the alignment
         head = builder.head = len(builder.Bytes) - start

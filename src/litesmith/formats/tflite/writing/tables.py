@@ -25,7 +25,8 @@ from litesmith.ir.example_sizes import example_shapes
 
 def pack(model: Model, by_offset: bool = False) -> tuple[bytearray, list[Hole], int]:
     """The tables, their holes, and a count of operators."""
-    packer, layout = Packer(by_offset), Layout(model)
+    packer = Packer(by_offset)
+    layout = Layout(model)
     builder = packer.builder
     envelope = model.envelope or Envelope({}, list(model.graphs), b"Litesmith", [], [], False)
     subgraphs = [_Subgraph(packer, layout, graph, envelope.is_reshaped) for graph in layout.names]
@@ -81,7 +82,8 @@ class _Subgraph:
         )
 
     def signature(self, signature: Signature, index: int) -> int:
-        packer, text = self._packer, self._packer.text
+        packer = self._packer
+        text = self._packer.text
         inputs, outputs = (
             packer.tables(
                 [packer.table("TensorMap", Name=text(n), TensorIndex=ends[i]) for n, i in pairs]
@@ -107,7 +109,9 @@ class _Subgraph:
         return indices
 
     def _operator(self, step: Step) -> int:
-        packer, builtin, carried = self._packer, step.builtin, step.builtin.carried
+        packer = self._packer
+        builtin = step.builtin
+        carried = step.builtin.carried
         name = (step.source and name_of(step.source.location)) or builtin.name.lower()
         results = zip_longest(step.outputs, carried.tensors if carried else ())
         outputs = [self._index(value, name, record) for value, record in results]
@@ -116,7 +120,9 @@ class _Subgraph:
         code_index = packer.codes.setdefault(code, len(packer.codes))
         if carried:
             table = copy(carried.record)
-            table.opcodeIndex, table.inputs, table.outputs = code_index, inputs, outputs
+            table.opcodeIndex = code_index
+            table.inputs = inputs
+            table.outputs = outputs
             table.intermediates = [self._index(x, name) for x in carried.intermediates] or None
             return int(table.Pack(packer.builder))
         options_type = builtin.options_type and f"{builtin.options_type}Options"
@@ -147,7 +153,8 @@ class _Subgraph:
         return name
 
     def _add_tensor(self, value: Value, name: str, record: Any) -> int:
-        packer, type = self._packer, value.type
+        packer = self._packer
+        type = value.type
         record = value.record if isinstance(value, Stored) else record
         fields: dict[str, int | None] = {}
         if record is None:
@@ -163,14 +170,17 @@ class _Subgraph:
                 )
         holds = record is not None and not self._is_reshaped and _has_shape(record, value)
         if holds or isinstance(value, Stored):
-            shape, declared, has_rank = record.shape, record.shapeSignature, record.hasRank
+            shape = record.shape
+            declared = record.shapeSignature
+            has_rank = record.hasRank
         else:
             declared = [size if isinstance(size, int) else -1 for size in type.shape]
             if declared and max(declared) >= 1 << 31:
                 raise Refusal(f"a size of {type} does not fit in 32 bits")
             shape = self._examples.get(value) or list(map(abs, declared))
             has_rank = record is None or record.hasRank or bool(declared)
-        fields["Shape"], fields["HasRank"] = packer.ints(shape), has_rank
+        fields["Shape"] = packer.ints(shape)
+        fields["HasRank"] = has_rank
         fields["ShapeSignature"] = packer.ints(declared) if -1 in declared else None
         if isinstance(value, Constant) and value.size:
             self._tensors.append(packer.with_data("Tensor", value, fields))
@@ -179,7 +189,8 @@ class _Subgraph:
         return len(self._tensors) - 1
 
     def _recorded_fields(self, value: Value, record: Any) -> dict[str, int | None]:
-        builder, quantization = self._packer.builder, record.quantization
+        builder = self._packer.builder
+        quantization = record.quantization
         if isinstance(value, Stored) and value.companions:
             quantization = copy(quantization)
             quantization.details = copy(quantization.details)

@@ -66,7 +66,8 @@ def _fill(head: bytearray, holes: list[Hole], vectors: _Vectors) -> None:
     empty, _ = vectors.add(np.empty(0, np.uint8), 0)
     for hole in tracked(holes, "writing"):
         position, owner = vectors.add(bytes_of(hole.constant), hole.buffer)
-        link, is_own = len(head) - hole.link, owner == hole.buffer
+        link = len(head) - hole.link
+        is_own = owner == hole.buffer
         struct.pack_into("<I", head, len(head) - hole.choice, owner)
         if hole.is_vector:
             struct.pack_into("<I", head, link, (position if is_own else empty) - 4 - link)
