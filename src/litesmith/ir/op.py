@@ -39,6 +39,8 @@ class Op:
     folds: ClassVar[bool] = True  # constant operands are worth evaluating ahead of time
     is_opaque: ClassVar[bool] = False  # stands for something that we do not understand
     is_reproducible: ClassVar[bool] = True  # runtimes agree on the last bit of a simple result
+    # The operands that hold elements, as opposed to indices, sizes and conditions. None means all.
+    data_positions: ClassVar[tuple[int, ...] | None] = (0,)
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _name: ClassVar[str] = "op"
     _positional: ClassVar[list[str]] = []
@@ -88,6 +90,10 @@ class Op:
     def regions(self) -> Sequence[Graph]:
         """The graphs that this operator owns."""
         return ()
+
+    def data_operands(self, operands: Sequence[Value]) -> Sequence[int]:
+        """The positions of the operands that hold elements."""
+        return range(len(operands)) if self.data_positions is None else self.data_positions
 
     def is_step(self, operands: Sequence[Value]) -> bool:
         """Whether a change in an operand's last bit can change the result by a whole step."""

@@ -131,6 +131,8 @@ class DepthwiseConv(Convolution):
 class TransposedConv(Sliding, Weighted):
     """The gradient of a convolution whose input has `shape`. The weights are [out, *window, in]."""
 
+    data_positions = (0, 1, 2)
+
     def window(self, weights: Value) -> Ints:
         return static_shape(weights.shape[1:-1], "the window's size")
 

@@ -26,6 +26,7 @@ class Elementwise(Op):
 
     arity: ClassVar[int]
     __eq__, __hash__ = object.__eq__, object.__hash__
+    data_positions = None
 
     def infer(self, *operands: Value) -> Type:
         require(len(operands) == self.arity, "it has the wrong number of operands")
@@ -174,6 +175,8 @@ class Bitcast(Op):
 
 
 class Select(Op):
+    data_positions = (1, 2)
+
     def infer(self, condition: Value, x: Value, y: Value) -> Type:
         require(condition.dtype == BOOL, f"the condition must be bool, not {condition.type}")
         require_same_dtype((x, y))

@@ -15,6 +15,8 @@ from litesmith.ops.operands import elements, require_rank, require_same_dtype, s
 
 
 class Range(Op):
+    data_positions = None
+
     def is_step(self, operands: Sequence[Value]) -> bool:
         return True
 

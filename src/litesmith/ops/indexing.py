@@ -68,6 +68,8 @@ class GatherNd(Movement):
 class ScatterNd(Op):
     """Zeros of a given shape, with `updates` added at the coordinates in `indices`."""
 
+    data_positions = (1,)
+
     def infer(self, indices: Value, updates: Value, shape: Value) -> Type:
         sizes = sizes_in(shape, "the shape")
         unify_shapes(updates.shape, (*indices.shape[:-1], *sizes[_depth(indices, len(sizes)) :]))
@@ -108,6 +110,7 @@ class SegmentReduce(Op):
 
 class OneHot(Op):
     axis: int
+    data_positions = (2, 3)
 
     def infer(self, indices: Value, depth: Value, on: Value, off: Value) -> Type:
         _require_indices(indices)

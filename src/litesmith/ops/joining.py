@@ -15,7 +15,7 @@ from litesmith.ops.operands import Movement, replaced, require_same_dtype, sizes
 
 class Concat(Movement):
     axis: int
-    data_operands = None
+    data_positions = None
 
     def infer(self, *parts: Value) -> Type:
         require_same_dtype(parts)
@@ -32,7 +32,7 @@ class Stack(Movement):
     """Join equally shaped tensors along a new axis."""
 
     axis: int
-    data_operands = None
+    data_positions = None
 
     def infer(self, *parts: Value) -> Type:
         require_same_dtype(parts)
@@ -87,6 +87,8 @@ class SplitSizes(Movement):
 
 class Pad(Movement):
     """`amounts` is [rank, 2]: before and after each axis. `filler` is a scalar."""
+
+    data_positions = (0, 2)
 
     def infer(self, x: Value, amounts: Value, filler: Value) -> Type:
         require_same_dtype((x, filler))

@@ -18,6 +18,7 @@ class Weighted(Op):
 
     weights_output_axis: ClassVar[int] = 0
     is_reproducible = False
+    data_positions: ClassVar[tuple[int, ...] | None] = None
 
     def output_channels(self, x: Value, weights: Value, bias: Value) -> Dim:
         require_same_dtype((x, weights, bias))
@@ -61,6 +62,7 @@ class MatMul(Op):
     transpose_x: bool = False
     transpose_y: bool = False
     is_reproducible = False
+    data_positions = None
 
     def infer(self, x: Value, y: Value) -> Type:
         require_same_dtype((x, y))

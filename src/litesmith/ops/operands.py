@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, Unsettled, require
 from litesmith.ir import Array, Constant, Dim, Op, Value, dims
@@ -15,10 +15,8 @@ from litesmith.ir.values import SMALL, is_small, known_elements
 class Movement(Op):
     """An operator that only moves elements, so that its kernel also moves symbolic sizes."""
 
-    data_operands: ClassVar[int | None] = 1  # how many operands hold elements; None means all
-
     def propagate(self, *operands: Value) -> Any:
-        data = operands[: self.data_operands]
+        data = operands if self.data_positions is None else operands[:1]
         controls = [x.array for x in operands[len(data) :] if isinstance(x, Constant)]
         if len(data) + len(controls) < len(operands) or not all(is_small(x.type) for x in data):
             return None

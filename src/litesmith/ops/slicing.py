@@ -127,6 +127,8 @@ class Window(Movement):
 class UpdateSlice(Op):
     """`x` with a block overwritten. The start moves back as far as the block needs to fit."""
 
+    data_positions = (0, 1)
+
     def infer(self, x: Value, block: Value, starts: Value) -> Type:
         require_rank(block, x.rank, "the block")
         require(block.dtype == x.dtype, f"{block.type} cannot be written into {x.type}")

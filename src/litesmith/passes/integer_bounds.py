@@ -10,7 +10,6 @@ from litesmith import ops
 from litesmith.ir import Constant, Dim, DType, Graph, Op, Operation, Shape, Value, dims
 from litesmith.ir.types import INT32_MAX
 from litesmith.ops.operands import Movement
-from litesmith.targets.kernels import data_operands
 
 MAX_DEGREE = 6  # a product of more sizes is not taken apart
 MAX_EXPONENT = 31
@@ -145,7 +144,7 @@ class IntegerBounds:
                 return self._indices_into(inputs[0].shape)
         if op.is_opaque or op.regions or not inputs:
             return None
-        data = [inputs[index] for index in data_operands(op, inputs)]
+        data = [inputs[index] for index in op.data_operands(inputs)]
         if any(x.dtype.kind not in "biu" for x in data):
             return None
         bounds = [self[x] for x in data]

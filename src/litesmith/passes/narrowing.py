@@ -14,7 +14,7 @@ from litesmith.ir.types import INT32, INT32_MAX, INT64
 from litesmith.ops.operands import Movement
 from litesmith.passes.integer_bounds import IntegerBounds
 from litesmith.rewrite import RuleSet
-from litesmith.targets.kernels import data_operands, missing_dtype
+from litesmith.targets.kernels import missing_dtype
 
 rules = RuleSet()
 
@@ -52,7 +52,7 @@ def expand_saturating_casts(graph: Graph) -> Iterator[dict[Value, Value]]:
 
 
 def _data(operation: Operation[Op]) -> list[Value]:
-    return [operation.inputs[index] for index in data_operands(operation.op, operation.inputs)]
+    return [operation.inputs[index] for index in operation.op.data_operands(operation.inputs)]
 
 
 def _works_on_int64(operation: Operation[Op]) -> bool:
@@ -128,7 +128,7 @@ def _in_int32(group: Sequence[Operation[Op]]) -> dict[Value, Value]:
     for operation in group:
         builder.location = operation.location
         operands = list(operation.inputs)
-        for index in data_operands(operation.op, operands):
+        for index in operation.op.data_operands(operands):
             x = operands[index]
             operands[index] = narrow[x] if x in narrow else _as_int32(x)
         for old, new in zip(operation.outputs, operation.op.results(*operands), strict=True):

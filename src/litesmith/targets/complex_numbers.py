@@ -11,7 +11,7 @@ from litesmith.nn import complex_numbers
 from litesmith.nn.complex_numbers import Parts, pack, packed_parts, parts
 from litesmith.ops.operands import Movement
 from litesmith.rewrite import Effect, Outcome, RuleSet
-from litesmith.targets.kernels import data_operands, missing_dtype
+from litesmith.targets.kernels import missing_dtype
 
 rules = RuleSet()
 
@@ -32,7 +32,7 @@ def _is_worth_splitting(root: Operation[Op]) -> bool:
     """There is no kernel, or the operand is in parts anyway."""
     if root.op.is_opaque or not root.inputs:
         return False
-    data = [root.inputs[index] for index in data_operands(root.op, root.inputs)]
+    data = [root.inputs[index] for index in root.op.data_operands(root.inputs)]
     if data[0].dtype != ops.COMPLEX64:
         return False
     return missing_dtype(root) is not None or any(map(packed_parts, data))
@@ -54,7 +54,7 @@ def each_complex_part(root: Operation[Op], *operands: Value) -> Outcome:
         return None
     real = list(operands)
     imag = list(operands)
-    for index in data_operands(op, operands):
+    for index in op.data_operands(operands):
         z = parts(operands[index])
         real[index] = z.real
         imag[index] = z.imag

@@ -9,7 +9,7 @@ from litesmith.ir import DType, Op, Operation, Value
 from litesmith.ir.types import FLOAT32, INT32, INT64, STRING, dtype_name, is_float, is_integer
 from litesmith.nn.functions import warn_of_float32
 from litesmith.rewrite import Effect, Outcome, RuleSet
-from litesmith.targets.kernels import data_operands, kernel_dtypes, missing_dtype
+from litesmith.targets.kernels import kernel_dtypes, missing_dtype
 
 rules = RuleSet()
 
@@ -38,7 +38,7 @@ def stand_in_dtype(root: Operation[Op], *operands: Value) -> Outcome:
     dtype = missing_dtype(root)
     if dtype is None or isinstance(root.op, ops.Cast | ops.Bitcast | ops.Quantize):
         return None
-    data = data_operands(root.op, operands)
+    data = root.op.data_operands(operands)
     stand_in = _stand_in(root.op, dtype)
     if stand_in is None:
         return None

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from litesmith import ops
 from litesmith.diagnostics.errors import ErrorCode, Problem
-from litesmith.ir import DType, Graph, Op, Operation, Type, Value
+from litesmith.ir import DType, Graph, Op, Operation, Type
 from litesmith.ir.types import STRING, dtype_name
 from litesmith.targets.target import current, dtype_sets
 
@@ -47,27 +45,9 @@ _KERNELS = {
 KERNEL_DTYPES = dtype_sets(_KERNELS)
 _FLOAT_ONLY = frozenset(["float32"])
 
-# The operands that hold elements, as opposed to indices, sizes and conditions.
-_DATA_OPERANDS: dict[type[Op], Sequence[int]] = {
-    ops.Select: (1, 2),
-    ops.ScatterNd: (1,),
-    ops.OneHot: (2, 3),
-    ops.Pad: (0, 2),
-    ops.UpdateSlice: (0, 1),
-    ops.TransposedConv: (0, 1, 2),
-    ops.TransposedConv3D: (0, 1, 2),
-}
-_ALL_ARE_DATA = (ops.Elementwise, ops.Concat, ops.Stack, ops.Weighted, ops.MatMul, ops.Range)
-
 
 def kernel_dtypes(op: Op) -> frozenset[str]:
     return current().dtypes.get(op.name) or KERNEL_DTYPES.get(op.name, _FLOAT_ONLY)
-
-
-def data_operands(op: Op, operands: Sequence[Value]) -> Sequence[int]:
-    if type(op) in _DATA_OPERANDS:
-        return _DATA_OPERANDS[type(op)]
-    return range(len(operands)) if isinstance(op, _ALL_ARE_DATA) else (0,)
 
 
 def missing_dtype(operation: Operation[Op]) -> DType | None:
@@ -78,7 +58,7 @@ def missing_dtype(operation: Operation[Op]) -> DType | None:
         return None
     if isinstance(op, ops.BroadcastTo) and inputs[0].type == Type(STRING, ()):
         return None  # a scalar is spread by FILL, which also takes strings
-    dtype = inputs[data_operands(op, inputs)[0]].dtype
+    dtype = inputs[op.data_operands(inputs)[0]].dtype
     kernels = kernel_dtypes(op)
     if dtype_name(dtype) not in kernels:
         return dtype

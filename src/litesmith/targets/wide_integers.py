@@ -11,7 +11,7 @@ from litesmith.nn.grids import column, places
 from litesmith.ops.operands import Movement
 from litesmith.ops.regions import while_loop
 from litesmith.rewrite import Outcome, RuleSet
-from litesmith.targets.kernels import data_operands, missing_dtype
+from litesmith.targets.kernels import missing_dtype
 
 rules = RuleSet()
 
@@ -34,7 +34,7 @@ def uint64_as_int64(root: Operation[Op], *operands: Value) -> Outcome:
     dtype = missing_dtype(root)
     if dtype is None or dtype != UINT64:
         return None
-    data = data_operands(root.op, operands)
+    data = root.op.data_operands(operands)
     new = root.op.results(*(bits.to_int64(x) if i in data else x for i, x in enumerate(operands)))
     return [bits.from_int64(x, UINT64) if x.dtype == INT64 else x for x in new]
 
