@@ -79,7 +79,7 @@ def test_a_broken_rule_is_named(model, out, monkeypatch, capsys):
 
 
 def test_a_broken_lowering_is_found_by_its_node(model, out, monkeypatch):
-    monkeypatch.setitem(LOWERINGS, "Softsign", lambda _, x: ops.tanh(x))
+    monkeypatch.setitem(LOWERINGS, "Softsign", lambda x: ops.tanh(x))
     with pytest.raises(litesmith.MismatchError, match="without any optimization") as caught:
         litesmith.convert(model, out, verify=True)
     assert caught.value.errors[0].node == "soft"
@@ -161,7 +161,7 @@ def test_a_lowering_that_only_rounds_is_not_blamed_either(tmp_path, out, monkeyp
     def steps(x):
         return tf.floor(tf.math.softsign(x) * 2, name="step")
 
-    monkeypatch.setitem(LOWERINGS, "Softsign", lambda _, x: x / (abs(x) + 1) - 1e-7)
+    monkeypatch.setitem(LOWERINGS, "Softsign", lambda x: x / (abs(x) + 1) - 1e-7)
     with pytest.raises(litesmith.MismatchError, match="as far in tensorflow itself") as caught:
         litesmith.convert(save(tmp_path / "m", steps), out, verify=True, data=np.ones((2, 4)))
     assert caught.value.errors[0].node == "step"

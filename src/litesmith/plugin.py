@@ -11,7 +11,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.nodes import Node, Origin
 from litesmith.formats.tensorflow.graph.stacks import Stacks
-from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS
+from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
 from litesmith.formats.tensorflow.storage.schema import GraphDef, NodeDef
 from litesmith.formats.tensorflow.storage.tensors import dtype_number
 from litesmith.ir import Value, constant
@@ -44,7 +44,7 @@ def tf(operator: str, *operands: Any, **attributes: Any) -> Any:
             raise Refusal(f"{operator} has no attribute named '{name}'", hint)
         _store(proto.attr[name], given)
     values = [x if isinstance(x, Value) else constant(x) for x in unwrapped(operands)]
-    return wrapped(LOWERINGS[operator](Node(proto, Origin(Stacks(GraphDef(), None))), *values))
+    return wrapped(lower_node(Node(proto, Origin(Stacks(GraphDef(), None))), *values))
 
 
 def made_by(x: Tensor, operator: str) -> list[Tensor] | None:

@@ -25,18 +25,6 @@ class LoweringTable(dict[str, Lowering]):
 
         return register
 
-    def add_directly(self, table: Mapping[str, Lowering]) -> None:
-        """For a table whose lowerings take the node first: register functions that do not.
-
-        A key may list several operators.
-        """
-        for names, function in table.items():
-            self.add(*names.split())(_ignoring_node(function))
-
-
-def _ignoring_node(function: Lowering) -> Lowering:
-    return lambda _, *operands: function(*operands)
-
 
 class Parameters(NamedTuple):
     """A lowering's keyword-only parameters. One named `node` is no attribute: it gets the node."""

@@ -29,7 +29,7 @@ from litesmith.formats.tensorflow.importing.findings import Findings, recorded_t
 from litesmith.formats.tensorflow.importing.state import WRITES, Handle, State
 from litesmith.formats.tensorflow.importing.tensor_list import TensorList
 from litesmith.formats.tensorflow.importing.variables import VARIABLES
-from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS
+from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
@@ -188,7 +188,7 @@ class Importer:
         require(all(isinstance(operands[i], TensorList) for i in lists), "its operand is no list")
         if op not in _HAND_ON:
             custom.require_known_ranks(operands)
-        return _listed(LOWERINGS[op](node, *operands))
+        return _listed(lower_node(node, *operands))
 
     def _record(self, node: Node, results: Sequence[Item | None], read: set[int]) -> None:
         shown: dict[int, Value | None] = dict.fromkeys(read)

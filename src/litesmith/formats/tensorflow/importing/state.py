@@ -13,6 +13,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.importing.variables import Variables, identity
+from litesmith.formats.tensorflow.lowerings.registry import call_with_attributes
 from litesmith.formats.tensorflow.lowerings.slicing import update_slice
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.ir import Constant, Value
@@ -100,7 +101,7 @@ class State:
         old = self.read(handle.variable)
         require(old.dtype != STRING, "LiteRT cannot read a string variable back")
         if node.op in _SLICE_WRITES:
-            new = update_slice(node, old, *operands)
+            new = call_with_attributes(update_slice, node, old, *operands)
         else:
             new = _FORMULAS[node.op](old, *operands)
         kept = self.initial[handle.variable].type

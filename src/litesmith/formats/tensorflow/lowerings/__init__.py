@@ -19,7 +19,7 @@ from litesmith.formats.tensorflow.lowerings import (
     slicing,
     sources,
 )
-from litesmith.formats.tensorflow.lowerings.registry import LIST_OPERANDS, LOWERINGS
+from litesmith.formats.tensorflow.lowerings.registry import LIST_OPERANDS, LOWERINGS, lower_node
 
 __all__ = [
     "LIST_OPERANDS",
@@ -32,6 +32,7 @@ __all__ = [
     "layers",
     "linear_algebra",
     "lists",
+    "lower_node",
     "matrices",
     "normalization",
     "recurrent",

@@ -13,7 +13,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import Value, constant
+from litesmith.ir import DType, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, is_float, is_integer
 from litesmith.nn import bits, complex_numbers, functions, gamma, trigonometry
 
@@ -122,49 +122,49 @@ lower_directly(
 
 
 @lowers("Equal", "NotEqual")
-def equality(node: Node, x: Value, y: Value) -> Value:
+def equality(x: Value, y: Value, *, node: Node, incompatible_shape_error: bool) -> Value:
     try:
         return (ops.equal if node.op == "Equal" else ops.not_equal)(x, y)
     except Refusal:
-        if node["incompatible_shape_error"] or x.dtype != y.dtype:
+        if incompatible_shape_error or x.dtype != y.dtype:
             raise
         return constant(node.op == "NotEqual")
 
 
 @lowers("ApproximateEqual")
-def approximate_equal(node: Node, x: Value, y: Value) -> Value:
-    return ops.less(abs(x - y), node["tolerance"])
+def approximate_equal(x: Value, y: Value, *, tolerance: float) -> Value:
+    return ops.less(abs(x - y), tolerance)
 
 
 @lowers("Select")
-def select_rows(node: Node, condition: Value, x: Value, y: Value) -> Value:
+def select_rows(condition: Value, x: Value, y: Value) -> Value:
     if condition.rank == 1:  # it chooses whole rows, where SelectV2 would choose columns
         condition = ops.expand_dims(condition, *range(1, x.rank))
     return ops.select(condition, x, y)
 
 
 @lowers("Cast")
-def cast(node: Node, x: Value) -> Value:
-    dtype = node.dtype("DstT")
+def cast(x: Value, *, DstT: DType, Truncate: bool) -> Value:
+    dtype = DstT
     narrows = is_float(x.dtype) and is_float(dtype) and dtype.itemsize < x.dtype.itemsize
-    require(not (narrows and node["Truncate"]), "a cast that truncates bits is not supported")
+    require(not (narrows and Truncate), "a cast that truncates bits is not supported")
     return ops.cast(x, dtype)
 
 
 @lowers("Bitcast")
-def bitcast(node: Node, x: Value) -> Value:
-    return ops.Bitcast(node.dtype("type"))(x)
+def bitcast(x: Value, *, type: DType) -> Value:
+    return ops.Bitcast(type)(x)
 
 
 @lowers("Real", "Imag", "ComplexAbs")
-def complex_part(node: Node, x: Value) -> Value:
+def complex_part(x: Value, *, node: Node) -> Value:
     part = {"Real": ops.real, "Imag": ops.imag, "ComplexAbs": ops.complex_abs}[node.op]
     require(x.dtype == np.complex64, f"only complex64 is supported, not {x.type}")
     return part(x)
 
 
 @lowers("Bucketize")
-def bucketize(node: Node, x: Value) -> Value:
+def bucketize(x: Value, *, node: Node) -> Value:
     boundaries = np.array(node["boundaries"], FLOAT32)
     if is_integer(x.dtype):
         x = ops.cast(x, FLOAT32)  # TensorFlow too compares them as floats

@@ -13,7 +13,7 @@ from litesmith.formats.tensorflow.lowerings.data_format import (
     to_node_layout,
 )
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.ir import Value
+from litesmith.ir import DType, Value
 from litesmith.ir.types import static
 from litesmith.nn import patches, windows
 from litesmith.nn.grids import with_last_size
@@ -21,14 +21,14 @@ from litesmith.ops.operands import integers, require_rank
 
 
 @lowers("Conv2D")
-def conv_2d(node: Node, x: Value, filters: Value) -> Value:
+def conv_2d(x: Value, filters: Value, *, node: Node) -> Value:
     op = ops.Conv(*_geometry(node, 4))
     x = _padded_input(node, x, 4)
     return to_node_layout(node, op.without_bias(x, ops.move_axis(filters, -1, 0)))
 
 
 @lowers("DepthwiseConv2dNative")
-def depthwise_conv(node: Node, x: Value, filters: Value) -> Value:
+def depthwise_conv(x: Value, filters: Value, *, node: Node) -> Value:
     require_rank(filters, 4, "the filter")
     op = ops.DepthwiseConv(*_geometry(node, 4))
     x = _padded_input(node, x, 4)
@@ -39,7 +39,7 @@ def depthwise_conv(node: Node, x: Value, filters: Value) -> Value:
 
 
 @lowers("Conv3D")
-def conv_3d(node: Node, x: Value, filters: Value) -> Value:
+def conv_3d(x: Value, filters: Value, *, node: Node) -> Value:
     require_rank(filters, 5, "the filter")
     op = ops.Conv3D(*_geometry(node, 5))
     x = _padded_input(node, x, 5)
@@ -47,16 +47,16 @@ def conv_3d(node: Node, x: Value, filters: Value) -> Value:
 
 
 @lowers("Conv")
-def conv(node: Node, x: Value, filters: Value) -> Value:
+def conv(x: Value, filters: Value, *, node: Node, batch_dims: int, groups: int) -> Value:
     rank = filters.rank
-    count = node["batch_dims"]
+    count = batch_dims
     require(rank in (4, 5), "only two or three spatial axes are supported")
     require(count >= 0 and x.rank == count + rank - 1, f"{x.type} does not have {count} batch axes")
     batch = ops.sizes_of(x)[:count]
     geometry = _geometry(node, rank)
     x = _padded_input(node, ops.regroup(x, [count, *[1] * (rank - 1)]), rank)
     if not isinstance(x.shape[-1], int):
-        x = with_last_size(x, node["groups"] * static(filters.shape[-2], "the filter's channels"))
+        x = with_last_size(x, groups * static(filters.shape[-2], "the filter's channels"))
     if rank == 4:
         result = ops.Conv(*geometry).without_bias(x, ops.move_axis(filters, -1, 0))
     else:
@@ -66,7 +66,7 @@ def conv(node: Node, x: Value, filters: Value) -> Value:
 
 
 @lowers("DepthwiseConv2dNativeBackpropInput")
-def transposed_depthwise_conv(node: Node, shape: Value, filters: Value, x: Value) -> Value:
+def transposed_depthwise_conv(shape: Value, filters: Value, x: Value, *, node: Node) -> Value:
     require_rank(x, 4)
     require_rank(filters, 4, "the filter")
     sizes = per_axis(node, ops.as_sizes(shape), 4, "the shape")[1:-1]
@@ -77,7 +77,7 @@ def transposed_depthwise_conv(node: Node, shape: Value, filters: Value, x: Value
 
 
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
-def transposed_conv(node: Node, shape: Value, filters: Value, x: Value) -> Value:
+def transposed_conv(shape: Value, filters: Value, x: Value, *, node: Node) -> Value:
     rank = 4 if node.op == "Conv2DBackpropInput" else 5
     require_rank(x, rank)
     require_rank(filters, rank, "the filter")
@@ -94,7 +94,7 @@ def transposed_conv(node: Node, shape: Value, filters: Value, x: Value) -> Value
 
 
 @lowers("MaxPool", "MaxPoolV2", "AvgPool")
-def pool(node: Node, x: Value, *operands: Value) -> Value:
+def pool(x: Value, *operands: Value, node: Node) -> Value:
     lists = [integers(v, "the window and strides") for v in operands]
     window, strides = lists or (node["ksize"], node["strides"])
     is_max = node.op != "AvgPool"
@@ -117,29 +117,31 @@ def pool(node: Node, x: Value, *operands: Value) -> Value:
 
 
 @lowers("MaxPool3D", "AvgPool3D")
-def pool_3d(node: Node, x: Value) -> Value:
+def pool_3d(x: Value, *, node: Node) -> Value:
     x = _padded_input(node, x, 5)
     return to_node_layout(node, windows.pool_3d(_pool(node, 5), x))
 
 
 @lowers("MaxPoolWithArgmax")
-def max_pool_with_argmax(node: Node, x: Value) -> Sequence[Value]:
+def max_pool_with_argmax(
+    x: Value, *, node: Node, include_batch_in_index: bool, Targmax: DType
+) -> Sequence[Value]:
     require_rank(x, 4)
-    with_batch = node["include_batch_in_index"]
-    dtype = node.dtype("Targmax")
+    with_batch = include_batch_in_index
+    dtype = Targmax
     return patches.max_pool_with_places(_pool(node, 4), x, with_batch, dtype)
 
 
 @lowers("ExtractImagePatches", "ExtractVolumePatches")
-def extract_patches(node: Node, x: Value) -> Value:
+def extract_patches(x: Value, *, node: Node, ksizes: list[int]) -> Value:
     rank = 4 if node.op == "ExtractImagePatches" else 5
     require_rank(x, rank)
-    window = _spatial(node, node["ksizes"], rank, "the window")
+    window = _spatial(node, ksizes, rank, "the window")
     return patches.extract(ops.Sliding(*_geometry(node, rank, "rates")), x, window)
 
 
 @lowers("Dilation2D")
-def dilation(node: Node, x: Value, heights: Value) -> Value:
+def dilation(x: Value, heights: Value, *, node: Node) -> Value:
     require_rank(x, 4)
     return patches.dilate(ops.Sliding(*_geometry(node, 4, "rates")), x, heights)
 

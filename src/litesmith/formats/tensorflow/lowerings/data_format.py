@@ -9,6 +9,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.ir import Value
+from litesmith.nn.layouts import CHANNELS_FIRST, CHANNELS_LAST, Layout
 
 T = TypeVar("T")
 
@@ -16,10 +17,14 @@ _CHANNELS_FIRST = ("NCHW", "NCDHW", "CHANNELS_FIRST")
 _CHANNELS_LAST = ("NHWC", "NDHWC", "CHANNELS_LAST")
 
 
+def layout_of(data_format: str) -> Layout:
+    is_known = data_format in _CHANNELS_FIRST + _CHANNELS_LAST
+    require(is_known, f"the layout {data_format} is not supported")
+    return CHANNELS_FIRST if data_format in _CHANNELS_FIRST else CHANNELS_LAST
+
+
 def is_channels_first(node: Node) -> bool:
-    layout = node.get("data_format", "NHWC")
-    require(layout in _CHANNELS_FIRST + _CHANNELS_LAST, f"the layout {layout} is not supported")
-    return layout in _CHANNELS_FIRST
+    return layout_of(node.get("data_format", "NHWC")) == CHANNELS_FIRST
 
 
 def to_channels_last(node: Node, x: Value) -> Value:

@@ -17,7 +17,7 @@ from litesmith.ops.operands import array_of, require_rank, scalar
 
 @lowers("NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)))
 def non_max_suppression(
-    node: Node, boxes: Value, scores: Value, limit: Value, *settings: Value
+    boxes: Value, scores: Value, limit: Value, *settings: Value, node: Node
 ) -> list[Value]:
     require_rank(scores, 1, "the scores")
     unify_shapes(boxes.shape, (*scores.shape, 4))
@@ -43,7 +43,13 @@ def non_max_suppression(
 
 @lowers("CombinedNonMaxSuppression")
 def combined_non_max_suppression(
-    node: Node, boxes: Value, scores: Value, limit: Value, total: Value, *settings: Value
+    boxes: Value,
+    scores: Value,
+    limit: Value,
+    total: Value,
+    *settings: Value,
+    pad_per_class: bool,
+    clip_boxes: bool,
 ) -> list[Value]:
     require_rank(boxes, 4, "the boxes")
     require_rank(scores, 3, "the scores")
@@ -51,7 +57,7 @@ def combined_non_max_suppression(
     (batch, count, classes) = ops.sizes_of(scores)
     per_class = _limit(limit)
     length = _limit(total)
-    if node["pad_per_class"]:
+    if pad_per_class:
         length = _smaller(length, per_class * classes)
     slots = _tightened(per_class, count)
 
@@ -81,7 +87,7 @@ def combined_non_max_suppression(
         suppression.with_length(ops.Gather(1, 1)(x, order), length) for x in (corners, kept, labels)
     )
     is_found = suppression.within(found, length)
-    corners = ops.clip(corners, 0, 1) if node["clip_boxes"] else corners
+    corners = ops.clip(corners, 0, 1) if clip_boxes else corners
     lists = [ops.select(is_found, x, 0) for x in (kept, labels)]
     return [ops.select(column(is_found), corners, 0), *lists, found]
 

@@ -22,55 +22,63 @@ _ADJUSTMENTS = {
 
 
 @lowers(*_ADJUSTMENTS)
-def adjust(node: Node, x: Value, amount: Value) -> Value:
+def adjust(x: Value, amount: Value, *, node: Node) -> Value:
     require_rank(amount, 0, "the amount")
     return ops.cast(_ADJUSTMENTS[node.op](ops.cast(x, FLOAT32), amount), x.dtype)
 
 
 @lowers("ResizeBilinear", "ResizeNearestNeighbor")
-def resize(node: Node, x: Value, size: Value) -> Value:
-    modes = node["align_corners"], node["half_pixel_centers"]
+def resize(
+    x: Value, size: Value, *, node: Node, align_corners: bool, half_pixel_centers: bool
+) -> Value:
+    modes = align_corners, half_pixel_centers
     if node.op == "ResizeBilinear":
         return ops.Resize("resize_bilinear", *modes)(ops.cast(x, FLOAT32), size)
     return ops.Resize("resize_nearest_neighbor", *modes)(x, size)
 
 
 @lowers("ResizeBicubic")
-def resize_bicubic(node: Node, x: Value, size: Value) -> Value:
-    modes = node["align_corners"], node["half_pixel_centers"]
+def resize_bicubic(
+    x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
+) -> Value:
+    modes = align_corners, half_pixel_centers
     return resampling.resize_bicubic(ops.cast(x, FLOAT32), ops.as_sizes(size), *modes)
 
 
 @lowers("ResizeArea")
-def resize_area(node: Node, x: Value, size: Value) -> Value:
-    return resampling.resize_area(ops.cast(x, FLOAT32), ops.as_sizes(size), node["align_corners"])
+def resize_area(x: Value, size: Value, *, align_corners: bool) -> Value:
+    return resampling.resize_area(ops.cast(x, FLOAT32), ops.as_sizes(size), align_corners)
 
 
 @lowers("ScaleAndTranslate")
-def scale_and_translate(node: Node, x: Value, size: Value, scales: Value, shifts: Value) -> Value:
-    kernel = node["kernel_type"].lower()
+def scale_and_translate(
+    x: Value, size: Value, scales: Value, shifts: Value, *, kernel_type: str, antialias: bool
+) -> Value:
+    kernel = kernel_type.lower()
     sizes = ops.as_sizes(size)
     x = ops.cast(x, FLOAT32)
-    return resampling.scale_and_translate(x, sizes, scales, shifts, kernel, node["antialias"])
+    return resampling.scale_and_translate(x, sizes, scales, shifts, kernel, antialias)
 
 
 @lowers("CropAndResize")
-def crop_and_resize(node: Node, x: Value, boxes: Value, images: Value, size: Value) -> Value:
+def crop_and_resize(
+    x: Value, boxes: Value, images: Value, size: Value, *, node: Node, extrapolation_value: float
+) -> Value:
     method = node["method"]
-    filler = node["extrapolation_value"]
+    filler = extrapolation_value
     require(method in ("bilinear", "nearest"), f"there is no method {method}")
     sizes = ops.as_sizes(size)
     return resampling.crop_and_resize(x, boxes, images, sizes, method == "nearest", filler)
 
 
 @lowers("SpaceToDepth", "DepthToSpace")
-def space_and_depth(node: Node, x: Value) -> Value:
-    op = (ops.SpaceToDepth if node.op == "SpaceToDepth" else ops.DepthToSpace)(node["block_size"])
+def space_and_depth(x: Value, *, node: Node, block_size: int) -> Value:
+    op = (ops.SpaceToDepth if node.op == "SpaceToDepth" else ops.DepthToSpace)(block_size)
     return to_node_layout(node, op(to_channels_last(node, x)))
 
 
 @lowers("SpaceToBatchND", "BatchToSpaceND", "SpaceToBatch", "BatchToSpace")
-def space_and_batch(node: Node, x: Value, *operands: Value) -> Value:
+def space_and_batch(x: Value, *operands: Value, node: Node) -> Value:
     is_general = node.op.endswith("ND")
     block = integers(operands[0], "the block sizes") if is_general else [node["block_size"]] * 2
     op = (ops.SpaceToBatch if node.op.startswith("Space") else ops.BatchToSpace)(tuple(block))

@@ -9,7 +9,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import Value
+from litesmith.ir import DType, Value
 from litesmith.ir.types import INT32, normalize_axis
 from litesmith.nn import scans, scatter
 from litesmith.ops.operands import axis_of, integers, require_rank
@@ -35,13 +35,13 @@ lower_directly(
 
 
 @lowers("GatherV2", "ResourceGather")
-def gather(node: Node, x: Value, indices: Value, axis: Value | None = None) -> Value:
+def gather(x: Value, indices: Value, axis: Value | None = None, *, node: Node) -> Value:
     batch_dims = node["batch_dims"] + (indices.rank if node["batch_dims"] < 0 else 0)
     return ops.Gather(batch_dims if axis is None else axis_of(axis, x.rank), batch_dims)(x, indices)
 
 
 @lowers("Roll")
-def roll(node: Node, x: Value, shifts: Value, axes: Value) -> Value:
+def roll(x: Value, shifts: Value, axes: Value) -> Value:
     numbers = integers(axes, "the axes")
     shifts = ops.reshape(shifts, [len(numbers)])
     for index, axis in enumerate(numbers):
@@ -50,38 +50,36 @@ def roll(node: Node, x: Value, shifts: Value, axes: Value) -> Value:
 
 
 @lowers("OneHot")
-def one_hot(node: Node, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    return ops.OneHot(normalize_axis(node["axis"], indices.rank + 1))(indices, depth, on, off)
+def one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int) -> Value:
+    return ops.OneHot(normalize_axis(axis, indices.rank + 1))(indices, depth, on, off)
 
 
 @lowers("Unique")
-def unique(node: Node, x: Value) -> list[Value]:
-    return ops.Unique(node.dtype("out_idx")).results(x)
+def unique(x: Value, *, out_idx: DType) -> list[Value]:
+    return ops.Unique(out_idx).results(x)
 
 
 @lowers("InvertPermutation")
-def invert_permutation(node: Node, order: Value) -> Value:
+def invert_permutation(order: Value) -> Value:
     require_rank(order, 1)
     return ops.cast(scatter.last_writers(order, ops.size_of(order, 0)), order.dtype)
 
 
 @lowers("SparseToDense")
-def sparse_to_dense(
-    node: Node, indices: Value, shape: Value, values: Value, default: Value
-) -> Value:
+def sparse_to_dense(indices: Value, shape: Value, values: Value, default: Value) -> Value:
     coordinates = indices if indices.rank == 2 else ops.reshape(indices, [-1, 1])
     values = ops.broadcast_to(values, [ops.size_of(coordinates, 0)])
     return scatter.overwrite(ops.broadcast_to(default, shape), coordinates, values)
 
 
 @lowers("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin")
-def unsorted_segment(node: Node, x: Value, ids: Value, count: Value) -> Value:
+def unsorted_segment(x: Value, ids: Value, count: Value, *, node: Node) -> Value:
     kind: Any = "segment_" + node.op.removeprefix("UnsortedSegment").lower()
     return ops.SegmentReduce(kind)(x, ops.saturate(ids), ops.as_size(count))
 
 
 @lowers("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")
-def sorted_segment(node: Node, x: Value, ids: Value) -> Value:
+def sorted_segment(x: Value, ids: Value, *, node: Node) -> Value:
     require_rank(ids, 1, "the segment ids")
     name = node.op.removeprefix("Segment").lower()
     ids = ops.cast(ids, INT32)
@@ -103,7 +101,7 @@ def sorted_segment(node: Node, x: Value, ids: Value) -> Value:
     *("SparseSegmentSqrtN", "SparseSegmentSqrtNWithNumSegments"),
 )
 def sparse_segment(
-    node: Node, x: Value, indices: Value, ids: Value, given_count: Value | None = None
+    x: Value, indices: Value, ids: Value, given_count: Value | None = None, *, node: Node
 ) -> Value:
     require_rank(ids, 1, "the segment ids")
     ids = ops.cast(ids, INT32)
@@ -118,11 +116,11 @@ def sparse_segment(
 
 
 @lowers("DynamicPartition")
-def dynamic_partition(node: Node, x: Value, ids: Value) -> list[Value]:
-    require(node["num_partitions"] <= 1 << 16, "there are too many partitions")
-    return scatter.partition(x, ids, node["num_partitions"])
+def dynamic_partition(x: Value, ids: Value, *, num_partitions: int) -> list[Value]:
+    require(num_partitions <= 1 << 16, "there are too many partitions")
+    return scatter.partition(x, ids, num_partitions)
 
 
 @lowers("DynamicStitch", "ParallelDynamicStitch")
-def dynamic_stitch(node: Node, *operands: Value) -> Value:
-    return scatter.stitch(list(operands[: node["N"]]), list(operands[node["N"] :]))
+def dynamic_stitch(*operands: Value, N: int) -> Value:
+    return scatter.stitch(list(operands[:N]), list(operands[N:]))

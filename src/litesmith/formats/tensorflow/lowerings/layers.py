@@ -36,12 +36,12 @@ lower_directly(
 
 
 @lowers("LeakyRelu")
-def leaky_relu(node: Node, x: Value) -> Value:
-    return ops.LeakyRelu(node["alpha"])(x)
+def leaky_relu(x: Value, *, alpha: float) -> Value:
+    return ops.LeakyRelu(alpha)(x)
 
 
 @lowers("BiasAdd", "BiasAddV1")
-def bias_add(node: Node, x: Value, bias: Value) -> Value:
+def bias_add(x: Value, bias: Value, *, node: Node) -> Value:
     require_rank(bias, 1, "the bias")
     require(x.rank > 0, "the input is a scalar")
     x = to_channels_last(node, x)
@@ -50,20 +50,20 @@ def bias_add(node: Node, x: Value, bias: Value) -> Value:
 
 
 @lowers("LRN")
-def local_response_normalization(node: Node, x: Value) -> Value:
+def local_response_normalization(x: Value, *, node: Node) -> Value:
     attributes = (node[name] for name in ("depth_radius", "bias", "alpha", "beta"))
     return ops.LocalResponseNormalization(*attributes)(x)
 
 
 @lowers("SoftmaxCrossEntropyWithLogits")
-def cross_entropy(node: Node, logits: Value, labels: Value) -> list[Value]:
+def cross_entropy(logits: Value, labels: Value) -> list[Value]:
     logits = ops.broadcast_to(logits, ops.BroadcastShapes()(*map(ops.shape_of, (logits, labels))))
     loss = -ops.reduce_axes("sum", labels * ops.LogSoftmax()(logits), [-1])
     return [loss, ops.Softmax()(logits) - labels]
 
 
 @lowers("SparseSoftmaxCrossEntropyWithLogits")
-def sparse_cross_entropy(node: Node, logits: Value, labels: Value) -> list[Value]:
+def sparse_cross_entropy(logits: Value, labels: Value) -> list[Value]:
     require_rank(logits, 2, "the logits")
     one, zero = (constant(number, logits.dtype) for number in (1, 0))
     wanted = ops.OneHot(1)(labels, ops.size_of(logits, 1), one, zero)
@@ -72,22 +72,31 @@ def sparse_cross_entropy(node: Node, logits: Value, labels: Value) -> list[Value
 
 
 @lowers("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
-def fake_quant(node: Node, x: Value, *bounds: Value) -> Value:
+def fake_quant(x: Value, *bounds: Value, node: Node, num_bits: int, narrow_range: bool) -> Value:
     low, high = bounds or (constant(node["min"]), constant(node["max"]))
-    return fake_quantize(x, low, high, node["num_bits"], node["narrow_range"])
+    return fake_quantize(x, low, high, num_bits, narrow_range)
 
 
 @lowers("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
-def quantize_and_dequantize(node: Node, x: Value, low: Value, high: Value, *given: Value) -> Value:
+def quantize_and_dequantize(
+    x: Value,
+    low: Value,
+    high: Value,
+    *given: Value,
+    node: Node,
+    narrow_range: bool,
+    signed_input: bool,
+    range_given: bool,
+) -> Value:
     bits = integer(given[0], "the number of bits") if given else node["num_bits"]
     require(2 <= bits <= 24, "the number of bits must be from 2 to 24")
     half = 1 << (bits - 1)
-    levels = (node["narrow_range"] - half, half - 1) if node["signed_input"] else (0, 2 * half - 1)
+    levels = (narrow_range - half, half - 1) if signed_input else (0, 2 * half - 1)
     axis = None if node["axis"] == -1 else normalize_axis(node["axis"], x.rank)
-    if not node["range_given"]:
+    if not range_given:
         others = [each for each in range(x.rank) if each != axis]
         low = ops.reduce_axes("min", x, others)
         high = ops.reduce_axes("max", x, others)
-        require(node["signed_input"], "an unsigned range must be given")
+        require(signed_input, "an unsigned range must be given")
     ties_up = not given and node["round_mode"] == "HALF_UP"
     return round_symmetrically(x, low, high, levels, axis or 0, ties_up)

@@ -19,18 +19,18 @@ lower_directly(
 
 
 @lowers("MatrixInverse")
-def inverse(node: Node, a: Value) -> Value:
+def inverse(a: Value, *, node: Node) -> Value:
     return linear_algebra.inverse(_oriented(node, a))
 
 
 @lowers("MatrixSolve")
-def solve(node: Node, a: Value, b: Value) -> Value:
+def solve(a: Value, b: Value, *, node: Node) -> Value:
     return linear_algebra.solve(_oriented(node, a), b)
 
 
 @lowers("MatrixTriangularSolve")
-def solve_triangular(node: Node, a: Value, b: Value) -> Value:
-    return linear_algebra.solve_triangular(_oriented(node, a), b, node["lower"] != node["adjoint"])
+def solve_triangular(a: Value, b: Value, *, node: Node, lower: bool, adjoint: bool) -> Value:
+    return linear_algebra.solve_triangular(_oriented(node, a), b, lower != adjoint)
 
 
 def _oriented(node: Node, a: Value) -> Value:

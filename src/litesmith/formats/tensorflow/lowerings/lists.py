@@ -11,7 +11,7 @@ from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.importing.tensor_list import ElementShape, TensorList
 from litesmith.formats.tensorflow.lowerings.registry import lowers_lists
 from litesmith.formats.tensorflow.storage.tensors import read_shape
-from litesmith.ir import Constant, Value, constant, dims
+from litesmith.ir import Constant, DType, Value, constant, dims
 from litesmith.ir.types import INT32, INT64
 from litesmith.ops.operands import elements, integers
 
@@ -31,86 +31,88 @@ def _scalar(size: ops.Size) -> Value:
 
 
 @lowers_lists("TensorListReserve", "EmptyTensorList")
-def new_list(node: Node, shape: Value, count: Value) -> TensorList:
+def new_list(shape: Value, count: Value, *, node: Node, element_dtype: DType) -> TensorList:
     length = ops.as_size(count) if node.op == "TensorListReserve" else 0
     require(not isinstance(length, int) or length >= 0, "the list's length is negative")
-    return TensorList(node.dtype("element_dtype"), length, _element_shape(shape))
+    return TensorList(element_dtype, length, _element_shape(shape))
 
 
 @lowers_lists("TensorListFromTensor")
-def from_tensor(node: Node, rows: Value, _: Value) -> TensorList:
+def from_tensor(rows: Value, _: Value) -> TensorList:
     return TensorList.of(rows)
 
 
 @lowers_lists("TensorListStack")
-def stack(node: Node, items: TensorList, shape: Value) -> Value:
+def stack(items: TensorList, shape: Value) -> Value:
     return items.knowing(_element_shape(shape)).stacked()
 
 
 @lowers_lists("TensorListGetItem")
-def get_item(node: Node, items: TensorList, index: Value, shape: Value) -> Value:
+def get_item(items: TensorList, index: Value, shape: Value) -> Value:
     return items.knowing(_element_shape(shape)).get(index)
 
 
 @lowers_lists("TensorListSetItem")
-def set_item(node: Node, items: TensorList, index: Value, element: Value) -> TensorList:
-    return items.set(ops.as_size(index), element, node["resize_if_index_out_of_bounds"])
+def set_item(
+    items: TensorList, index: Value, element: Value, *, resize_if_index_out_of_bounds: bool
+) -> TensorList:
+    return items.set(ops.as_size(index), element, resize_if_index_out_of_bounds)
 
 
 @lowers_lists("TensorListPushBack")
-def push_back(node: Node, items: TensorList, element: Value) -> TensorList:
+def push_back(items: TensorList, element: Value) -> TensorList:
     return items.push(element)
 
 
 @lowers_lists("TensorListPopBack")
-def pop_back(node: Node, items: TensorList, shape: Value) -> tuple[TensorList, Value]:
+def pop_back(items: TensorList, shape: Value) -> tuple[TensorList, Value]:
     last = items.length - 1
     return items.resized(last), items.knowing(_element_shape(shape)).get(_scalar(last))
 
 
 @lowers_lists("TensorListLength")
-def length(node: Node, items: TensorList) -> Value:
+def length(items: TensorList, *, node: Node) -> Value:
     return _scalar(items.length)
 
 
 @lowers_lists("TensorListResize")
-def resize(node: Node, items: TensorList, count: Value) -> TensorList:
+def resize(items: TensorList, count: Value) -> TensorList:
     return items.resized(ops.as_size(count))
 
 
 @lowers_lists("TensorListElementShape")
-def element_shape(node: Node, items: TensorList) -> Value:
+def element_shape(items: TensorList, *, shape_type: DType) -> Value:
     shape = items.element_shape if items.is_blank else ops.sizes_of(items.stacked())[1:]
     sizes = constant(-1) if shape is None else ops.vector([-1 if s is None else s for s in shape])
-    return ops.cast(sizes, node.dtype("shape_type"))
+    return ops.cast(sizes, shape_type)
 
 
 @lowers_lists("TensorListGather")
-def gather(node: Node, items: TensorList, indices: Value, shape: Value) -> Value:
+def gather(items: TensorList, indices: Value, shape: Value) -> Value:
     return items.knowing(_element_shape(shape)).gathered(indices)
 
 
 @lowers_lists("TensorListScatter", "TensorListScatterV2")
 def scatter(
-    node: Node, rows: Value, indices: Value, _: Value, count: Value | None = None
+    rows: Value, indices: Value, _: Value, count: Value | None = None, *, node: Node
 ) -> TensorList:
     least = 0 if count is None else ops.as_size(ops.maximum(count, 0))
-    return scatter_into(node, TensorList(rows.dtype, least), rows, indices)
+    return scatter_into(TensorList(rows.dtype, least), rows, indices, node=node)
 
 
 @lowers_lists("TensorListScatterIntoExistingList")
-def scatter_into(node: Node, items: TensorList, rows: Value, indices: Value) -> TensorList:
+def scatter_into(items: TensorList, rows: Value, indices: Value, *, node: Node) -> TensorList:
     return replace(replace(items, grows=True).scattered(indices, rows), grows=False)
 
 
 @lowers_lists("TensorListConcat", "TensorListConcatV2")
-def concat(node: Node, items: TensorList, *_: Value) -> list[Value]:
+def concat(items: TensorList, *_: Value, node: Node) -> list[Value]:
     whole, lengths = items.concatenated()
     return [whole, ops.cast(lengths, INT64)]
 
 
 @lowers_lists("TensorListSplit")
-def split(node: Node, whole: Value, _: Value, lengths: Value) -> TensorList:
+def split(whole: Value, _: Value, lengths: Value, *, node: Node) -> TensorList:
     sizes = (
         integers(lengths, "the lengths") if isinstance(lengths, Constant) else ops.as_sizes(lengths)
     )
@@ -123,42 +125,42 @@ def split(node: Node, whole: Value, _: Value, lengths: Value) -> TensorList:
 
 
 @lowers_lists("TensorArrayV3")
-def new_array(node: Node, size: Value) -> tuple[Value, TensorList]:
+def new_array(
+    size: Value, *, node: Node, dtype: DType, dynamic_size: bool
+) -> tuple[Value, TensorList]:
     shape = read_shape(node["element_shape"])
     handle = constant(0, INT32)  # every operator that takes it also takes the flow
-    return handle, TensorList(node.dtype("dtype"), ops.as_size(size), shape, node["dynamic_size"])
+    return handle, TensorList(dtype, ops.as_size(size), shape, dynamic_size)
 
 
 @lowers_lists("TensorArrayWriteV3")
-def write(node: Node, _: Value, index: Value, element: Value, items: TensorList) -> TensorList:
+def write(_: Value, index: Value, element: Value, items: TensorList) -> TensorList:
     return items.set(ops.as_size(index), element)
 
 
 @lowers_lists("TensorArrayReadV3")
-def read(node: Node, _: Value, index: Value, items: TensorList) -> Value:
+def read(_: Value, index: Value, items: TensorList) -> Value:
     require(not items.is_blank, "it reads along a flow on which nothing was written")
     return items.get(index)
 
 
 @lowers_lists("TensorArrayGatherV3")
-def gather_array(node: Node, _: Value, indices: Value, items: TensorList) -> Value:
+def gather_array(_: Value, indices: Value, items: TensorList, *, node: Node) -> Value:
     return items.knowing(read_shape(node["element_shape"])).gathered(indices)
 
 
 @lowers_lists("TensorArrayScatterV3")
-def scatter_array(
-    node: Node, _: Value, indices: Value, rows: Value, items: TensorList
-) -> TensorList:
+def scatter_array(_: Value, indices: Value, rows: Value, items: TensorList) -> TensorList:
     return items.scattered(indices, rows)
 
 
 @lowers_lists("TensorArrayConcatV3", "TensorArraySizeV3")
-def whole_array(node: Node, _: Value, items: TensorList) -> Value | list[Value]:
-    return length(node, items) if node.op == "TensorArraySizeV3" else concat(node, items)
+def whole_array(_: Value, items: TensorList, *, node: Node) -> Value | list[Value]:
+    return length(items, node=node) if node.op == "TensorArraySizeV3" else concat(items, node=node)
 
 
 @lowers_lists("TensorArraySplitV3")
 def split_array(
-    node: Node, handle: Value, whole: Value, lengths: Value, items: TensorList
+    handle: Value, whole: Value, lengths: Value, items: TensorList, *, node: Node
 ) -> TensorList:
-    return replace(split(node, whole, handle, lengths), grows=items.grows)
+    return replace(split(whole, handle, lengths, node=node), grows=items.grows)

@@ -16,28 +16,28 @@ lower_directly({"MatrixBandPart": matrices.band_part})
 
 
 @lowers("MatMul")
-def matmul(node: Node, x: Value, y: Value) -> Value:
+def matmul(x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
     require_rank(x, 2)
     require_rank(y, 2)
-    return ops.MatMul(node["transpose_a"], node["transpose_b"])(x, y)
+    return ops.MatMul(transpose_a, transpose_b)(x, y)
 
 
 @lowers("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
-def batch_matmul(node: Node, x: Value, y: Value) -> Value:
-    x = conjugate(x) if node["adj_x"] else x
-    y = conjugate(y) if node["adj_y"] else y
+def batch_matmul(x: Value, y: Value, *, node: Node, adj_x: bool, adj_y: bool) -> Value:
+    x = conjugate(x) if adj_x else x
+    y = conjugate(y) if adj_y else y
     if node.op == "BatchMatMulV3":
         x, y = (ops.cast(operand, node.dtype("Tout")) for operand in (x, y))
-    return ops.MatMul(node["adj_x"], node["adj_y"])(x, y)
+    return ops.MatMul(adj_x, adj_y)(x, y)
 
 
 @lowers("Einsum")
-def einstein_sum(node: Node, *operands: Value) -> Value:
-    return einsum(node["equation"], *operands)
+def einstein_sum(*operands: Value, equation: str) -> Value:
+    return einsum(equation, *operands)
 
 
 @lowers("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3")
-def set_diagonals(node: Node, x: Value, diagonals: Value, k: Value | None = None) -> Value:
+def set_diagonals(x: Value, diagonals: Value, k: Value | None = None, *, node: Node) -> Value:
     low, high = _band(k)
     if low == high:
         diagonals = ops.expand_dims(diagonals, -2)
@@ -46,7 +46,7 @@ def set_diagonals(node: Node, x: Value, diagonals: Value, k: Value | None = None
 
 
 @lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3")
-def from_diagonals(node: Node, diagonals: Value, k: Value | None = None, *rest: Value) -> Value:
+def from_diagonals(diagonals: Value, k: Value | None = None, *rest: Value, node: Node) -> Value:
     low, high = _band(k)
     require(diagonals.rank > (low != high), "the diagonals have too few axes")
     *batch, length = ops.sizes_of(diagonals)
@@ -59,12 +59,12 @@ def from_diagonals(node: Node, diagonals: Value, k: Value | None = None, *rest: 
         sizes = [length + max(-high, low, 0)] * 2
     filler = rest[2] if rest else constant(0, diagonals.dtype)
     background = ops.broadcast_to(filler, (batch if low == high else batch[:-1]) + sizes)
-    return set_diagonals(node, background, diagonals, k)
+    return set_diagonals(background, diagonals, k, node=node)
 
 
 @lowers("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3")
 def get_diagonals(
-    node: Node, x: Value, k: Value | None = None, filler: Value | None = None
+    x: Value, k: Value | None = None, filler: Value | None = None, *, node: Node
 ) -> Value:
     low, high = _band(k)
     filler = constant(0, x.dtype) if filler is None else filler
@@ -73,15 +73,17 @@ def get_diagonals(
 
 
 @lowers("Diag")
-def tensor_diagonal(node: Node, x: Value) -> Value:
-    return ops.reshape(from_diagonals(node, ops.reshape(x, [-1])), ops.sizes_of(x) * 2)
+def tensor_diagonal(x: Value, *, node: Node) -> Value:
+    return ops.reshape(from_diagonals(ops.reshape(x, [-1]), node=node), ops.sizes_of(x) * 2)
 
 
 @lowers("DiagPart")
-def tensor_diagonal_part(node: Node, x: Value) -> Value:
+def tensor_diagonal_part(x: Value, *, node: Node) -> Value:
     half = x.rank // 2
     require(half and x.rank == 2 * half, "the input's rank must be even")
-    return ops.reshape(get_diagonals(node, ops.regroup(x, [half, half])), ops.sizes_of(x)[:half])
+    return ops.reshape(
+        get_diagonals(ops.regroup(x, [half, half]), node=node), ops.sizes_of(x)[:half]
+    )
 
 
 def _band(k: Value | None) -> tuple[int, int]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from litesmith import ops
-from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
 from litesmith.ir import Value
 from litesmith.ir.types import INT32
@@ -13,32 +14,59 @@ from litesmith.ops.operands import require_rank
 
 @lowers("LSTMBlockCell")
 def lstm_cell(
-    node: Node, x: Value, cell: Value, hidden: Value, weights: Value, *rest: Value
+    x: Value,
+    cell: Value,
+    hidden: Value,
+    weights: Value,
+    *rest: Value,
+    cell_clip: float,
+    forget_bias: float,
+    use_peephole: bool,
+    forget_gate_is_second: bool = False,
 ) -> LstmStep:
     *peepholes, bias = rest
     admit, second, third, emit = ops.split(
         ops.matmul(ops.concat([x, hidden], 1), weights) + bias, 1, 4
     )
-    forget, candidate = (second, third) if node.op == "BlockLSTMV2" else (third, second)
-    gates = admit, forget + node.get("forget_bias", 0), candidate, emit
-    return lstm_step(gates, cell, peepholes if node["use_peephole"] else (), node["cell_clip"])
+    forget, candidate = (second, third) if forget_gate_is_second else (third, second)
+    gates = admit, forget + forget_bias, candidate, emit
+    return lstm_step(gates, cell, peepholes if use_peephole else (), cell_clip)
 
 
-@lowers("BlockLSTM", "BlockLSTMV2")
+@lowers("BlockLSTM")
 def lstm_block(
-    node: Node, count: Value, x: Value, cell: Value, hidden: Value, *rest: Value
+    count: Value,
+    x: Value,
+    cell: Value,
+    hidden: Value,
+    *rest: Value,
+    cell_clip: float,
+    use_peephole: bool,
+    forget_bias: float = 0,
+    forget_gate_is_second: bool = False,
 ) -> list[Value]:
     require_rank(x, 3)
 
     def step(rows: list[Value], state: list[Value]) -> tuple[list[Value], LstmStep]:
-        result = lstm_cell(node, *rows, *state, *rest)
+        result = lstm_cell(
+            *rows,
+            *state,
+            *rest,
+            cell_clip=cell_clip,
+            forget_bias=forget_bias,
+            use_peephole=use_peephole,
+            forget_gate_is_second=forget_gate_is_second,
+        )
         return [result.cell, result.hidden], result
 
     return scan(step, [x], [cell, hidden], [hidden] * 7, ops.cast(count, INT32))[1]
 
 
+lowers("BlockLSTMV2")(partial(lstm_block, forget_gate_is_second=True))
+
+
 @lowers("GRUBlockCell")
-def gru_cell(node: Node, x: Value, hidden: Value, *parameters: Value) -> list[Value]:
+def gru_cell(x: Value, hidden: Value, *parameters: Value) -> list[Value]:
     gate_weights, weights, gate_bias, bias = parameters
     gates = ops.sigmoid(ops.matmul(ops.concat([x, hidden], 1), gate_weights) + gate_bias)
     reset, keep = ops.split(gates, 1, 2)

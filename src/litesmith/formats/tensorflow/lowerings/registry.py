@@ -1,28 +1,78 @@
-"""The table of TensorFlow's lowerings."""
+"""The table of TensorFlow's lowerings.
+
+A lowering's keyword-only parameters have the names of TensorFlow's attributes. Their defaults come
+from the operator's definition, so a parameter has a default in Python only if some operator that
+the lowering serves has no such attribute. A type arrives as a dtype, a tensor as a constant, and a
+shape as a list with None for each unknown size.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
 
-from litesmith.formats.lowering_table import LoweringTable
-
-ListLowering = TypeVar("ListLowering", bound=Callable[..., object])
+from litesmith.formats.lowering_table import Lowering, LoweringT, LoweringTable, parameters_of
+from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.storage.tensors import read_shape
 
 LOWERINGS = LoweringTable()
-LIST_OPERANDS: dict[str, tuple[int, ...]] = {}
+LIST_OPERANDS: dict[str, tuple[int, ...]] = {}  # the indices of the operands that are TensorLists
 lowers = LOWERINGS.add
-lower_directly = LOWERINGS.add_directly
+
+AttributeReader = Callable[[Node, str], Any]
+_READERS: dict[str, AttributeReader] = {
+    "type": Node.dtype,
+    "tensor": Node.tensor,
+    "shape": lambda node, name: read_shape(node[name]),
+}
 
 
-def lowers_lists(*names: str) -> Callable[[ListLowering], ListLowering]:
-    """For an operator that takes or gives a TensorList. Its annotations say which operands are."""
+def lower_directly(table: Mapping[str, Lowering]) -> None:
+    """Register each function for the operators that its key lists, with spaces between them."""
+    for names, function in table.items():
+        LOWERINGS.update(dict.fromkeys(names.split(), function))
 
-    def register(lowering: ListLowering) -> ListLowering:
-        kinds = [kind for name, kind in lowering.__annotations__.items() if name != "return"]
+
+def lowers_lists(*names: str) -> Callable[[LoweringT], LoweringT]:
+    """Register an operator that takes or gives a TensorList.
+
+    The lowering's annotations say which of its operands are lists.
+    """
+
+    def register(lowering: LoweringT) -> LoweringT:
+        annotations = lowering.__annotations__.items()
+        types = [annotation for name, annotation in annotations if name != "return"]
+        indices = tuple(index for index, each in enumerate(types) if each == "TensorList")
         LOWERINGS.update(dict.fromkeys(names, lowering))
-        places = tuple(i for i, kind in enumerate(kinds[1:]) if kind == "TensorList")
-        LIST_OPERANDS.update(dict.fromkeys(names, places))
+        LIST_OPERANDS.update(dict.fromkeys(names, indices))
         return lowering
 
     return register
+
+
+def lower_node(node: Node, *operands: Any) -> Any:
+    return call_with_attributes(LOWERINGS[node.op], node, *operands)
+
+
+def call_with_attributes(lowering: Lowering, node: Node, *operands: Any) -> Any:
+    """Call a lowering with those attributes of the node that it names. No others are read."""
+    keywords = {name: read(node, name) for name, read in keyword_readers(lowering, node.op).items()}
+    return lowering(*operands, **keywords)
+
+
+@cache
+def keyword_readers(lowering: Lowering, op: str) -> dict[str, AttributeReader]:
+    """How to get each keyword argument of a lowering from a node of this operator."""
+    required, defaults, takes_node = parameters_of(lowering)
+    facts = facts_of(op)
+    fields = facts.fields if facts else {}
+    readers = {
+        name: _READERS.get(fields[name], Node.__getitem__)
+        for name in (*required, *defaults)
+        if name in fields
+    }
+    if takes_node:
+        readers["node"] = lambda node, _: node
+    return readers

@@ -6,13 +6,13 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.ir import Value, constant
+from litesmith.ir import DType, Value, constant
 from litesmith.nn import searching
 from litesmith.ops.operands import axis_of, require_rank
 
 
 @lowers("LowerBound", "UpperBound")
-def bound(node: Node, rows: Value, values: Value) -> Value:
+def bound(rows: Value, values: Value, *, node: Node) -> Value:
     require_rank(rows, 2, "the sorted input")
     require_rank(values, 2, "the values")
     places = searching.search_sorted(rows, values, after_equals=node.op == "UpperBound")
@@ -20,7 +20,7 @@ def bound(node: Node, rows: Value, values: Value) -> Value:
 
 
 @lowers("Bincount", "DenseBincount")
-def bincount(node: Node, ids: Value, size: Value, weights: Value) -> Value:
+def bincount(ids: Value, size: Value, weights: Value, *, node: Node) -> Value:
     if node.op == "Bincount" or ids.rank == 0:
         ids = ops.reshape(ids, [-1])
     count = ops.as_size(size)
@@ -38,7 +38,7 @@ def bincount(node: Node, ids: Value, size: Value, weights: Value) -> Value:
 
 
 @lowers("HistogramFixedWidth")
-def histogram(node: Node, x: Value, limits: Value, count: Value) -> Value:
+def histogram(x: Value, limits: Value, count: Value, *, node: Node) -> Value:
     require_rank(limits, 1, "the range")
     low = ops.take(limits, 0, 0)
     high = ops.take(limits, 0, 1)
@@ -46,19 +46,19 @@ def histogram(node: Node, x: Value, limits: Value, count: Value) -> Value:
 
 
 @lowers("InTopK", "InTopKV2")
-def in_top_k(node: Node, scores: Value, targets: Value, k: Value | None = None) -> Value:
+def in_top_k(scores: Value, targets: Value, k: Value | None = None, *, node: Node) -> Value:
     most = (1 << 31) - 1
     count = min(node["k"], most) if k is None else ops.as_size(ops.clip(k, 0, most))
     return searching.in_top_k(scores, targets, count)
 
 
 @lowers("NthElement")
-def nth_element(node: Node, x: Value, n: Value) -> Value:
-    return searching.nth_element(x, ops.as_size(n), node["reverse"])
+def nth_element(x: Value, n: Value, *, reverse: bool) -> Value:
+    return searching.nth_element(x, ops.as_size(n), reverse)
 
 
 @lowers("UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2")
-def unique(node: Node, x: Value, axis: Value | None = None) -> list[Value]:
+def unique(x: Value, axis: Value | None = None, *, node: Node, out_idx: DType) -> list[Value]:
     if axis is None or axis.shape == (0,):
         require(x.rank == 1, "without an axis, the input must be a vector")
         axis = constant(0)
@@ -66,10 +66,10 @@ def unique(node: Node, x: Value, axis: Value | None = None) -> list[Value]:
     distinct, *numbers = searching.unique_slices(x, along)
     if node.op != "UniqueV2":
         numbers.append(searching.bincount(numbers[0], ops.size_of(distinct, along)))
-    return [distinct, *(ops.cast(each, node.dtype("out_idx")) for each in numbers)]
+    return [distinct, *(ops.cast(each, out_idx) for each in numbers)]
 
 
 @lowers("ListDiff")
-def list_difference(node: Node, x: Value, others: Value) -> list[Value]:
+def list_difference(x: Value, others: Value, *, out_idx: DType) -> list[Value]:
     places = searching.places_not_in(x, others)
-    return [ops.Gather()(x, places), ops.cast(places, node.dtype("out_idx"))]
+    return [ops.Gather()(x, places), ops.cast(places, out_idx)]

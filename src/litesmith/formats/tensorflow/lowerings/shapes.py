@@ -8,7 +8,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import Constant, Value, constant
+from litesmith.ir import Constant, DType, Value, constant
 from litesmith.ir.types import INT32, STRING, normalize_axis
 from litesmith.nn.complex_numbers import conjugate
 from litesmith.ops.operands import axis_of, integer, integers
@@ -27,60 +27,60 @@ lower_directly(
 
 
 @lowers("Shape", "ShapeN", "VariableShape")
-def shape(node: Node, *operands: Value) -> list[Value]:
-    return [ops.cast(ops.shape_of(x), node.dtype("out_type")) for x in operands]
+def shape(*operands: Value, out_type: DType) -> list[Value]:
+    return [ops.cast(ops.shape_of(x), out_type) for x in operands]
 
 
 @lowers("Size")
-def size(node: Node, x: Value) -> Value:
+def size(x: Value, *, out_type: DType) -> Value:
     count = ops.size_product(ops.sizes_of(x))
-    dtype = node.dtype("out_type")
+    dtype = out_type
     require(not isinstance(count, int) or count < 1 << (8 * dtype.itemsize - 1), "it overflows")
     return constant(count, dtype) if isinstance(count, int) else ops.cast(count, dtype)
 
 
 @lowers("Squeeze")
-def squeeze(node: Node, x: Value) -> Value:
-    if node["squeeze_dims"]:
-        return ops.squeeze(x, *node["squeeze_dims"])
+def squeeze(x: Value, *, squeeze_dims: list[int]) -> Value:
+    if squeeze_dims:
+        return ops.squeeze(x, *squeeze_dims)
     hint = "give it the axes to drop, or fix the size with --shape"
     require(x.type.is_static, f"the result's rank depends on a dynamic size of {x.type}", hint)
     return ops.reshape(x, [size for size in ops.sizes_of(x) if size != 1])
 
 
 @lowers("Transpose", "ConjugateTranspose")
-def transpose(node: Node, x: Value, order: Value) -> Value:
+def transpose(x: Value, order: Value, *, node: Node) -> Value:
     x = x if node.op == "Transpose" else conjugate(x)
     axes = [normalize_axis(axis, x.rank) for axis in integers(order, "the permutation")]
     return ops.transpose(x, axes)
 
 
 @lowers("Concat", "ConcatV2")
-def concat(node: Node, *operands: Value) -> Value:
+def concat(*operands: Value, node: Node) -> Value:
     axis, *parts = operands if node.op == "Concat" else (operands[-1], *operands[:-1])
     return ops.concat(parts, integer(axis, "the axis"))
 
 
 @lowers("Pack")
-def pack(node: Node, *parts: Value) -> Value:
-    return ops.stack(list(parts), node["axis"])
+def pack(*parts: Value, axis: int) -> Value:
+    return ops.stack(list(parts), axis)
 
 
 @lowers("Unpack")
-def unpack(node: Node, x: Value) -> list[Value]:
-    return ops.Unstack(normalize_axis(node["axis"], x.rank), _part_count(node["num"])).results(x)
+def unpack(x: Value, *, axis: int, num: int) -> list[Value]:
+    return ops.Unstack(normalize_axis(axis, x.rank), _part_count(num)).results(x)
 
 
 @lowers("Split")
-def split(node: Node, axis: Value, x: Value) -> list[Value]:
-    return ops.split(x, integer(axis, "the axis"), _part_count(node["num_split"]))
+def split(axis: Value, x: Value, *, num_split: int) -> list[Value]:
+    return ops.split(x, integer(axis, "the axis"), _part_count(num_split))
 
 
 @lowers("SplitV")
-def split_by_sizes(node: Node, x: Value, sizes: Value, axis_value: Value) -> list[Value]:
+def split_by_sizes(x: Value, sizes: Value, axis_value: Value, *, num_split: int) -> list[Value]:
     axis = axis_of(axis_value, x.rank)
     total = ops.size_of(x, axis)
-    require(sizes.shape == (node["num_split"],) != (0,), "there must be one size for each part")
+    require(sizes.shape == (num_split,) != (0,), "there must be one size for each part")
     if isinstance(sizes, Constant) and isinstance(total, int):
         given = integers(sizes, "the sizes")
         exact = tuple(total - sum(given) - 1 if size == -1 else size for size in given)
@@ -110,12 +110,14 @@ def _part_count(count: int) -> int:
 
 
 @lowers("Pad", "PadV2")
-def pad(node: Node, x: Value, amounts: Value, filler: Value | None = None) -> Value:
+def pad(x: Value, amounts: Value, filler: Value | None = None) -> Value:
     zero = constant(b"" if x.dtype == STRING else 0, x.dtype)
     return ops.Pad()(x, ops.cast(amounts, INT32), zero if filler is None else filler)
 
 
 @lowers("MirrorPad")
-def mirror_pad(node: Node, x: Value, amounts: Value) -> Value:
-    require(node["mode"] in ("REFLECT", "SYMMETRIC"), f"there is no mode {node['mode']}")
-    return ops.MirrorPad(node["mode"].lower())(x, ops.cast(amounts, INT32))
+def mirror_pad(x: Value, amounts: Value, *, node: Node, mode: str) -> Value:
+    require(mode in ("REFLECT", "SYMMETRIC"), f"there is no mode {node['mode']}")
+    return ops.MirrorPad("reflect" if mode == "REFLECT" else "symmetric")(
+        x, ops.cast(amounts, INT32)
+    )

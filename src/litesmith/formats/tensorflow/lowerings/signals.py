@@ -21,18 +21,18 @@ lower_directly(
 
 
 @lowers("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
-def fft(node: Node, z: Value) -> Value:
+def fft(z: Value, *, node: Node) -> Value:
     return pack(fourier.fft(parts(z), _axis_count(node), inverse=node.op.startswith("I")))
 
 
 @lowers("RFFT", "RFFT2D", "RFFT3D")
-def rfft(node: Node, x: Value, lengths: Value) -> Value:
+def rfft(x: Value, lengths: Value, *, node: Node) -> Value:
     require(node.output_dtype(0) == ops.COMPLEX64, "only complex64 is supported")
     return pack(fourier.rfft(x, _lengths(node, lengths)))
 
 
 @lowers("IRFFT", "IRFFT2D", "IRFFT3D")
-def irfft(node: Node, z: Value, lengths: Value) -> Value:
+def irfft(z: Value, lengths: Value, *, node: Node) -> Value:
     return ops.cast(fourier.irfft(parts(z), _lengths(node, lengths)), node.output_dtype(0))
 
 

@@ -26,12 +26,12 @@ class Entry(NamedTuple):
 
 
 @lowers("Slice")
-def slice_(node: Node, x: Value, starts: Value, sizes: Value) -> Value:
+def slice_(x: Value, starts: Value, sizes: Value) -> Value:
     return ops.Window()(x, ops.vector(starts), ops.vector(sizes))
 
 
 @lowers("StridedSlice")
-def strided_slice(node: Node, x: Value, *bounds: Value) -> Value:
+def strided_slice(x: Value, *bounds: Value, node: Node) -> Value:
     entries, new_axes = _entries(node, x.rank, *(ops.as_sizes(_narrowed(b)) for b in bounds))
     op = ops.StridedSlice(
         tuple(axis for axis, entry in enumerate(entries) if entry.start is None),
@@ -48,15 +48,15 @@ def strided_slice(node: Node, x: Value, *bounds: Value) -> Value:
 
 
 @lowers("TensorStridedSliceUpdate")
-def update_slice(node: Node, x: Value, *rest: Value) -> Value:
+def update_slice(x: Value, *rest: Value, node: Node) -> Value:
     *bounds, new = rest
     entries, new_axes = _entries(node, x.rank, *(ops.as_sizes(_narrowed(b)) for b in bounds))
-    old = strided_slice(node, x, *bounds)
+    old = strided_slice(x, *bounds, node=node)
     new = ops.broadcast_to(new, ops.shape_of(old))
     if not x.rank or not all(isinstance(entry.step, int) and entry.step == 1 for entry in entries):
         flat = ops.reshape(x, [-1])
         places = ops.reshape(ops.Range()(0, ops.size_of(flat, 0), 1), ops.shape_of(x))
-        places = ops.reshape(strided_slice(node, places, *bounds), [-1, 1])
+        places = ops.reshape(strided_slice(places, *bounds, node=node), [-1, 1])
         return ops.reshape(scatter.overwrite(flat, places, ops.reshape(new, [-1])), ops.shape_of(x))
     dropped = [axis for axis, entry in enumerate(entries) if entry.drops_axis]
     starts = ops.vector([0 if entry.start is None else entry.start for entry in entries])
@@ -99,17 +99,17 @@ def _entries(
 
 
 @lowers("ReverseV2")
-def reverse(node: Node, x: Value, axes: Value) -> Value:
+def reverse(x: Value, axes: Value) -> Value:
     return ops.Reverse(axes_of(axes, x.rank))(x)
 
 
 @lowers("Reverse")
-def reverse_by_flags(node: Node, x: Value, flags: Value) -> Value:
+def reverse_by_flags(x: Value, flags: Value) -> Value:
     require(flags.shape == (x.rank,), "there must be one flag for each axis")
     return ops.Reverse(tuple(np.flatnonzero(array_of(flags, "the flags")).tolist()))(x)
 
 
 @lowers("ReverseSequence")
-def reverse_sequence(node: Node, x: Value, lengths: Value) -> Value:
+def reverse_sequence(x: Value, lengths: Value, *, node: Node) -> Value:
     axes = (normalize_axis(node[name], x.rank) for name in ("seq_dim", "batch_dim"))
     return ops.ReverseSequence(*axes)(x, lengths)

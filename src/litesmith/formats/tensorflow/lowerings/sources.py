@@ -6,7 +6,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import Value, constant
+from litesmith.ir import DType, Value, constant
 from litesmith.ir.types import FLOAT32, STRING
 
 lower_directly(
@@ -25,22 +25,22 @@ lower_directly(
 
 
 @lowers("Const", "HostConst")
-def const(node: Node) -> Value:
-    return node.tensor("value")
+def const(*, value: Value) -> Value:
+    return value
 
 
 @lowers("Fill")
-def fill(node: Node, shape: Value, value: Value) -> Value:
+def fill(shape: Value, value: Value) -> Value:
     return ops.broadcast_to(ops.reshape(value, []), shape)
 
 
 @lowers("Empty")
-def empty(node: Node, shape: Value) -> Value:
-    return ops.broadcast_to(constant(0, node.dtype("dtype")), shape)
+def empty(shape: Value, *, dtype: DType) -> Value:
+    return ops.broadcast_to(constant(0, dtype), shape)
 
 
 @lowers("LinSpace")
-def linspace(node: Node, start: Value, stop: Value, count: Value) -> Value:
+def linspace(start: Value, stop: Value, count: Value) -> Value:
     places = ops.Range()(0, ops.as_size(count), 1)
     last = ops.maximum(ops.as_size(count) - 1, 1)
     step = (stop - start) / ops.cast(last, start.dtype)
@@ -48,9 +48,9 @@ def linspace(node: Node, start: Value, stop: Value, count: Value) -> Value:
 
 
 @lowers("RandomUniform", "RandomStandardNormal")
-def random(node: Node, shape: Value) -> Value:
+def random(shape: Value, *, node: Node, seed: int, seed2: int) -> Value:
     dtype = node.dtype("dtype")
-    seeds = (node["seed"], node["seed2"])
+    seeds = (seed, seed2)
     is_uniform = node.op == "RandomUniform"
     # Rounded to fewer bits, a number just below 1 would reach it.
     require(not is_uniform or dtype.itemsize >= FLOAT32.itemsize, f"{dtype} is not supported")
@@ -59,5 +59,7 @@ def random(node: Node, shape: Value) -> Value:
 
 
 @lowers("Multinomial")
-def multinomial(node: Node, logits: Value, count: Value) -> Value:
-    return ops.Multinomial(node.dtype("output_dtype"), (node["seed"], node["seed2"]))(logits, count)
+def multinomial(
+    logits: Value, count: Value, *, output_dtype: DType, seed: int, seed2: int
+) -> Value:
+    return ops.Multinomial(output_dtype, (seed, seed2))(logits, count)
