@@ -14,10 +14,9 @@ from support.saved_models import saved_functions
 import litesmith
 from litesmith import compat as lite
 from litesmith import samples
-from litesmith.compile import compiler
-from litesmith.compile.pipeline import Compilation
+from litesmith.compile import stages
 from litesmith.diagnostics.errors import Refusal
-from litesmith.formats.selection import Selection
+from litesmith.options import Options
 
 X = numbers(6, 4)
 
@@ -28,7 +27,7 @@ def onnx_file(folder, text, **constants):
 
 
 def read(data, source):
-    return samples.read(data, compiler.read(source, Selection(), Compilation()))
+    return samples.read(data, stages.read(source, Options()))
 
 
 @pytest.fixture(scope="module")

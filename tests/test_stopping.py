@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import command
 
-from litesmith.compile import pipeline
+from litesmith.compile import passes as pipeline
 from litesmith.formats.tflite.writing import writer
 from litesmith.report import page
 from litesmith.verification import verdict

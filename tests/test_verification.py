@@ -7,8 +7,7 @@ from support import command
 from support.tflite_files import classifier, from_tensorflow, numbers
 
 import litesmith
-from litesmith import ops
-from litesmith.compile import pipeline
+from litesmith import ops, passes
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
 from litesmith.verification import trial
 
@@ -39,12 +38,8 @@ def without_frameworks(monkeypatch):
 
 
 def replace_rule(monkeypatch, name, rewrite):
-    broken = pipeline.RULES[name]._replace(rewrite=rewrite)
-    passes = [
-        each._replace(rules=[broken if rule.name == name else rule for rule in each.rules])
-        for each in pipeline.PASSES
-    ]
-    monkeypatch.setattr(pipeline, "PASSES", passes)
+    rules = [r._replace(rewrite=rewrite) if r.name == name else r for r in passes.RULES]
+    monkeypatch.setattr(passes, "RULES", rules)
 
 
 def test_the_reference_is_tensorflow(model, out, capsys):

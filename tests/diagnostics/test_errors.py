@@ -14,8 +14,10 @@ from tensorflow.compiler.mlir.lite.metrics import converter_error_data_pb2
 from tensorflow.core.framework import graph_debug_info_pb2
 
 import litesmith
-from litesmith.compile import pipeline
+from litesmith import ops
+from litesmith.compile import passes as pipeline
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
+from litesmith.rewrite import Effect, Rule
 
 DEBUG_FILE = "debug/saved_model_debug_info.pb"
 
@@ -173,8 +175,8 @@ def test_an_internal_error_names_its_pass_and_node(tmp_path, out, capsys, monkey
     if stage == "read":
         monkeypatch.setitem(LOWERINGS, "Mul", broken)
     else:
-        rule = pipeline.RULES["neutral_operand"]._replace(rewrite=broken)
-        monkeypatch.setattr(pipeline, "PASSES", [pipeline.Pass("optimize", "", [rule])])
+        rule = Rule("broken", (ops.mul,), Effect.EXACT, False, broken)
+        monkeypatch.setattr(pipeline, "PASSES", [pipeline.Pass("optimize", "", lambda _: [rule])])
     parts = placeholder("x", 2), const("c", "float_val: 2"), node("twice", "Mul", "x", "c")
     command = ["convert", write_graph(tmp_path, *parts), "-o", out]
     assert run(*command) == 1

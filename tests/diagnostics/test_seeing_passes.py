@@ -7,7 +7,9 @@ from support.command import run
 from support.litert import operators, unpacked
 
 import litesmith
-from litesmith.compile import pipeline
+from litesmith.compile import passes as pipeline
+from litesmith.compile.names import all_rules
+from litesmith.options import Options
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,7 @@ def test_passes_lists_every_rule_with_what_it_does(capsys):
     listed = capsys.readouterr().out
     for each in pipeline.PASSES:
         assert f"{each.name}:" in listed
-        for rule in each.rules:
+        for rule in all_rules(each, Options()):
             assert rule.name in listed
             assert rule.summary or not each.is_optional, rule.name
 

@@ -4,7 +4,7 @@ from support import graphs
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
 from litesmith.ir import Constant
-from litesmith.ir.verifier import BrokenGraph
+from litesmith.ir.invariants import BrokenGraph
 from litesmith.rewrite import Driver, Miss, RuleSet
 
 

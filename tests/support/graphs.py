@@ -6,11 +6,12 @@ from collections import Counter
 import numpy as np
 
 from litesmith import ops, passes
-from litesmith.compile import pipeline
+from litesmith.compile.compilation import Compilation
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Builder, Constant, Graph, Model, Type, Value, constant, dims, folding
+from litesmith.ir.invariants import check_invariants
 from litesmith.ir.types import FLOAT32
-from litesmith.ir.verifier import verify
+from litesmith.options import Options
 from litesmith.rewrite import Driver, Effect
 from support import litert
 
@@ -35,7 +36,7 @@ def build(function, *types):
         results = function(*(graph.add_input(f"x{i}", type) for i, type in enumerate(types)))
         results = [results] if isinstance(results, Value) else list(results)
         graph.set_outputs([f"y{i}" for i in range(len(results))], results)
-    verify(graph)
+    check_invariants(graph)
     return graph
 
 
@@ -99,7 +100,7 @@ def optimize(graph, fast_math=False, rules=passes.RULES):
     driver.hits = _BoundedHits()
     driver.run(graph)
     assert driver.problems == []
-    verify(graph)
+    check_invariants(graph)
     before = driver.hits.total()
     driver.run(graph)
     assert driver.hits.total() == before, f"no fixed point: {driver.hits.most_common(4)}"
@@ -109,7 +110,7 @@ def optimize(graph, fast_math=False, rules=passes.RULES):
 def compiled(graph, fast_math=False, disabled=()):
     """The bytes of a .tflite file. The graph goes through every stage in place."""
     model, file = Model({"serving_default": graph}), io.BytesIO()
-    pipeline.Compilation(pipeline.Settings(fast_math, disabled)).run(model)
+    Compilation(Options(fast_math=fast_math, disabled=disabled)).run(model)
     assert model.problems == {"serving_default": []}
     write(model, file)
     return file.getvalue()

@@ -9,7 +9,8 @@ from numbers import Integral
 from typing import TypeAlias
 
 from litesmith.diagnostics.errors import UsageError
-from litesmith.formats.selection import Selection
+from litesmith.options import Options
+from litesmith.plugins.loading import load_plugins
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
@@ -19,19 +20,24 @@ MAX_SIZE = (1 << 31) - 1
 MAX_RANK = 32
 
 
-def selection(
+def reading_options(
     signatures: Names,
     tags: Names,
     inputs: Names,
     outputs: Names,
     shapes: Mapping[str, ShapeLike] | None,
-) -> Selection:
-    return Selection(
-        names([signatures] if isinstance(signatures, str) else signatures, "signatures"),
-        names(tags, "tags"),
-        names(inputs, "inputs"),
-        names(outputs, "outputs"),
-        {name.strip(): _shape(name, shape) for name, shape in (shapes or {}).items()},
+    plugins: Iterable[PathLike] = (),
+) -> Options:
+    """The options that every command takes. Any plugins are run."""
+    extensions = load_plugins(plugins)
+    return Options(
+        signatures=names([signatures] if isinstance(signatures, str) else signatures, "signatures"),
+        tags=names(tags, "tags"),
+        inputs=names(inputs, "inputs"),
+        outputs=names(outputs, "outputs"),
+        shapes={name.strip(): _shape(name, shape) for name, shape in (shapes or {}).items()},
+        plugin_lowerings=extensions.lowerings,
+        plugin_rules=extensions.rules,
     )
 
 

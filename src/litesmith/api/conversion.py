@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from litesmith.api import arguments
 from litesmith.api.arguments import PathLike
 from litesmith.api.destinations import default_output
-from litesmith.api.job import HEADER_SUFFIXES, Conversion, Job
-from litesmith.compile.pipeline import OPTIONAL_PASSES, Settings
+from litesmith.api.job import is_header, run_conversion
+from litesmith.api.results import Conversion
+from litesmith.compile.passes import OPTIONAL_PASSES
 from litesmith.diagnostics.errors import UsageError
 from litesmith.formats.keras import is_live
-from litesmith.plugins.loading import load_plugins
-from litesmith.precision.recipe import Recipe
+from litesmith.options.recipe import Recipe
 
 if TYPE_CHECKING:
     from litesmith.samples import Data
 
 __all__ = ["Conversion", "convert"]
+
+_REPORTED_AS_THEY_ARE = """signatures tags inputs outputs shapes allow_custom_ops channels_last rnn
+fast_math keep_float max_error""".split()
 
 
 def convert(
@@ -61,64 +65,43 @@ def convert(
     if output is None and is_live(model):
         raise UsageError("a live model has no file name: give an output")
     destination = default_output(Path(model)) if output is None else Path(output)
-    extensions = load_plugins(plugins)
-    chosen = arguments.selection(signatures, tags, inputs, outputs, shapes)
-    selection = chosen._replace(
-        channels_last=channels_last,
-        allow_custom_ops=allow_custom_ops,
-        lowerings=extensions.lowerings,
-    )
     patterns = [keep_float] if isinstance(keep_float, str) else list(keep_float)
-    for is_given, is_met, message in (
-        (data is not None or tolerance is not None, verify, "--data and --tolerance need --verify"),
-        (
-            calibration is not None or patterns,
-            quantize,
-            "--calibration and --keep-float need --quantize",
-        ),
-        (max_error is not None, calibration is not None, "--max-error needs --calibration"),
-    ):
-        if is_given and not is_met:
-            raise UsageError(f"{message}: add it")
+    if (data is not None or tolerance is not None) and not verify:
+        raise UsageError("--data and --tolerance need --verify: add it")
+    if (calibration is not None or patterns) and not quantize:
+        raise UsageError("--calibration and --keep-float need --quantize: add it")
+    if max_error is not None and calibration is None:
+        raise UsageError("--max-error needs --calibration: add it")
     input_type, _, output_type = (io_type or "float32").replace(" ", "").partition(",")
     disabled = arguments.names(disable, "disabled")
     skipped = [name for name in OPTIONAL_PASSES if not (name == "integer-kernels" and io_type)]
-    settings = Settings(
-        fast_math,
-        disabled if optimize else disabled + skipped,
-        arguments.names(why, "rules"),
-        Path(dump_ir) if dump_ir else None,
-        rnn,
-        target or ("micro" if destination.suffix.lower() in HEADER_SUFFIXES else "litert"),
-        extensions.rules,
-        Recipe(quantize or "", input_type=input_type, output_type=output_type or input_type),
+    options = replace(
+        arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins),
+        channels_last=channels_last,
+        allow_custom_ops=allow_custom_ops,
+        target_name=target or ("micro" if is_header(destination) else "litert"),
+        rnn=rnn,
+        fast_math=fast_math,
+        disabled=disabled if optimize else disabled + skipped,
+        recipe=Recipe(quantize or "", input_type=input_type, output_type=output_type or input_type),
+        calibration=calibration,
+        keep_float=patterns,
+        max_error=arguments.share(max_error, "largest error"),
+        verifies=verify,
+        data=data,
+        tolerance=arguments.share(tolerance, "tolerance"),
+        watched=arguments.names(why, "rules"),
+        dump_folder=Path(dump_ir) if dump_ir else None,
+        report=Path(report) if report else None,
     )
-    options = {"model": str(model), "output": str(destination), "optimize": optimize}
-    options |= {name: getattr(selection, name) for name in _REPORTED}
-    options |= {"rnn": rnn, "fast_math": fast_math, "target": settings.target, "disable": disabled}
-    options |= {"quantize": quantize, "io_type": io_type, "keep_float": patterns}
-    return Job(
-        model,
-        destination,
-        selection,
-        settings,
-        calibration,
-        patterns,
-        arguments.share(max_error, "largest error"),
-        verify,
-        data,
-        arguments.share(tolerance, "tolerance"),
-        Path(report) if report else None,
-        options | {"max_error": max_error},
-    ).run()
-
-
-_REPORTED = (
-    "signatures",
-    "tags",
-    "inputs",
-    "outputs",
-    "shapes",
-    "allow_custom_ops",
-    "channels_last",
-)
+    reported = {
+        "model": str(model),
+        "output": str(destination),
+        "optimize": optimize,
+        **{name: getattr(options, name) for name in _REPORTED_AS_THEY_ARE},
+        "target": options.target_name,
+        "disable": disabled,
+        "quantize": quantize,
+        "io_type": io_type,
+    }
+    return run_conversion(model, destination, options, reported)

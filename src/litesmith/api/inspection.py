@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from litesmith.api import arguments
 from litesmith.api.arguments import PathLike
-from litesmith.compile.compiler import distinct, read
-from litesmith.compile.pipeline import Compilation, Settings
+from litesmith.compile.compilation import Compilation
+from litesmith.compile.stages import distinct, read
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.formats.keras import opened
-from litesmith.formats.selection import Selection
 from litesmith.ir import Model
-from litesmith.plugins.loading import load_plugins
+from litesmith.options import Options
 from litesmith.report.inspection import inspection
-from litesmith.rewrite import Rule
 
 
 def inspect(
@@ -31,31 +30,26 @@ def inspect(
     plugins: Iterable[PathLike] = (),
 ) -> dict[str, Any]:
     """Describe a model, as `litesmith inspect --json` does. It need not convert."""
-    lowerings, rules = load_plugins(plugins)
-    selection = arguments.selection(signatures, tags, inputs, outputs, shapes)
-    with opened(model, selection) as (source, selection):
-        return survey(source, selection._replace(lowerings=lowerings), rules)[0]
+    options = arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins)
+    with opened(model, options) as (source, options):
+        return survey(source, options)[0]
 
 
-def survey(
-    source: Path, selection: Selection, own_rules: Sequence[Rule]
-) -> tuple[dict[str, Any], ConversionError]:
+def survey(source: Path, options: Options) -> tuple[dict[str, Any], ConversionError]:
     """The description, and what would not convert in a form that can be printed."""
-    compilation = Compilation(Settings(own_rules=own_rules))
+    compilation = Compilation(options)
 
     def read_at(key: str, shapes: Mapping[str, tuple[int, ...]]) -> Model:
-        names = program.graphs[key].input_names
-        kept = {name: shape for name, shape in selection.shapes.items() if name in names}
-        keys = [key] if len(program.graphs) > 1 else selection.signatures
-        return read(
-            source, selection._replace(signatures=keys, shapes={**kept, **shapes}), compilation
-        )
+        names = model.graphs[key].input_names
+        kept = {name: shape for name, shape in options.shapes.items() if name in names}
+        keys = [key] if len(model.graphs) > 1 else options.signatures
+        return read(source, replace(options, signatures=keys, shapes={**kept, **shapes}))
 
     with collecting_warnings() as warnings:
-        program = read(source, selection, compilation)
+        model = read(source, options)
         with compilation.stage("inspect"):
-            description = inspection(program, read_at)
-        compilation.run(program)
-    problems = distinct([problem for found in program.problems.values() for problem in found])
+            description = inspection(model, read_at)
+        compilation.run(model)
+    problems = distinct([problem for found in model.problems.values() for problem in found])
     description |= {"errors": [problem.to_json() for problem in problems], "warnings": warnings}
-    return description, ConversionError(problems, program.notes)
+    return description, ConversionError(problems, model.notes)

@@ -49,25 +49,25 @@ def transform(
 ) -> Transformation:
     """Write a cleaner GraphDef: as text if `output` ends in .pbtxt. Raises as `convert` does."""
     started = time.perf_counter()
-    with Stage("read", {}):
+    with Stage("read"):
         hint = "export it as a SavedModel first, with model.export(folder)"
         require(not is_keras(model), "a Keras model is no TensorFlow graph", hint)
     source = Path(model)
     destination = Path(output)
-    selection = arguments.selection(signature, tags, inputs, outputs, shapes)
+    options = arguments.reading_options(signature, tags, inputs, outputs, shapes)
     listed = [passes] if isinstance(passes, str) else passes
     steps = transforms.parse_passes(
         transforms.INFERENCE_PIPELINE if listed is None else list(listed)
     )
     check_destinations([(destination, GRAPH_DEF)], source)
     with collecting_warnings() as warnings:
-        with Stage("read", {}):
-            draft = Draft(open_source(source, selection), selection)
+        with Stage("read"):
+            draft = Draft(open_source(source, options), options)
         before = len(draft.nodes)
-        for name, options in steps:
-            with Stage(name, {}):
-                transforms.TRANSFORMS[name].run(draft, **options)
-        with Stage("write", {}), replacing(destination) as file:
+        for name, settings in steps:
+            with Stage(name):
+                transforms.TRANSFORMS[name].run(draft, **settings)
+        with Stage("write"), replacing(destination) as file:
             file.write(serialize(draft, destination.suffix.lower() in TEXT_SUFFIXES))
     return Transformation(
         destination,

@@ -9,11 +9,9 @@ from typing import Any
 
 from litesmith.api import arguments
 from litesmith.api.arguments import PathLike
-from litesmith.compile.pipeline import Settings
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
 from litesmith.formats.keras import opened
-from litesmith.plugins.loading import load_plugins
 from litesmith.samples import Data
 from litesmith.verification import verdict
 from litesmith.verification.verdict import Verification
@@ -36,15 +34,16 @@ def verify(
     plugins: Iterable[PathLike] = (),
 ) -> Verification:
     """Raises MismatchError if an answer differs, and otherwise as `convert` does."""
-    extensions = load_plugins(plugins)
-    selection = arguments.selection(signatures, tags, inputs, outputs, shapes)
-    selection = selection._replace(channels_last=channels_last, lowerings=extensions.lowerings)
-    settings = Settings(own_rules=extensions.rules)
-    limit = arguments.share(tolerance, "tolerance")
+    options = replace(
+        arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins),
+        channels_last=channels_last,
+        data=data,
+        tolerance=arguments.share(tolerance, "tolerance"),
+    )
     with (
-        opened(model, selection) as (source, selection),
-        Stage("verify", {}),
+        opened(model, options) as (source, options),
+        Stage("verify"),
         collecting_warnings() as warnings,
     ):
-        result = verdict.verify(source, Path(converted), selection, settings, data, limit)
+        result = verdict.compare_with_source(source, Path(converted), options)
     return replace(result, caveats=[*warnings, *result.caveats])

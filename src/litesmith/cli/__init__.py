@@ -24,14 +24,14 @@ INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         _tune_process()
-    options = build_parser().parse_args(argv)
+    flags = build_parser().parse_args(argv)
     try:
-        getattr(commands, options.command)(options)
+        getattr(commands, flags.command)(flags)
     except UsageError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return WRONG_USAGE
     except ConversionError as error:
-        if options.debug:
+        if flags.debug:
             import traceback
 
             traceback.print_exception(error.__cause__ or error)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-from litesmith.compile.pipeline import PASSES
+from litesmith.compile.names import all_rules
+from litesmith.compile.passes import PASSES
 from litesmith.diagnostics.errors import printable
 from litesmith.formats.tensorflow.transforms import INFERENCE_PIPELINE, TRANSFORMS
+from litesmith.options import Options
 
 LISTED = 8  # causes or regions in each graph; --json has them all
 
@@ -62,7 +64,8 @@ def passes_text() -> str:
     lines = ["Passes of `convert`, with their rules\n"]
     for each in PASSES:
         lines.append(f"{each.name}: {each.summary}{'' if each.is_optional else ' (always runs)'}")
-        lines += [f"  {r.name:30} {r.effect.value:17} {r.summary}".rstrip() for r in each.rules]
+        rules = all_rules(each, Options())
+        lines += [f"  {r.name:30} {r.effect.value:17} {r.summary}".rstrip() for r in rules]
     lines.append("\nPasses of `transform`; * marks those of its inference pipeline\n")
     for name, transform in TRANSFORMS.items():
         usage = name + "".join(f"[:{key}={example}]" for key, example in transform.options.items())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from litesmith.diagnostics.errors import UsageError
 
 if TYPE_CHECKING:
-    from litesmith.api.job import Job
+    from litesmith.api.results import Conversion
 
 T = TypeVar("T")
 _TYPES = {"FLOAT": "float32", "INT8": "int8", "UINT8": "uint8", "QUANTIZED_UINT8": "uint8"}
@@ -39,14 +40,15 @@ def add_flags(command: ArgumentParser) -> None:
 
 
 def _truth(text: str) -> bool:
-    return bool(["false", "true", "0", "1"].index(text.lower()) % 2)
+    if text.lower() not in ("true", "1", "false", "0"):
+        raise ValueError(text)
+    return text.lower() in ("true", "1")
 
 
-def job_for(flags: Namespace) -> Job:
+def convert_as_tensorflow_does(flags: Namespace) -> Conversion:
     from litesmith.api import arguments
-    from litesmith.api.job import Job
+    from litesmith.api.job import run_conversion
     from litesmith.compat.tf1 import recipe_for
-    from litesmith.compile.pipeline import Settings
 
     names = arguments.names(flags.input_arrays, "inputs")
     texts = flags.input_shapes.split(":") if flags.input_shapes is not None else []
@@ -70,11 +72,11 @@ def job_for(flags: Namespace) -> Job:
         else "",
     )
     keys = arguments.names(flags.saved_model_signature_key, "signatures")
-    selection = arguments.selection(
+    options = arguments.reading_options(
         keys, flags.saved_model_tag_set, names, flags.output_arrays, shapes
     )
-    selection = selection._replace(allow_custom_ops=bool(flags.allow_custom_ops))
-    return Job(flags.model, Path(flags.output_file), selection, Settings(recipe=recipe))
+    options = replace(options, allow_custom_ops=bool(flags.allow_custom_ops), recipe=recipe)
+    return run_conversion(flags.model, Path(flags.output_file), options)
 
 
 def _numbers(text: str | None, flag: str) -> list[float]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from litesmith.api import arguments
 from litesmith.api.arguments import Names, PathLike
-from litesmith.api.job import Job
+from litesmith.api.job import run_conversion
 from litesmith.compat import tf1
 from litesmith.compat.errors import ConverterError
 from litesmith.compat.options import (
@@ -22,13 +22,13 @@ from litesmith.compat.options import (
     name_of,
     names_of,
 )
-from litesmith.compile.pipeline import Settings
 from litesmith.diagnostics.errors import ConversionError, UsageError
 from litesmith.filesystem.scratch import scratch_folder
-from litesmith.formats import keras as keras_models
+from litesmith.formats.interface import DEFAULT_SIGNATURE
+from litesmith.formats.keras import is_live
 from litesmith.formats.keras.exporting import input_names
-from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
-from litesmith.precision.recipe import Recipe
+from litesmith.options import Options
+from litesmith.options.recipe import Recipe
 
 Shapes = Mapping[str, Any] | None
 
@@ -49,10 +49,10 @@ class TFLiteConverter(Settable):
     change_concat_input_ranges = drop_control_dependency = reorder_across_fake_quant = False
     exclude_conversion_metadata = legalize_custom_tensor_list_ops = unfold_batchmatmul = False
 
-    def __init__(self, save: Callable[[Path], Any], selection: Selection) -> None:
+    def __init__(self, save: Callable[[Path], Any], options: Options) -> None:
         """Use a `from_` method. `save` gets a scratch folder, and gives what `convert` takes."""
         self._save = save
-        self._selection = selection
+        self._options = options
         self.optimizations = []
         self.target_spec = TargetSpec()
         self.quantized_input_stats = {}
@@ -71,14 +71,14 @@ class TFLiteConverter(Settable):
         signature_key: str | None = None,
     ) -> TFLiteConverter:
         keys = signature_keys or signature_key
-        chosen = _selection(keys, tags or tag_set, input_arrays, output_arrays, input_shapes)
+        chosen = _options(keys, tags or tag_set, input_arrays, output_arrays, input_shapes)
         return cls(lambda _: saved_model_dir, chosen)
 
     @classmethod
     def from_keras_model(cls, model: Any) -> TFLiteConverter:
-        if not keras_models.is_live(model):
+        if not is_live(model):
             raise UsageError("from_keras_model takes a model; for a file, from_keras_model_file")
-        return cls(lambda _: model, Selection(inputs=input_names(model)))
+        return cls(lambda _: model, Options(inputs=input_names(model)))
 
     @classmethod
     def from_keras_model_file(
@@ -91,7 +91,7 @@ class TFLiteConverter(Settable):
     ) -> TFLiteConverter:
         if custom_objects:
             raise UsageError("load a model with custom objects yourself, and use from_keras_model")
-        chosen = _selection(None, None, input_arrays, output_arrays, input_shapes)
+        chosen = _options(None, None, input_arrays, output_arrays, input_shapes)
         return cls(lambda _: model_file, chosen)
 
     @classmethod
@@ -108,7 +108,7 @@ class TFLiteConverter(Settable):
         def save(folder: Path) -> Path:
             holder = tf.Module()
             holder.weights = [variable for each in funcs for variable in each.variables]
-            holder.owner = trackable_obj if not keras_models.is_live(trackable_obj) else None
+            holder.owner = trackable_obj if not is_live(trackable_obj) else None
             options = tf.saved_model.SaveOptions(save_debug_info=True)
             tf.saved_model.save(holder, str(folder), dict(zip(keys, flat, strict=True)), options)
             return folder
@@ -116,7 +116,7 @@ class TFLiteConverter(Settable):
         specs = tf.nest.flatten(flat[0].structured_input_signature)
         names = [spec.name for spec in specs if isinstance(spec, tf.TensorSpec)]
         is_ordered = len(funcs) == 1 and all(names) and len(set(names)) == len(names)
-        return cls(save, Selection(keys, inputs=names if is_ordered else ()))
+        return cls(save, Options(signatures=keys, inputs=names if is_ordered else ()))
 
     @classmethod
     def from_frozen_graph(
@@ -126,7 +126,7 @@ class TFLiteConverter(Settable):
         output_arrays: Names,
         input_shapes: Shapes = None,
     ) -> TFLiteConverter:
-        chosen = _selection(None, None, input_arrays, output_arrays, input_shapes)
+        chosen = _options(None, None, input_arrays, output_arrays, input_shapes)
         return cls(lambda _: graph_def_file, chosen)
 
     @classmethod
@@ -147,21 +147,26 @@ class TFLiteConverter(Settable):
 
         given, wanted = ([x.name.removesuffix(":0") for x in each] for each in (inputs, outputs))
         shapes = {name: x.shape for name, x in zip(given, inputs, strict=True) if x.shape.rank}
-        return cls(save, _selection(None, None, given, wanted, shapes))
+        return cls(save, _options(None, None, given, wanted, shapes))
 
     def get_input_arrays(self) -> list[str]:
-        return list(self._selection.inputs)
+        return list(self._options.inputs)
 
     def convert(self) -> bytes:
         recipe = self._recipe()
         samples = self.representative_dataset
         samples = getattr(samples, "input_gen", samples) if recipe.mode.startswith("int") else None
-        selection = self._selection._replace(allow_custom_ops=bool(self.allow_custom_ops))
+        options = replace(
+            self._options,
+            allow_custom_ops=bool(self.allow_custom_ops),
+            recipe=recipe,
+            calibration=samples,
+        )
         with scratch_folder() as scratch:
             source = self._save(Path(scratch))
             output = Path(scratch, "converted.tflite")
             try:
-                result = Job(source, output, selection, Settings(recipe=recipe), samples).run()
+                result = run_conversion(source, output, options)
             except ConversionError as error:
                 raise ConverterError(error) from None
             for warning in result.warnings:
@@ -224,8 +229,6 @@ def _flattened(function: Any) -> Any:
     return tf.function(call, autograph=False).get_concrete_function(*named)
 
 
-def _selection(
-    keys: Names, tags: Names, inputs: Names, outputs: Names, shapes: Shapes
-) -> Selection:
+def _options(keys: Names, tags: Names, inputs: Names, outputs: Names, shapes: Shapes) -> Options:
     known = {name: list(shape) for name, shape in (shapes or {}).items() if shape is not None}
-    return arguments.selection(keys, tags, inputs, outputs, known)
+    return arguments.reading_options(keys, tags, inputs, outputs, known)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from litesmith.diagnostics.errors import UsageError
-from litesmith.precision.recipe import Recipe
+from litesmith.options.recipe import Recipe
 
 
 def recipe_for(

@@ -21,9 +21,10 @@ def full_temporary_folder() -> Problem:
 
 
 class Stage:
-    def __init__(self, name: str, seconds: dict[str, float]) -> None:
+    def __init__(self, name: str, seconds: dict[str, float] | None = None) -> None:
+        """The time that it takes is added to `seconds`."""
         self._name = name
-        self._seconds = seconds
+        self._seconds = {} if seconds is None else seconds
 
     def __enter__(self) -> None:
         self._started = time.perf_counter()

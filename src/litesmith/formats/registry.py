@@ -15,8 +15,8 @@ from litesmith.formats.unreadable import kind_of
 from litesmith.formats.wire import Fields, inner_fields
 
 if TYPE_CHECKING:
-    from litesmith.formats.selection import Selection
     from litesmith.ir import Model
+    from litesmith.options import Options
 
 TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".txt")
 # How each message starts as text. A GraphDef's `version` alone would match many YAML files too.
@@ -31,10 +31,10 @@ class Format(NamedTuple):
     package: str | None  # under formats/, with a module `reader`
     suffixes: tuple[str, ...]  # they decide only for a file whose content is too damaged to tell
 
-    def read(self, path: Path, selection: Selection) -> Model:
+    def read(self, path: Path, options: Options) -> Model:
         assert self.package, f"{self.name} is exported before it is read"
         reader = import_module(f"litesmith.formats.{self.package}.reader")
-        model: Model = reader.read(path, selection)
+        model: Model = reader.read(path, options)
         return model
 
 

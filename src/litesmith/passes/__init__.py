@@ -1,5 +1,6 @@
 """IR to better IR. For one operator, rules are tried in the order of this list."""
 
+from litesmith.options import Options
 from litesmith.passes import (
     absorption,
     activations,
@@ -20,6 +21,7 @@ from litesmith.passes import (
     slices,
     upsampling,
 )
+from litesmith.rewrite import Rule
 
 RULES = [
     *layout.rules,
@@ -37,11 +39,19 @@ RULES = [
     *absorption.rules,
     *loops.rules,
     *projections.rules,
-    *lstm.rules,
 ]
+RULES_BY_RNN_FORM: dict[str, list[Rule]] = {
+    "while": [],
+    "unroll": loops.unrolling_rules,
+    "fused": lstm.rules,
+}
 NARROWING_RULES = narrowing.rules
 CHUNKING_RULES = chunking.rules
 
 # These clean up after a target's rewrites, and never make anything that it would rewrite again.
 _TIDYING = ("unchanged_shape", "merge_reshapes", "constant_reshape", "merge_casts")
 TIDYING_RULES = [rule for rule in RULES if rule.name in _TIDYING]
+
+
+def optimizing_rules(options: Options) -> list[Rule]:
+    return [*options.plugin_rules, *RULES, *RULES_BY_RNN_FORM[options.rnn]]

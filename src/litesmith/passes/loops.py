@@ -12,6 +12,7 @@ from litesmith.passes.loop_anatomy import collectors, counters
 from litesmith.rewrite import Miss, Outcome, RuleSet
 
 rules = RuleSet()
+unrolling_rules = RuleSet()
 
 MAX_UNROLLED_OPERATIONS = 200_000
 # As a share of a loop's values. Taking a few out may show that the next few never change, and
@@ -113,7 +114,7 @@ def whole_update(root: Operation[Op], x: Value, block: Value, _: Value) -> Outco
     return block if block.shape == x.shape else None
 
 
-@rules.add(ops.While, only_for="unroll")
+@unrolling_rules.add(ops.While)
 def unroll_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
     """Write out the steps of a loop whose length is known."""
     loop = root.op

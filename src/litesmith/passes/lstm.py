@@ -36,7 +36,7 @@ class Cell(NamedTuple):
 Terms = dict[Value | None, Array]
 
 
-@rules.add(ops.While, effect=Effect.ROUNDING, only_for="fused")
+@rules.add(ops.While, effect=Effect.ROUNDING)
 def fuse_lstm(root: Operation[ops.While], *operands: Value) -> Outcome:
     """A loop that is a plain LSTM from a zero state has a kernel of its own."""
     loop = root.op

@@ -35,7 +35,7 @@ def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> Extensions:
 
         if not path.is_file():
             raise UsageError(f"the plugin {path} does not exist: check the path")
-        with Stage(f"plugin {path.name}", {}):
+        with Stage(f"plugin {path.name}"):
             defined = [x for x in runpy.run_path(str(path)).values() if isinstance(x, Extension)]
         if not defined:
             raise UsageError(f"the plugin {path} defines no @plugin.lowering or @plugin.rule")

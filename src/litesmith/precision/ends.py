@@ -9,9 +9,9 @@ from litesmith.diagnostics.errors import Refusal
 from litesmith.diagnostics.locations import Named
 from litesmith.ir import Builder, DType, Graph, Quantization, Type, Value
 from litesmith.ir.types import FLOAT32
+from litesmith.options.recipe import Recipe
 from litesmith.precision.integer_kernels import UINT8, stored
 from litesmith.precision.ranges import shifted
-from litesmith.precision.recipe import Recipe
 
 HINT = "keep float inputs and outputs, or calibrate with --quantize int8 and no --keep-float there"
 

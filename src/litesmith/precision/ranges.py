@@ -9,9 +9,9 @@ from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.locations import Named, name_of
 from litesmith.ir import Builder, Constant, DType, Graph, Quantization, Value, constant
 from litesmith.ir.types import FLOAT32, INT8
+from litesmith.options.recipe import Recipe
 from litesmith.precision import weights
 from litesmith.precision.integer_kernels import UINT8, needs_range, own_range, spanning
-from litesmith.precision.recipe import Recipe
 
 
 def has_trained_ranges(graph: Graph) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from litesmith.ir import Graph
+from litesmith.options.recipe import CALIBRATED, Recipe
 from litesmith.precision import ranges, weights
 from litesmith.precision.ends import retype_ends
-from litesmith.precision.recipe import CALIBRATED, Recipe
 
 
 def use_ranges(graph: Graph, recipe: Recipe, target: str, rewrite: Callable[[], None]) -> None:

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.selection import Selection
 from litesmith.formats.tflite import reader
 from litesmith.formats.tflite.carried import Carried
 from litesmith.formats.tflite.layout import Layout
@@ -16,6 +15,8 @@ from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.formats.tflite.versions import needed_version
 from litesmith.formats.tflite.writing.writer import MAX_FLATBUFFER_BYTES
 from litesmith.ir import Model
+from litesmith.options import Options
+from litesmith.options.recipe import Recipe
 from litesmith.quantizing.layers import Layer
 from litesmith.runtimes import RunFailure, disguise, run
 from litesmith.samples import Sample
@@ -78,7 +79,7 @@ def quantize(
         raise Refusal(f"litert-quantizer failed: {failure}", hint) from None
     file = File(destination)
     disguise.take_off(file, source)
-    model = reader.read_file(file, Selection(requantizes=True))
+    model = reader.read_file(file, Options(recipe=Recipe(mode)))
     model.is_quantized = False  # its rounding is still ours to choose
     layout = Layout(model)
     for step in (step for graph in layout.names for step in layout.steps(graph)):

@@ -12,24 +12,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from litesmith import samples
-from litesmith.compile import compiler
-from litesmith.compile.pipeline import Compilation
+from litesmith.compile import stages
+from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
-from litesmith.formats.selection import Selection
 from litesmith.formats.tflite.carried import real_type
 from litesmith.formats.tflite.layout import Layout
 from litesmith.formats.tflite.reading.file import File
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Model
 from litesmith.ir.types import FLOAT32
+from litesmith.options.recipe import CALIBRATED, Recipe
 from litesmith.precision.ranges import assume_measured_ranges
-from litesmith.precision.recipe import CALIBRATED, Recipe
 from litesmith.quantizing import external
 from litesmith.quantizing.layers import Layer, layers_of, matching
 from litesmith.runtimes import RunFailure, run
-from litesmith.samples import Data, Sample
+from litesmith.samples import Sample
 from litesmith.targets.target import targeting
 
 FOR_OUTPUTS, FOR_LAYERS = 200, 8  # samples of each signature on which errors are measured
@@ -60,16 +59,14 @@ class Quantizer:
     def __init__(
         self,
         source: Path,
-        selection: Selection,
         compilation: Compilation,
-        data: Data | None,
         scratch: Path,
     ) -> None:
-        self._source, self._selection, self._compilation = source, selection, compilation
-        self._recipe, self._data = compilation.settings.recipe, data
+        self._source, self._compilation = source, compilation
+        self._recipe, self._data = compilation.options.recipe, compilation.options.calibration
         self._paths = (scratch / f"{number}.tflite" for number in count())
         self._is_external = self._recipe.mode == "int4" or (
-            self._recipe.mode in CALIBRATED and data is not None
+            self._recipe.mode in CALIBRATED and self._data is not None
         )
 
     def run(
@@ -124,10 +121,10 @@ class Quantizer:
         return external.calibrate(*self._exact, self._samples)
 
     def _compile(self, recipe: Recipe) -> Model:
-        return compiler.compile_model(self._source, self._selection, self._with(recipe))
+        return stages.compile_model(self._source, self._with(recipe))
 
     def _with(self, recipe: Recipe) -> Compilation:
-        compilation = Compilation(replace(self._compilation.settings, recipe=recipe))
+        compilation = Compilation(replace(self._compilation.options, recipe=recipe))
         compilation.seconds = self._compilation.seconds
         if recipe.mode:
             self._compilation.hits = compilation.hits
@@ -146,7 +143,7 @@ class Quantizer:
             return self._compile(recipe)
         partly = self._compile(Recipe(recipe.mode, kept))
         file = File(self._written(partly))
-        target = self._compilation.target
+        target = self._compilation.options.target
         layers = layers_of(partly, file)
         tied = [layer for layer in layers if layer.is_tied]
         left = [
@@ -161,15 +158,17 @@ class Quantizer:
             self._use_remaining_ranges(model, {layer.tensor for layer in left})
         ends = replace(recipe, mode=recipe.mode if recipe.changes_ends else "", input_statistics={})
         model.envelope.attachments = partly.envelope.attachments if partly.envelope else []
-        compilation = Compilation(replace(self._compilation.settings, recipe=ends))
-        compilation.run(model, only=("integer-kernels", "separate-outputs", "add-copies", "verify"))
-        compiler.check_target(model, compilation, recipe.mode)
-        compiler.keep_what_converts(model)
+        compilation = Compilation(replace(self._compilation.options, recipe=ends))
+        compilation.run(
+            model, only=("integer-kernels", "separate-outputs", "add-copies", "check-ir")
+        )
+        stages.check_target(model, compilation, recipe.mode)
+        stages.keep_what_converts(model)
         return model
 
     def _use_remaining_ranges(self, model: Model, left: Collection[str]) -> None:
         """We know integer kernels that litert-quantizer does not."""
-        with targeting(self._compilation.target):
+        with targeting(self._compilation.options.target):
             for number, graph in enumerate(Layout(model).names):
                 known = self._ranges.get(number, {})
                 assume_measured_ranges(graph, {n: r for n, r in known.items() if n not in left})
@@ -267,4 +266,4 @@ class Quantizer:
             if any(t.dtype == FLOAT32 for t in operands)
         ]
         if problems:
-            raise ConversionError(compiler.distinct(problems))
+            raise ConversionError(stages.distinct(problems))

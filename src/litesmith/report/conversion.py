@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from litesmith.analysis.cost import operator_counts
-from litesmith.compile.pipeline import Compilation
+from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import Problem
 from litesmith.diagnostics.locations import fuse, name_of, origins
 from litesmith.formats.tflite.layout import Layout

@@ -11,10 +11,12 @@ from string import Template
 from typing import Any
 
 from litesmith.analysis.dynamic import Dynamism
-from litesmith.compile.pipeline import RULES
+from litesmith.compile.names import all_rules
+from litesmith.compile.passes import PASSES
 from litesmith.diagnostics.errors import Problem, printable
 from litesmith.diagnostics.rendering import render
 from litesmith.ir import Model
+from litesmith.options import Options
 from litesmith.report.sizes import byte_size
 from litesmith.runtimes import RunFailure, run
 
@@ -162,8 +164,9 @@ def _causes(model: Model) -> Markup:
 
 
 def _rules(report: dict[str, Any]) -> Markup | None:
+    summaries = {rule.name: rule.summary for each in PASSES for rule in all_rules(each, Options())}
     rows = [
-        (each["name"], name, f"{hits:,}", RULES[name].summary if name in RULES else "")
+        (each["name"], name, f"{hits:,}", summaries.get(name, ""))
         for each in report["passes"]
         for name, hits in Counter(each["rules"]).most_common()
     ]

@@ -12,8 +12,8 @@ from litesmith.diagnostics.progress import tracked
 from litesmith.diagnostics.rendering import position_of
 from litesmith.ir import Builder, Constant, Graph, Op, Operation, Use, Value
 from litesmith.ir.builder import computation_key
+from litesmith.ir.invariants import BrokenGraph
 from litesmith.ir.types import unify_shapes
-from litesmith.ir.verifier import BrokenGraph
 from litesmith.rewrite.rounding import SensitiveValues
 from litesmith.rewrite.rules import Effect, Miss, Rule
 

@@ -39,7 +39,7 @@ class Rule(NamedTuple):
     effect: Effect
     either_order: bool
     rewrite: Callable[..., Any]
-    only_for: str = ""  # if set, it runs only for this --rnn form or --target
+    only_for: str = ""  # if set, it runs only for this --target
 
     @property
     def summary(self) -> str:

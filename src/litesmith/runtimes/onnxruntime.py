@@ -16,20 +16,20 @@ from litesmith.formats.onnx.external_data import weights_file
 from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.nodes import name_of_node
 from litesmith.formats.onnx.reader import TO_FIRST, TO_LAST
-from litesmith.formats.selection import Selection
 from litesmith.ir import Array
+from litesmith.options import Options
 from litesmith.samples import Feed
 
 
-def answers(path: str, selection: Selection, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
-    runs = _run(Path(path), selection, feeds, selection.outputs)
+def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+    runs = _run(Path(path), options, feeds, options.outputs)
     return f"ONNX Runtime {onnxruntime.__version__}", [
-        _turned(run, selection, TO_LAST) for run in runs
+        _turned(run, options, TO_LAST) for run in runs
     ]
 
 
 def inner_answers(
-    path: str, selection: Selection, feeds: Sequence[Feed], names: Sequence[str]
+    path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
 ) -> list[Feed]:
     nodes = parse(Path(path)).graph.node
     wanted = set(names)
@@ -39,22 +39,20 @@ def inner_answers(
         for i, tensor in enumerate(node.output)
     }
     runs = _run(
-        Path(path), selection, feeds, [tensor for tensor, key in keys.items() if key in wanted]
+        Path(path), options, feeds, [tensor for tensor, key in keys.items() if key in wanted]
     )
     return [{keys[tensor]: array for tensor, array in run.items()} for run in runs]
 
 
-def _run(
-    path: Path, selection: Selection, feeds: Sequence[Feed], outputs: Sequence[str]
-) -> list[Feed]:
-    require(not selection.inputs, "it cannot start at other inputs")
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
+def _run(path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[str]) -> list[Feed]:
+    require(not options.inputs, "it cannot start at other inputs")
+    settings = onnxruntime.SessionOptions()
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
     weights = _linked_weights(path)
     if weights:
         sizes = [data.size for data in weights.values()]
-        options.add_external_initializers_from_files_in_memory(
+        settings.add_external_initializers_from_files_in_memory(
             [*weights], [*weights.values()], sizes
         )
     source: Any = str(path)
@@ -64,12 +62,12 @@ def _run(
         for name in set(outputs) - known:
             more.graph.output.add(name=name)
         source = path.read_bytes() + more.SerializeToString()
-        options.add_session_config_entry(
+        settings.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", str(path.parent)
         )
-    session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(source, settings, ["CPUExecutionProvider"])
     names = list(outputs) or [each.name for each in session.get_outputs()]
-    runs = [session.run(names, _turned(feed, selection, TO_FIRST)) for feed in feeds]
+    runs = [session.run(names, _turned(feed, options, TO_FIRST)) for feed in feeds]
     return [dict(zip(names, map(np.asarray, run), strict=True)) for run in runs]
 
 
@@ -81,8 +79,8 @@ def _linked_weights(path: Path) -> dict[str, Array]:
     return {name: mapped(weights_file(name, path)) for name in names}
 
 
-def _turned(arrays: Feed, selection: Selection, order: Sequence[int]) -> Feed:
+def _turned(arrays: Feed, options: Options, order: Sequence[int]) -> Feed:
     return {
-        name: x.transpose(order).copy() if selection.channels_last and x.ndim == 4 else x
+        name: x.transpose(order).copy() if options.channels_last and x.ndim == 4 else x
         for name, x in arrays.items()
     }

@@ -12,17 +12,17 @@ import tensorflow as tf
 
 from litesmith.formats.content import Content
 from litesmith.formats.registry import is_text_proto
-from litesmith.formats.selection import Selection
 from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.formats.tensorflow.transforms import freezing, inlining, pruning
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.output import serialize
+from litesmith.options import Options
 from litesmith.samples import Feed
 
 
-def answers(path: str, selection: Selection, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
-    source = open_source(Path(path), selection)
-    draft = Draft(source, selection)
+def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+    source = open_source(Path(path), options)
+    draft = Draft(source, options)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         if source.debug_file:
             tags = list(source.meta_graph.meta_info_def.tags)
@@ -38,10 +38,10 @@ def answers(path: str, selection: Selection, feeds: Sequence[Feed]) -> tuple[str
 
 
 def inner_answers(
-    path: str, selection: Selection, feeds: Sequence[Feed], names: Sequence[str]
+    path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
 ) -> list[Feed]:
     """Those of the named tensors that can be had. Only a flat graph gives them away."""
-    draft = Draft(open_source(Path(path), selection), selection)
+    draft = Draft(open_source(Path(path), options), options)
     freezing.freeze(draft)
     inlining.inline(draft)
     pruning.prune(draft)

@@ -10,7 +10,7 @@ from tokenize import TokenError
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.selection import natural_order
+from litesmith.formats.interface import natural_order
 from litesmith.ir import Array
 from litesmith.samples.types import Feed
 

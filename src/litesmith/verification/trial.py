@@ -8,15 +8,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from litesmith.compile.compiler import compile_model
-from litesmith.compile.pipeline import OPTIONAL_PASSES, Compilation, Settings
+from litesmith.compile.compilation import Compilation
+from litesmith.compile.passes import OPTIONAL_PASSES
+from litesmith.compile.stages import compile_model
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.formats.finding import find_model
 from litesmith.formats.registry import format_of
-from litesmith.formats.selection import Selection
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Model
-from litesmith.precision.recipe import Recipe
+from litesmith.options import Options
+from litesmith.options.recipe import Recipe
 from litesmith.rewrite import Journal
 from litesmith.runtimes import RunFailure, run, run_litert
 from litesmith.samples import Feed
@@ -30,8 +31,7 @@ class Trial:
     def __init__(
         self,
         source: Path,
-        selection: Selection,
-        settings: Settings,
+        options: Options,
         key: str,
         feeds: Sequence[Feed],
         scratch: Path,
@@ -39,18 +39,17 @@ class Trial:
         self.source = source.absolute()
         self.key = key
         self.feeds = feeds
-        self.selection = selection
+        self._options = replace(options, dump_folder=None, recipe=Recipe())
         self._scratch = scratch
-        self._settings = replace(settings, dump_folder=None, recipe=Recipe())
         self.framework = FRAMEWORKS.get(format_of(find_model(source)).package or "", "")
-        self.options: dict[str, bool] = {}  # for LiteRT
+        self.litert_settings: dict[str, bool] = {}  # for LiteRT
         self.fallback_reason = ""  # why the source itself is not the reference
 
     def reference(self) -> tuple[str, list[Feed]]:
         """Who gave the answers, and the answers."""
-        selection = self.selection
+        options = self._options
         if not self.framework:
-            if not (selection.inputs or selection.outputs or selection.shapes):
+            if not (options.inputs or options.outputs or options.shapes):
                 return "the source file in LiteRT", self.answers_of(self.source)
             reason = "the source file cannot be run in part or at other sizes"
         elif find_spec(self.framework):
@@ -66,11 +65,11 @@ class Trial:
 
     def ask_framework(self, function: str, feeds: Sequence[Feed], *rest: object) -> Any:
         keys = [self.key] if self.framework == "tensorflow" else []
-        selection = self.selection._replace(signatures=keys, lowerings={})
-        return run(f"{self.framework}.{function}", str(self.source), selection, feeds, *rest)
+        options = replace(self._options.for_reading(), signatures=keys)
+        return run(f"{self.framework}.{function}", str(self.source), options, feeds, *rest)
 
     def answers_of(self, path: Path, inner: bool = False) -> list[Feed]:
-        return run_litert(path, self.key, self.feeds, **self.options, inner=inner)
+        return run_litert(path, self.key, self.feeds, **self.litert_settings, inner=inner)
 
     def compiled(
         self,
@@ -87,13 +86,13 @@ class Trial:
         journal: Journal | None = None,
         edit: Callable[[Model], None] | None = None,
     ) -> tuple[Path, Model]:
-        settings = self._settings
+        options = self._options
         if not optimize:
-            settings = replace(settings, disabled=OPTIONAL_PASSES, rnn="while", target="litert")
+            options = replace(options, disabled=OPTIONAL_PASSES, rnn="while", target_name="litert")
         path = self._scratch / "trial.tflite"
         with collecting_warnings(), path.open("w+b") as file:
-            compilation = Compilation(settings, journal)
-            model = compile_model(self.source, self.selection, compilation, edit)
+            compilation = Compilation(options, journal)
+            model = compile_model(self.source, compilation, edit)
             with compilation.stage("write"):
                 write(model, file)
         return path, model

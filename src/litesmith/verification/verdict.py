@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from litesmith import ops, samples
-from litesmith.compile import compiler
-from litesmith.compile.pipeline import Compilation, Settings
+from litesmith.compile import stages
 from litesmith.diagnostics.errors import MismatchError, Refusal, require
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.registry import TFLITE, format_of
-from litesmith.formats.selection import Selection
 from litesmith.ir import Constant, Graph, Model
+from litesmith.options import Options
+from litesmith.options.recipe import Recipe
 from litesmith.runtimes import SEQUENCE_OPERATORS, RunFailure
 from litesmith.samples import Feed
 from litesmith.verification.blame import Inquiry
@@ -39,29 +39,25 @@ class Verification:
     caveats: list[str]
 
 
-def verify(
-    source: Path,
-    converted: Path,
-    selection: Selection,
-    settings: Settings,
-    data: samples.Data | None,
-    tolerance: float | None,
-) -> Verification:
+def compare_with_source(source: Path, converted: Path, options: Options) -> Verification:
     """Raises MismatchError if an answer is wrong."""
     with collecting_warnings():
         is_tflite = not converted.is_dir() and format_of(converted) is TFLITE
         hint = "give the source first, and then the converted model"
         require(is_tflite, f"{converted} is no .tflite file", hint)
-        result = compiler.read(converted, Selection(verbatim=True), Compilation())
-        model = compiler.read(source, selection, Compilation())
+        result = stages.read(converted, Options(verbatim=True))
+        model = stages.read(
+            source, replace(options, recipe=Recipe(), target_name=Options.target_name)
+        )
     pairs = _paired(model, result)
     is_coarser = bool(_compact_kinds(result) - _compact_kinds(model))
+    tolerance = options.tolerance
     if tolerance is None:
         tolerance = QUANTIZED_TOLERANCE if is_coarser else TOLERANCE
     for key, written in pairs.items():
         _require_same_ends(model.graphs[key], written)
     tried = replace(model, graphs={key: model.graphs[key] for key in pairs})
-    given = samples.read(data, tried) if data is not None else []
+    given = samples.read(options.data, tried) if options.data is not None else []
     references = set()
     runs = 0
     error = 0.0
@@ -77,9 +73,9 @@ def verify(
             if given and not feeds:
                 caveats.append(f"the data has no samples for '{key}', so its inputs were seeded")
             feeds = feeds or _seeded(graph, written, samples.keeps_state(model))
-            trial = Trial(source, selection, settings, key, feeds, Path(scratch))
+            trial = Trial(source, options, key, feeds, Path(scratch))
             # XNNPACK rounds quantized results in its own way, and takes only some operators.
-            trial.options = {"plain": model.is_quantized, "real": not model.is_quantized}
+            trial.litert_settings = {"plain": model.is_quantized, "real": not model.is_quantized}
             limit = np.inf if _is_random(graph) else tolerance
             reference, expected = _reference(trial)
             worst = _compare(trial, converted, model, reference, expected, limit, is_coarser)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from litesmith.diagnostics.stages import Stage
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.finding import find_model
 from litesmith.formats.registry import KERAS, format_of
-from litesmith.formats.selection import Selection
+from litesmith.options import Options
 
 
 def is_live(model: Any) -> bool:
@@ -25,25 +26,25 @@ def is_keras(model: Any) -> bool:
 
 
 @contextmanager
-def opened(model: Any, selection: Selection) -> Iterator[tuple[Path, Selection]]:
+def opened(model: Any, options: Options) -> Iterator[tuple[Path, Options]]:
     """A path that the readers take, and what to read there. It lasts as long as the context."""
-    with Stage("read", {}):
+    with Stage("read"):
         if not is_live(model):
             model = find_model(Path(model))
         needs_export = is_keras(model)
     if not needs_export:
-        yield model, selection
+        yield model, options
         return
     from litesmith.formats.keras.exporting import export
     from litesmith.formats.keras.loading import load
 
     with scratch_folder() as scratch:
         folder = Path(scratch, "model")
-        with Stage("keras", {}):
+        with Stage("keras"):
             live = model if is_live(model) else load(model, scratch)
             inputs, outputs = export(live, folder)
         try:
-            yield folder, selection._replace(input_order=inputs, output_order=outputs)
+            yield folder, replace(options, input_order=inputs, output_order=outputs)
         except ConversionError as error:
             render(error.errors)  # looks their stacks up while the folder is still there
             raise

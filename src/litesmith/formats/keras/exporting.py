@@ -11,7 +11,7 @@ from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.stages import Stage
-from litesmith.formats.selection import DEFAULT_SIGNATURE
+from litesmith.formats.interface import DEFAULT_SIGNATURE
 
 FAILURES = (
     ArithmeticError,
@@ -68,7 +68,7 @@ def export(model: Any, folder: Path) -> tuple[list[str], list[str]]:
 
 
 def input_names(model: Any) -> list[str]:
-    with Stage("keras", {}):
+    with Stage("keras"):
         return _names_as_written(_input_specs(model))
 
 

@@ -15,15 +15,16 @@ from litesmith.diagnostics.errors import ErrorCode, Problem, Refusal, Unsettled,
 from litesmith.diagnostics.locations import CallSite, Location, NodeLocation
 from litesmith.diagnostics.progress import tracked
 from litesmith.formats.files import AGAIN
+from litesmith.formats.interface import input_shape
 from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS, lower_node
 from litesmith.formats.onnx.nodes import Item, Node, Subgraph, location_of
 from litesmith.formats.onnx.ordering import function_key, needed_nodes
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import declared_shape, dtype_of, read_sparse, read_tensor
-from litesmith.formats.selection import Selection
 from litesmith.ir import Builder, Quantization, Type, Value
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
+from litesmith.options import Options
 
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _ROLES: dict[str, Any] = {"Constant": "parameter", "Identity": "plumbing"}
@@ -54,10 +55,10 @@ def opset_of(proto: Any, default: int) -> int:
 
 
 class Importer:
-    def __init__(self, path: Path, model: Any, selection: Selection) -> None:
+    def __init__(self, path: Path, model: Any, options: Options) -> None:
         self.path = path
-        self._selection = selection
-        self.keeps_blocks = selection.keeps_blocks
+        self._options = options
+        self.keeps_blocks = "int4" in options.narrow_weights
         self.functions = {function_key(each): each for each in model.functions}
         graph = model.graph
         self.declarations = {d.name: d for d in (*graph.value_info, *graph.output, *graph.input)}
@@ -142,11 +143,11 @@ class Importer:
     def _lowering_for(self, proto: Any) -> Callable[..., Any]:
         op = proto.op_type
         is_standard = proto.domain in ("", "ai.onnx")
-        if own := self._selection.lowerings.get(op):
+        if own := self._options.plugin_lowerings.get(op):
             return lambda node, *operands: own(node.plain_attributes(), *operands)
         if is_standard and op in LOWERINGS:
             return lower_node
-        if self._selection.allow_custom_ops:
+        if self._options.allow_custom_ops:
             return partial(self._custom, proto)
         code = ErrorCode.ERROR_NEEDS_FLEX_OPS if is_standard else ErrorCode.ERROR_NEEDS_CUSTOM_OPS
         raise Refusal("this operator is not supported", code=code)
@@ -190,7 +191,7 @@ class Importer:
 
     def declared_type(self, name: str) -> Type | None:
         declaration = self.declarations.get(name)
-        shape = self._selection.shape_for(name, declaration and declared_shape(declaration))
+        shape = input_shape(self._options, name, declaration and declared_shape(declaration))
         if declaration is None or shape is None:
             return None
         return Type(dtype_of(declaration.type.tensor_type.elem_type), shape)
@@ -201,8 +202,8 @@ class Importer:
         types = [type for name in proto.output if (type := self.declared_type(name))]
         hint = "declare them in the model's value_info, or lower it with a --plugin"
         require(len(types) == len(proto.output), "the types of its results are not known", hint)
-        options = bytes(flexbuffers.Dumps(node.plain_attributes()))
-        return ops.Opaque(node.op, tuple(types), options).results(*operands)
+        custom_options = bytes(flexbuffers.Dumps(node.plain_attributes()))
+        return ops.Opaque(node.op, tuple(types), custom_options).results(*operands)
 
     @staticmethod
     def _problem(refusal: Refusal, proto: Any, operands: list[Item], location: Location) -> Problem:

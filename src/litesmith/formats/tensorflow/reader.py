@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from litesmith.diagnostics.errors import require
-from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
+from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names
 from litesmith.formats.tensorflow.graph import signatures
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
@@ -15,6 +15,7 @@ from litesmith.formats.tensorflow.importing.state import State
 from litesmith.formats.tensorflow.importing.variables import Variables
 from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.ir import Model
+from litesmith.options import Options
 
 DEBUG_NOTE = (
     "to see your own source lines here, pass options=tf.saved_model.SaveOptions("
@@ -22,20 +23,20 @@ DEBUG_NOTE = (
 )
 
 
-def read(path: Path, selection: Selection) -> Model:
-    source = open_source(path, selection, is_lean=True)
+def read(path: Path, options: Options) -> Model:
+    source = open_source(path, options, is_lean=True)
     nodes = NodeGraph(source.graph_def, source.debug_file, file=source.file)
     variables = Variables(nodes, source.meta_graph, source.checkpoint)
     model = Model(
         notes=[DEBUG_NOTE] if source.debug_file and not source.debug_file.is_file() else []
     )
-    chosen = _choose_signatures(model, nodes, source, selection)
+    chosen = _choose_signatures(model, nodes, source, options)
     model.unordered = {key for key, each in chosen.items() if not each.is_ordered}
-    selection.check_shape_names([name for each in chosen.values() for name in each.inputs])
+    check_shape_names(options, [name for each in chosen.values() for name in each.inputs])
     recover_control_flow(nodes)
     written: set[str] = set()
     # Only lowering shows which variables are state, and then their readers need lowering again.
-    while (found := _lower(model, chosen, nodes, variables, selection, written)) - written:
+    while (found := _lower(model, chosen, nodes, variables, options, written)) - written:
         written |= found
     return model
 
@@ -45,14 +46,14 @@ def _lower(
     chosen: dict[str, Signature],
     nodes: NodeGraph,
     variables: Variables,
-    selection: Selection,
+    options: Options,
     written: set[str],
 ) -> set[str]:
     """The result names the variables that the signatures write."""
     found = set()
     for key, signature in chosen.items():
         with model.attempting(key):
-            importer = Importer(nodes, state := State(variables, written), selection)
+            importer = Importer(nodes, state := State(variables, written), options)
             model.graphs[key] = importer.lower(signature)
             model.outlines[key] = importer.outline
             model.problems[key] = importer.problems
@@ -63,22 +64,22 @@ def _lower(
 
 
 def _choose_signatures(
-    model: Model, nodes: NodeGraph, source: Source, selection: Selection
+    model: Model, nodes: NodeGraph, source: Source, options: Options
 ) -> dict[str, Signature]:
-    keys = source.signature_keys(selection)
+    keys = source.signature_keys(options)
     if not keys:
-        return {DEFAULT_SIGNATURE: signatures.found_signature(nodes, selection)}
-    if (selection.inputs or selection.outputs) and len(keys) > 1:
-        is_clear = not selection.signatures and keys[0] == DEFAULT_SIGNATURE
+        return {DEFAULT_SIGNATURE: signatures.found_signature(nodes, options)}
+    if (options.inputs or options.outputs) and len(keys) > 1:
+        is_clear = not options.signatures and keys[0] == DEFAULT_SIGNATURE
         require(is_clear, "--inputs and --outputs cut one signature", "choose it with --signature")
         keys = keys[:1]
-    if not selection.signatures:
+    if not options.signatures:
         model.optional = set(keys) - {DEFAULT_SIGNATURE}
     chosen: dict[str, Signature] = {}
     for key in keys:
         with model.attempting(key):
             declared = source.meta_graph.signature_def[key]
-            signature = signatures.declared_signature(nodes, declared, selection)
+            signature = signatures.declared_signature(nodes, declared, options)
             default = chosen.get(DEFAULT_SIGNATURE) if key in model.optional else None
             if not (default and signatures.are_duplicates(nodes, default, signature)):
                 chosen[key] = signature

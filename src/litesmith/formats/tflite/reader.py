@@ -7,7 +7,7 @@ from pathlib import Path
 
 from litesmith.diagnostics.errors import Refusal, require, unknown_name
 from litesmith.diagnostics.notices import warn
-from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
+from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names, input_shape
 from litesmith.formats.tflite.carried import Envelope
 from litesmith.formats.tflite.reading import parts
 from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
@@ -17,39 +17,40 @@ from litesmith.formats.tflite.schema import schema
 from litesmith.formats.tflite.writing.attachments import read_attachments
 from litesmith.ir import Model, Shape
 from litesmith.ir.outline import MAIN
+from litesmith.options import Options
 
 UNSIGNED = "main"  # stands for the first subgraph if no signature does
 ABOUT_THE_ENDS = b"TFLITE_METADATA"  # describes the inputs and outputs by their places
 
 
-def read(path: Path, selection: Selection) -> Model:
-    return read_file(File(path), selection)
+def read(path: Path, options: Options) -> Model:
+    return read_file(File(path), options)
 
 
-def read_file(file: File, selection: Selection) -> Model:
+def read_file(file: File, options: Options) -> Model:
     path = file.path
-    entries = _entries(file, selection)
-    is_cut = bool(selection.inputs or selection.outputs)
-    if file.binding and (is_cut or selection.shapes or selection.signatures):
+    entries = _entries(file, options)
+    is_cut = bool(options.inputs or options.outputs)
+    if file.binding and (is_cut or options.shapes or options.signatures):
         hint = "change the model from which it was made"
         raise Refusal(f"{path} cannot be changed: its {file.binding} would be wrong", hint)
     chosen = {number: parts.whole(file, number) for number in entries.values()}
     if is_cut:
-        chosen = {n: parts.cut(p, selection.inputs, selection.outputs) for n, p in chosen.items()}
+        chosen = {n: parts.cut(p, options.inputs, options.outputs) for n, p in chosen.items()}
     every = range(len(file.model.subgraphs))
-    kept = _with_called(file, chosen, every if not (is_cut or selection.signatures) else ())
+    kept = _with_called(file, chosen, every if not (is_cut or options.signatures) else ())
     called = {n for part in kept.values() for o in part.operators for n in called_subgraphs(o)}
-    if (is_cut or selection.shapes) and not called.isdisjoint(chosen):
+    if (is_cut or options.shapes) and not called.isdisjoint(chosen):
         raise Refusal("the model calls the subgraph that would change", "keep it as it is")
     numbers = {old: new for new, old in enumerate(kept)}
     keys = {number: key for key, number in entries.items()}
-    shapes = _given_shapes(selection, chosen)
+    shapes = _given_shapes(options, chosen)
     model = Model(is_quantized=_is_quantized(file))
     frames = {}
     for number, part in kept.items():
-        lifts = number in keys and number not in called and not (selection.verbatim or file.binding)
+        lifts = number in keys and number not in called and not (options.verbatim or file.binding)
         name = MAIN if number in keys else subgraph_name(file, number)
-        importer = Importer(file, part, numbers, name, lifts, selection.requantizes)
+        importer = Importer(file, part, numbers, name, lifts, options.requantizes)
         importer.read(shapes.get(number, {}))
         frames[importer.graph] = part.frame()
         key = keys.get(number, next(iter(entries)))
@@ -69,27 +70,25 @@ def read_file(file: File, selection: Selection) -> Model:
         file.model.description,
         metadata,
         read_attachments(path),
-        bool(selection.shapes),
+        bool(options.shapes),
         path if file.binding else None,
     )
     return model
 
 
-def _entries(file: File, selection: Selection) -> dict[str, int]:
+def _entries(file: File, options: Options) -> dict[str, int]:
     """The subgraphs to offer, each under the first key that names it."""
-    require(not selection.tags, "a .tflite file has no tags", "leave out --tags")
+    require(not options.tags, "a .tflite file has no tags", "leave out --tags")
     known = {text_of(each.signatureKey): each.subgraphIndex for each in file.model.signatureDefs}
     if 0 not in known.values():
         known = {UNSIGNED + "_" * (UNSIGNED in known): 0, **known}
     keys = list(known)
-    if selection.signatures and (len(keys) > 1 or selection.signatures != [DEFAULT_SIGNATURE]):
-        keys = list(selection.signatures)
+    if options.signatures and (len(keys) > 1 or options.signatures != [DEFAULT_SIGNATURE]):
+        keys = list(options.signatures)
         for key in set(keys).difference(known):
             raise unknown_name("signature", key, known)
-    if selection.inputs or selection.outputs:
-        keys = (
-            [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in keys and not selection.signatures else keys
-        )
+    if options.inputs or options.outputs:
+        keys = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in keys and not options.signatures else keys
         hint = "choose it with --signature"
         require(len(keys) == 1, "--inputs and --outputs cut one signature", hint)
     firsts = {known[key]: key for key in reversed(keys)}
@@ -108,17 +107,17 @@ def _with_called(file: File, chosen: dict[int, Part], others: Iterable[int]) -> 
     return {number: found[number] for number in sorted(found, key=lambda n: (n != min(chosen), n))}
 
 
-def _given_shapes(selection: Selection, chosen: dict[int, Part]) -> dict[int, dict[int, Shape]]:
+def _given_shapes(options: Options, chosen: dict[int, Part]) -> dict[int, dict[int, Shape]]:
     """By subgraph and tensor. Unlike in other formats, a fixed size may change."""
     aliases = {n: part.aliases([index for index, _ in part.inputs]) for n, part in chosen.items()}
-    selection.check_shape_names([name for names in aliases.values() for name in names])
+    check_shape_names(options, [name for names in aliases.values() for name in names])
     shapes: dict[int, dict[int, Shape]] = {}
     for number, names in aliases.items():
         for name, index in names.items():
             record = chosen[number].subgraph.tensors[index]
             rank = [None] * len(record.shape) if record.shape or record.hasRank else None
-            if selection.shape_for(name, None) is not None:
-                shape = selection.shape_for(name, rank)
+            if input_shape(options, name, None) is not None:
+                shape = input_shape(options, name, rank)
                 assert shape is not None
                 shapes.setdefault(number, {})[index] = shape
     return shapes

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require, unknown_name
-from litesmith.formats.selection import DEFAULT_SIGNATURE, GivenShape, Selection, natural_order
+from litesmith.formats.interface import DEFAULT_SIGNATURE, natural_order
 from litesmith.formats.tensorflow.graph.facts import changes_state
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
 from litesmith.formats.tensorflow.graph.scopes import control_op, scopes_of
 from litesmith.formats.tensorflow.storage.tensors import read_shape
+from litesmith.options import GivenShape, Options
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
@@ -44,7 +45,7 @@ def signature_keys(meta_graph: Any, wanted: Sequence[str]) -> list[str]:
     return list(wanted) or sorted(keys, key=lambda k: (k != DEFAULT_SIGNATURE, natural_order(k)))
 
 
-def declared_signature(graph: NodeGraph, signature_def: Any, selection: Selection) -> Signature:
+def declared_signature(graph: NodeGraph, signature_def: Any, options: Options) -> Signature:
     """`--inputs` and `--outputs` may name the signature's tensors, or any node."""
 
     def resolve(infos: Any, names: Sequence[str], what: str) -> dict[str, Output]:
@@ -57,8 +58,8 @@ def declared_signature(graph: NodeGraph, signature_def: Any, selection: Selectio
                 found[name] = _find_node(graph, name, what, signature_def, infos)
         return found
 
-    input_names = selection.inputs or _if_complete(selection.input_order, signature_def.inputs)
-    output_names = selection.outputs or _if_complete(selection.output_order, signature_def.outputs)
+    input_names = options.inputs or _if_complete(options.input_order, signature_def.inputs)
+    output_names = options.outputs or _if_complete(options.output_order, signature_def.outputs)
     inputs = resolve(signature_def.inputs, input_names, "input")
     outputs = resolve(signature_def.outputs, output_names, "output")
     require(outputs, "the signature has no outputs")
@@ -86,15 +87,15 @@ def _find_node(graph: NodeGraph, name: str, what: str, signature_def: Any, infos
         ) from None
 
 
-def found_signature(graph: NodeGraph, selection: Selection) -> Signature:
+def found_signature(graph: NodeGraph, options: Options) -> Signature:
     """For a graph that declares none: what the user named, and the rest from its edges."""
     everything = graph.nodes.values()
-    inputs = {name: graph.find(name, "input", everything) for name in selection.inputs}
-    outputs = {name: graph.find(name, "output", everything) for name in selection.outputs}
+    inputs = {name: graph.find(name, "input", everything) for name in options.inputs}
+    outputs = {name: graph.find(name, "output", everything) for name in options.outputs}
     outputs = outputs or _sinks(graph, set(inputs.values()))
     if not inputs:
         inputs = placeholders_before(graph, outputs.values())
-    return Signature(inputs, outputs, is_ordered=bool(selection.inputs))
+    return Signature(inputs, outputs, is_ordered=bool(options.inputs))
 
 
 def placeholders_before(graph: NodeGraph, outputs: Iterable[Output]) -> dict[str, Output]:

@@ -7,7 +7,6 @@ from typing import Any
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.selection import Selection
 from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.scopes import control_op
@@ -16,15 +15,16 @@ from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape,
 from litesmith.ir import DType, Type, Value, dims
 from litesmith.ir.types import FLOAT32
 from litesmith.ops.operands import array_of
+from litesmith.options import Options
 
 DETECTION = "TFLite_Detection_PostProcess"  # every LiteRT has its kernel
 UNRANKED = (dims.named("unknown_rank"),)
 
 
-def is_allowed(node: Node, selection: Selection) -> bool:
+def is_allowed(node: Node, options: Options) -> bool:
     facts = facts_of(node.op)
     is_plain = not control_op(node) and not (facts and facts.takes_state)
-    return node.op == DETECTION or (selection.allow_custom_ops and is_plain)
+    return node.op == DETECTION or (options.allow_custom_ops and is_plain)
 
 
 def lower(node: Node, operands: list[Value], read: set[int]) -> list[Value]:

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from litesmith import ops
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, Unsettled, require
 from litesmith.diagnostics.progress import tracked
-from litesmith.formats.selection import GivenShape, Selection
+from litesmith.formats.interface import input_shape
 from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.node_graph import ARGUMENT, NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import OWNERS, Node, Output, Region
@@ -33,15 +33,16 @@ from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, low
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
+from litesmith.options import GivenShape, Options
 
 _HAND_ON = ("Identity", "RefIdentity", "StopGradient")
 
 
 class Importer:
-    def __init__(self, nodes: NodeGraph, state: State, selection: Selection) -> None:
+    def __init__(self, nodes: NodeGraph, state: State, options: Options) -> None:
         self.nodes = nodes
         self.state = state
-        self.selection = selection
+        self.options = options
         self.values: dict[Output, Value] = {}
         self.problems: list[Problem] = []
         self._others: dict[Output, TensorList | Handle] = {}
@@ -150,13 +151,13 @@ class Importer:
                 if op.endswith("While")
                 else lower_branches(self, node, read)
             )
-        if plugin := self.selection.lowerings.get(op):
+        if plugin := self.options.plugin_lowerings.get(op):
             return _listed(plugin(custom.plain_attributes(node), *map(self.tensor, node.inputs)))
         facts = facts_of(op)
         if facts is None or not (
             op in LOWERINGS or op in WRITES or op in tables.OPERATORS or op == "Switch"
         ):
-            if not custom.is_allowed(node, self.selection):
+            if not custom.is_allowed(node, self.options):
                 raise advice.unsupported(node)
             return custom.lower(node, list(map(self.tensor, node.inputs)), read)
         expected = sum(map(node.count, facts.inputs))
@@ -248,9 +249,9 @@ class Importer:
         declared = signature.shapes.get(name)
         if declared is None and node.op.startswith("Placeholder"):
             declared = declared_shape(self.nodes, node)
-        shape = self.selection.shape_for(name, declared)
+        shape = input_shape(self.options, name, declared)
         if shape is None:
-            shape = self.selection.shape_for(name, self._shape_at_cut(node, index))
+            shape = input_shape(self.options, name, self._shape_at_cut(node, index))
         if shape is None:
             hint = f"give it, such as --shape {name}=?,224,224,3 (or --shape {name}= if a scalar)"
             raise Refusal(f"the model does not say how many axes input '{name}' has", hint)
@@ -259,7 +260,7 @@ class Importer:
     def _shape_at_cut(self, node: Node, index: int) -> GivenShape | None:
         """The shape of an inner tensor, from the part of the graph that is cut away."""
         if node.op not in PLACEHOLDERS:
-            importer = Importer(self.nodes, State(self.state.variables), Selection())
+            importer = Importer(self.nodes, State(self.state.variables), Options())
             try:
                 placeholders = placeholders_before(self.nodes, [(node, index)])
                 importer.lower(Signature(placeholders, {"cut": (node, index)}))

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import link_chain
 from litesmith.formats.finding import find_model
+from litesmith.formats.interface import DEFAULT_SIGNATURE
 from litesmith.formats.registry import GRAPH_DEF, META_GRAPH, format_of
-from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
 from litesmith.formats.tensorflow.graph import signatures
 from litesmith.formats.tensorflow.storage import files
+from litesmith.options import Options
 
 DEBUG_FILE = Path("debug", "saved_model_debug_info.pb")
 
@@ -23,25 +24,25 @@ class Source(NamedTuple):
     checkpoint: Path | None = None  # the prefix of its files
     debug_file: Path | None = None  # only a SavedModel has a place for one
 
-    def signature_keys(self, selection: Selection) -> list[str]:
+    def signature_keys(self, options: Options) -> list[str]:
         """Those to read. None at all means that inputs and outputs come from the graph."""
         if self.meta_graph is None:
-            named = set(selection.signatures) - {DEFAULT_SIGNATURE}
+            named = set(options.signatures) - {DEFAULT_SIGNATURE}
             hint = "name nodes with --inputs and --outputs instead"
-            require(not (named or selection.tags), "a GraphDef has no signatures or tags", hint)
+            require(not (named or options.tags), "a GraphDef has no signatures or tags", hint)
             return []
-        wanted = selection.signatures
+        wanted = options.signatures
         has_signatures = bool(signatures.signature_keys(self.meta_graph, ()))
         if not has_signatures and list(wanted) == [DEFAULT_SIGNATURE]:
             wanted = []  # the key that a model without signatures is given
         keys = signatures.signature_keys(self.meta_graph, wanted)
-        if self.debug_file and not (keys or selection.outputs):
+        if self.debug_file and not (keys or options.outputs):
             hint = "save it with signatures=..., or name nodes with --outputs"
             raise Refusal("the SavedModel has no signature", hint)
         return keys
 
 
-def open_source(path: Path, selection: Selection, is_lean: bool = False) -> Source:
+def open_source(path: Path, options: Options, is_lean: bool = False) -> Source:
     """With `is_lean`, large constants stay in the file. Such a graph cannot be saved again."""
     file = find_model(path)
     format = format_of(file)
@@ -52,7 +53,7 @@ def open_source(path: Path, selection: Selection, is_lean: bool = False) -> Sour
         return Source(file, message)
     if format is META_GRAPH:
         return Source(file, message.graph_def, message, _checkpoint_prefix(file))
-    meta_graph = signatures.choose_meta_graph(message, selection.tags)
+    meta_graph = signatures.choose_meta_graph(message, options.tags)
     folders = [each.parent for each in link_chain(file)]
     folder = next((each for each in folders if (each / "variables").is_dir()), file.parent)
     checkpoint = folder / "variables" / "variables"

@@ -7,7 +7,6 @@ from typing import Any
 
 from litesmith.analysis.dynamic import Dynamism
 from litesmith.diagnostics.errors import Refusal
-from litesmith.formats.selection import Selection
 from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.reachability import FORCE_DYNAMIC
@@ -18,6 +17,7 @@ from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.edges import tensor_name
 from litesmith.formats.tensorflow.transforms.survey import Survey
 from litesmith.ir.outline import MAIN
+from litesmith.options import Options
 
 OUTPUT_SHAPES = "_output_shapes"
 IS_DYNAMIC = "_OwnerGraphIsUnknown"
@@ -79,7 +79,7 @@ def _is_dynamic_alone(draft: Draft, function: Any) -> bool:
         arguments.append(node)
     call = NodeDef(name="call", op=function.signature.name, input=[node.name for node in arguments])
     shell = GraphDef(library=draft.graph_def.library, versions={"producer": 22})
-    outline = Survey(NodeGraph(shell, protos=[*arguments, call]), {}, Selection()).outline
+    outline = Survey(NodeGraph(shell, protos=[*arguments, call]), {}, Options()).outline
     is_forced = any(FORCE_DYNAMIC in n.attr and n.attr[FORCE_DYNAMIC].b for n in function.node_def)
     return is_forced or Dynamism(outline).graphs.get(function.signature.name, False)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from litesmith.diagnostics.errors import require
-from litesmith.formats.selection import DEFAULT_SIGNATURE, Selection
+from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names, input_shape
 from litesmith.formats.tensorflow.graph import signatures
 from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph, split_tensor_name
@@ -18,32 +18,33 @@ from litesmith.formats.tensorflow.importing.variables import Variables
 from litesmith.formats.tensorflow.storage.source import Source
 from litesmith.formats.tensorflow.storage.tensors import read_shape, write_shape
 from litesmith.formats.tensorflow.transforms import edges
+from litesmith.options import Options
 
 
 class Draft:
     """`nodes` stands in for the GraphDef's own list, which is slow to edit."""
 
-    def __init__(self, source: Source, selection: Selection) -> None:
+    def __init__(self, source: Source, options: Options) -> None:
         self.source = source
-        self.selection = selection
+        self.options = options
         self.graph_def = source.graph_def
         self.original = NodeGraph(source.graph_def, source.debug_file)
         self.variables = Variables(self.original, source.meta_graph, source.checkpoint)
         self.nodes: dict[str, Any] = {node.name: node for node in source.graph_def.node}
         self._name_counts: Counter[str] = Counter()
-        if selection.shapes or selection.inputs or selection.outputs or selection.signatures:
+        if options.shapes or options.inputs or options.outputs or options.signatures:
             self._apply_shapes()
 
     @cached_property
     def _boundary(self) -> tuple[dict[str, str], dict[str, str]]:
-        keys = self.source.signature_keys(self.selection)
-        is_clear = len(keys) < 2 or (keys[0] == DEFAULT_SIGNATURE and not self.selection.signatures)
+        keys = self.source.signature_keys(self.options)
+        is_clear = len(keys) < 2 or (keys[0] == DEFAULT_SIGNATURE and not self.options.signatures)
         require(is_clear, "a GraphDef holds one signature", f"use --signature {''.join(keys[:1])}")
         if keys:
             declared = self.source.meta_graph.signature_def[keys[0]]
-            signature = signatures.declared_signature(self.original, declared, self.selection)
+            signature = signatures.declared_signature(self.original, declared, self.options)
         else:
-            signature = signatures.found_signature(self.original, self.selection)
+            signature = signatures.found_signature(self.original, self.options)
 
         def tensors(ends: Mapping[str, Output]) -> dict[str, str]:
             return {key: edges.tensor_name(node.path, index) for key, (node, index) in ends.items()}
@@ -145,16 +146,16 @@ class Draft:
                         pending.append(source)
 
     def _apply_shapes(self) -> None:
-        self.selection.check_shape_names(list(self.inputs))
+        check_shape_names(self.options, list(self.inputs))
         for key, tensor in self.inputs.items():
             node = self.original.nodes.get(tensor)
             if (
                 node
                 and node.op.startswith("Placeholder")
-                and self.selection.shape_for(key, None) is not None
+                and input_shape(self.options, key, None) is not None
             ):
-                shape = self.selection.shape_for(
-                    key, signatures.declared_shape(self.original, node)
+                shape = input_shape(
+                    self.options, key, signatures.declared_shape(self.original, node)
                 )
                 before = read_shape(node["shape"])
                 write_shape(node.proto.attr["shape"].shape, shape)

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
-from litesmith.formats.selection import Selection
 from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph, split_tensor_name
 from litesmith.formats.tensorflow.graph.nodes import Node
@@ -20,13 +19,14 @@ from litesmith.formats.tensorflow.importing.variables import VARIABLES, Variable
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.ir import Array, Constant, Type, Value, dims
+from litesmith.options import Options
 
 
 class Survey(Importer):
     """Unlike a conversion it visits every node, and takes nothing stateful for a constant."""
 
-    def __init__(self, nodes: NodeGraph, fed: Mapping[str, str], selection: Selection) -> None:
-        super().__init__(nodes, State(Variables(nodes)), selection)
+    def __init__(self, nodes: NodeGraph, fed: Mapping[str, str], options: Options) -> None:
+        super().__init__(nodes, State(Variables(nodes)), options)
         inputs = {
             key: nodes.find(tensor, "input", nodes.nodes.values()) for key, tensor in fed.items()
         }
@@ -40,7 +40,7 @@ class Survey(Importer):
     @classmethod
     def of(cls, draft: Draft) -> Survey:
         fed = draft.inputs if draft.has_boundary else {}
-        return cls(draft.linked(inline=True), fed, draft.selection)
+        return cls(draft.linked(inline=True), fed, draft.options)
 
     def value(self, tensor: str) -> Value | None:
         name, index = split_tensor_name(tensor)

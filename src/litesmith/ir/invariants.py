@@ -16,7 +16,7 @@ class BrokenGraph(AssertionError):
     """A fault in Litesmith, not in the model."""
 
 
-def verify(graph: Graph) -> None:
+def check_invariants(graph: Graph) -> None:
     operations = graph.operations()
     live: list[Operation[Any]] = [*operations, graph.exit]
     defined = set(graph.inputs)
@@ -36,10 +36,10 @@ def verify(graph: Graph) -> None:
         for user in value.users.keys() - readers:
             raise _broken(user, "is dead but still counts as a user")
     for operation in operations:
-        _verify_types(operation)
+        _check_types(operation)
 
 
-def _verify_types(operation: Operation[Op]) -> None:
+def _check_types(operation: Operation[Op]) -> None:
     try:
         types = result_types(operation.op, operation.inputs)
     except Refusal as refusal:

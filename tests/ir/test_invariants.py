@@ -4,7 +4,7 @@ from support import graphs
 from litesmith import ops
 from litesmith.diagnostics.locations import UNKNOWN
 from litesmith.ir import Operation, Value
-from litesmith.ir.verifier import BrokenGraph, verify
+from litesmith.ir.invariants import BrokenGraph, check_invariants
 
 
 def erase(first, second):
@@ -52,4 +52,4 @@ def test_damage_is_found(damage, message):
     graph = graphs.build(lambda x: ops.exp(abs(x)), (2, 3))
     damage(*graph.operations())
     with pytest.raises(BrokenGraph, match=message):
-        verify(graph)
+        check_invariants(graph)

@@ -7,58 +7,53 @@ from dataclasses import replace
 from pathlib import Path
 
 from litesmith.analysis.cost import operator_counts
-from litesmith.compile.pipeline import Compilation
+from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import ConversionError, Problem, require
 from litesmith.diagnostics.locations import UNKNOWN, last_origin
 from litesmith.diagnostics.notices import warn
+from litesmith.diagnostics.stages import Stage
 from litesmith.formats.finding import find_model
 from litesmith.formats.registry import ONNX, format_of
-from litesmith.formats.selection import Selection
 from litesmith.formats.tflite.carried import real_type
 from litesmith.formats.tflite.layout import Layout
 from litesmith.formats.tflite.resources import Step
 from litesmith.formats.tflite.versions import version_of
 from litesmith.ir import Constant, Model, Value
 from litesmith.ir.types import dtype_name
-from litesmith.precision.recipe import Recipe
-from litesmith.targets.target import Use
+from litesmith.options import Options
+from litesmith.targets.target import Target, Use
 
 _NARROW = ("float16", "int4")
 _OTHER_WAY = "write this step another way in the model, or leave it out with --inputs or --outputs"
 _OTHER_MODE = "choose another --quantize mode for this target, or use --keep-float for this layer"
 
 
-def read(source: Path, selection: Selection, compilation: Compilation) -> Model:
-    with compilation.stage("read"):
+def read(source: Path, options: Options) -> Model:
+    with Stage("read"):
         file = find_model(source)
         format = format_of(file)
-        require(format is ONNX or not selection.channels_last, "--channels-last is for ONNX models")
-        return format.read(file, selection)
+        require(format is ONNX or not options.channels_last, "--channels-last is for ONNX models")
+        return format.read(file, options)
 
 
 def compile_model(
-    source: Path,
-    selection: Selection,
-    compilation: Compilation,
-    edit: Callable[[Model], None] | None = None,
+    source: Path, compilation: Compilation, edit: Callable[[Model], None] | None = None
 ) -> Model:
     """`edit` sees the model between reading and the passes."""
-    settings = compilation.settings
-    selection = selection._replace(
-        verbatim="optimize" in settings.disabled and settings.recipe == Recipe(),
-        requantizes=settings.recipe != Recipe() or settings.target == "micro",
-        keeps_blocks="int4" in compilation.narrow_weights,
-    )
-    model = read(source, selection, compilation)
-    if compilation.target.is_static and (shapes := _with_one_sample(model, compilation)):
-        selection = selection._replace(shapes={**selection.shapes, **shapes})
-        model = read(source, selection, compilation)
+    options = compilation.options
+    options = replace(options, verbatim="optimize" in options.disabled and not options.quantizes)
+    with compilation.stage("read"):
+        model = read(source, options)
+        if options.target.is_static and (shapes := _shapes_for_one_sample(model, options.target)):
+            options = replace(options, shapes={**options.shapes, **shapes})
+            model = read(source, options)
     if edit:
         edit(model)
     _finish(model, compilation)
-    may_stay = model.envelope and not selection.verbatim and settings.recipe == Recipe()
+    may_stay = model.envelope and not options.verbatim and not options.quantizes
     if may_stay and _is_worse_than_its_source(model):
-        unchanged = read(source, selection._replace(verbatim=True), compilation)
+        with compilation.stage("read"):
+            unchanged = read(source, replace(options, verbatim=True))
         _finish(unchanged, compilation)
         if not any(unchanged.problems.values()):
             model = unchanged
@@ -75,32 +70,29 @@ def distinct(problems: list[Problem]) -> list[Problem]:
     return list(firsts.values())
 
 
-def _with_one_sample(model: Model, compilation: Compilation) -> dict[str, list[int]]:
-    """Shapes for the inputs whose batch is open."""
+def _shapes_for_one_sample(model: Model, target: Target) -> dict[str, list[int]]:
+    """Fixed shapes for the inputs whose batch size is dynamic."""
     shapes = {}
     for graph in model.graphs.values():
         for name, x in zip(graph.input_names, graph.inputs, strict=True):
             if not x.type.is_static:
                 sizes = [size for size in x.shape[1:] if isinstance(size, int)]
-                with compilation.stage("read"):
-                    message = (
-                        f"{compilation.target.title} needs fixed sizes, but '{name}' is {x.type}"
-                    )
-                    require(len(sizes) == x.rank - 1, message, f"give them: --shape {name}=...")
+                message = f"{target.title} needs fixed sizes, but '{name}' is {x.type}"
+                require(len(sizes) == x.rank - 1, message, f"give them: --shape {name}=...")
                 shapes[name] = [1, *sizes]
     if shapes:
-        warn(f"the batch is fixed at 1, since {compilation.target.title} has no dynamic sizes")
+        warn(f"the batch is fixed at 1, since {target.title} has no dynamic sizes")
     return shapes
 
 
 def _finish(model: Model, compilation: Compilation) -> None:
     compilation.run(model)
-    check_target(model, compilation, compilation.settings.recipe.mode)
+    check_target(model, compilation, compilation.options.recipe.mode)
 
 
 def check_target(model: Model, compilation: Compilation, mode: str) -> None:
     """`mode` is how the model has just been quantized, if at all."""
-    if compilation.target.objection:
+    if compilation.options.target.objection:
         with compilation.stage("check-target"):
             for key, graph in model.graphs.items():
                 if not model.problems[key]:
@@ -109,7 +101,7 @@ def check_target(model: Model, compilation: Compilation, mode: str) -> None:
 
 
 def _objections(model: Model, compilation: Compilation, mode: str) -> Iterator[Problem]:
-    target = compilation.target
+    target = compilation.options.target
     layout = Layout(model)
     for step in (step for graph in layout.names for step in layout.steps(graph)):
         use = _use(step)

@@ -1,0 +1,46 @@
+"""What `convert` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from litesmith.ir import Graph, Value
+
+if TYPE_CHECKING:
+    from litesmith.quantizing.search import QuantizationCost
+    from litesmith.verification.verdict import Verification
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Names and types, such as `{"image": "float32[?,224,224,3]"}`, in the file's order."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What `convert` wrote."""
+
+    path: Path
+    signatures: dict[str, Signature]
+    operators_before: int
+    operators_after: int
+    size: int
+    seconds: float
+    warnings: list[str]
+    explanations: list[str]
+    verification: Verification | None = None
+    quantization: QuantizationCost | None = None
+
+
+def signature_of(graph: Graph) -> Signature:
+    def types(names: list[str], values: list[Value]) -> dict[str, str]:
+        return {name: str(value.type) for name, value in zip(names, values, strict=True)}
+
+    return Signature(
+        types(graph.input_names, graph.inputs), types(graph.output_names, graph.outputs)
+    )

@@ -1,0 +1,65 @@
+"""One run of the passes, with its record of times, rewrites and near misses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+
+from litesmith.compile import passes
+from litesmith.compile.names import check_names
+from litesmith.compile.rewriter import Rewriter, is_enabled
+from litesmith.diagnostics.stages import Stage
+from litesmith.filesystem.output_file import replacing
+from litesmith.ir import Model
+from litesmith.ir.text import model_text
+from litesmith.options import Options
+from litesmith.rewrite import Journal, NearMiss
+from litesmith.targets.target import targeting
+
+
+class Compilation:
+    def __init__(self, options: Options, journal: Journal | None = None) -> None:
+        """The journal follows the optional passes, and may stop them early."""
+        check_names(options)
+        self.options = options
+        self.journal = journal
+        self.seconds: dict[str, float] = {}
+        self.hits: dict[str, Counter[str]] = {}
+        self.near_misses: list[NearMiss] = []
+
+    def stage(self, name: str) -> Stage:
+        return Stage(name, self.seconds)
+
+    def run(self, model: Model, only: Collection[str] = ()) -> None:
+        """Problems go to `model.problems`, and do not stop the search for more."""
+        self._dump(model, 0, "read")
+        for number, each in enumerate(passes.PASSES, 1):
+            is_chosen = each.name in only if only else each.name not in self.options.disabled
+            if is_chosen:
+                with targeting(self.options.target):
+                    self._run_pass(each, model)
+                self._dump(model, number, each.name)
+
+    def explanation(self, name: str) -> list[str]:
+        """What --why prints for a rule."""
+        rules = [rule for each in passes.PASSES for rule in each.rules(self.options)]
+        if not any(rule.name == name and is_enabled(rule, self.options) for rule in rules):
+            return [f"{name}: did not run; it is disabled, or needs --fast-math, --rnn or --target"]
+        hits = sum(counts[name] for counts in self.hits.values())
+        misses = dict.fromkeys(str(miss) for miss in self.near_misses if miss.rule == name)
+        return [f"{name}: applied {hits}, near misses {len(misses)}", *(f"  {m}" for m in misses)]
+
+    def _run_pass(self, each: passes.Pass, model: Model) -> None:
+        rules = each.rules(self.options)
+        rewriter = Rewriter(each.name, rules, model, self.options, each.is_optional, self.journal)
+        with self.stage(each.name):
+            each.run(model, self.options, rewriter)
+        self.hits.setdefault(each.name, Counter()).update(rewriter.hits)
+        self.near_misses += rewriter.near_misses
+
+    def _dump(self, model: Model, number: int, name: str) -> None:
+        if folder := self.options.dump_folder:
+            with self.stage("dump-ir"):
+                folder.mkdir(parents=True, exist_ok=True)
+                with replacing(folder / f"{number}-{name}.ir") as file:
+                    file.write(model_text(model).encode())

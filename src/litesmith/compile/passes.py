@@ -1,0 +1,148 @@
+"""The passes between reading a model and writing it, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from litesmith import ops, passes, targets
+from litesmith.compile.rewriter import Rewriter
+from litesmith.diagnostics.errors import Problem
+from litesmith.diagnostics.notices import warn
+from litesmith.ir import Graph, Model
+from litesmith.ir.invariants import check_invariants
+from litesmith.options import Options
+from litesmith.passes.shared_weights import WeightGuard, share_weights
+from litesmith.precision import integer_kernels, ranges, steps
+from litesmith.precision.narrow_sources import store_narrowly
+from litesmith.rewrite import Rule
+from litesmith.targets.copies import add_copies
+from litesmith.targets.kernels import check_kernels
+from litesmith.targets.late_shapes import defer_shapes
+from litesmith.targets.outputs import separate_outputs
+
+
+def _apply_rules(model: Model, options: Options, rewriter: Rewriter) -> None:
+    rewriter.for_each_graph(rewriter.to_fixed_point)
+
+
+class Pass(NamedTuple):
+    """`run` edits the model through the rewriter, which holds the rules chosen by `rules`."""
+
+    name: str
+    summary: str
+    rules: Callable[[Options], Sequence[Rule]] = lambda _: ()
+    run: Callable[[Model, Options, Rewriter], None] = _apply_rules
+    is_optional: bool = False
+
+
+def _assume_input_ranges(model: Model, options: Options, rewriter: Rewriter) -> None:
+    rewriter.for_each_graph(lambda graph: ranges.assume_input_ranges(graph, options.recipe))
+
+
+def _optimize(model: Model, options: Options, rewriter: Rewriter) -> None:
+    keeps_float16 = "float16" in options.narrow_weights
+    guard = WeightGuard(model.graphs.values(), rewriter.on_trial, keeps_float16)
+    rewriter.for_each_graph(lambda graph: rewriter.to_fixed_point(graph, guard))
+    for rule in passes.RULES_BY_RNN_FORM[options.rnn]:
+        operations = (each for graph in model.graphs.values() for each in graph.operations())
+        if any(isinstance(each.op, ops.While) for each in operations):
+            warn(f"--rnn {options.rnn} left a loop as it was; --why {rule.name} gives the reason")
+
+
+def _share_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
+    # Only a dense layer has a kernel for integer weights.
+    stays_float = not options.quantizes or options.recipe.mode == "fp16"
+    share_weights(list(model.graphs.values()), shares_transposes=stays_float)
+
+
+def _use_integer_kernels(model: Model, options: Options, rewriter: Rewriter) -> None:
+    def use_ranges(graph: Graph) -> list[Problem]:
+        problems: list[Problem] = []
+
+        def rewrite() -> None:
+            problems.extend(rewriter.to_fixed_point(graph))
+
+        steps.use_ranges(graph, options.recipe, options.target_name, rewrite)
+        return problems
+
+    rewriter.for_each_graph(use_ranges)
+
+
+def _shrink_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
+    graphs = list(model.graphs.values())
+    steps.shrink_weights(graphs, options.recipe, options.target_name)
+    store_narrowly(graphs, options.narrow_weights)
+
+
+def _in_every_region(
+    work: Callable[[Graph], Sequence[Problem] | None],
+) -> Callable[[Model, Options, Rewriter], None]:
+    def run(model: Model, options: Options, rewriter: Rewriter) -> None:
+        rewriter.for_each_graph(
+            lambda graph: [p for part in graph.with_regions() for p in work(part) or ()]
+        )
+
+    return run
+
+
+PASSES = [
+    Pass("input-ranges", "apply TensorFlow 1's input statistics", run=_assume_input_ranges),
+    Pass(
+        "narrow-integers",
+        "compute in int32 what is proven to fit",
+        lambda _: passes.NARROWING_RULES,
+    ),
+    Pass(
+        "optimize",
+        "simplify and fuse, to a fixed point",
+        passes.optimizing_rules,
+        _optimize,
+        is_optional=True,
+    ),
+    Pass("share-weights", "store weights once, however many layers read them", run=_share_weights),
+    Pass(
+        "chunk-loops",
+        "keep long loops from copying their results",
+        lambda _: passes.CHUNKING_RULES,
+        is_optional=True,
+    ),
+    Pass(
+        "legalize",
+        "rewrite what the target has no kernel for",
+        lambda _: targets.LEGALIZING_RULES,
+    ),
+    Pass("tidy", "clean up after legalizing", lambda _: passes.TIDYING_RULES, is_optional=True),
+    Pass("check-kernels", "refuse what still has no kernel", run=_in_every_region(check_kernels)),
+    Pass(
+        "fuse",
+        "use the options of LiteRT's kernels",
+        lambda _: targets.FUSING_RULES,
+        is_optional=True,
+    ),
+    Pass(
+        "integer-kernels",
+        "run on integers where ranges are known",
+        lambda _: integer_kernels.rules,
+        _use_integer_kernels,
+        is_optional=True,
+    ),
+    Pass("shrink-weights", "store weights as --quantize says", run=_shrink_weights),
+    Pass(
+        "defer-shapes",
+        "keep LiteRT from checking a region too early",
+        run=_in_every_region(defer_shapes),
+    ),
+    Pass(
+        "separate-outputs",
+        "give each output a tensor of its own",
+        run=_in_every_region(separate_outputs),
+    ),
+    Pass(
+        "add-copies",
+        "keep LiteRT from overwriting what it still needs",
+        run=_in_every_region(add_copies),
+    ),
+    Pass("check-ir", "check the IR's invariants", run=_in_every_region(check_invariants)),
+]
+OPTIONAL_PASSES = [each.name for each in PASSES if each.is_optional]

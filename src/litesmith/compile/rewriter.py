@@ -1,0 +1,75 @@
+"""Applies the rules of one pass to a model's graphs, and records what they did."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from litesmith.diagnostics.errors import Problem
+from litesmith.diagnostics.stages import Stage
+from litesmith.ir import Graph, Model
+from litesmith.options import Options
+from litesmith.rewrite import Driver, Effect, Journal, NearMiss, Rule
+from litesmith.rewrite.driver import Veto
+
+
+def is_enabled(rule: Rule, options: Options) -> bool:
+    is_allowed = options.fast_math or rule.effect is not Effect.APPROXIMATE
+    is_meant = rule.only_for in ("", options.target_name)
+    return is_allowed and is_meant and rule.name not in options.disabled
+
+
+class Rewriter:
+    """The rules of an optional pass may be left out, so only they are guarded and journaled."""
+
+    def __init__(
+        self,
+        name: str,
+        rules: Sequence[Rule],
+        model: Model,
+        options: Options,
+        is_optional: bool,
+        journal: Journal | None,
+    ) -> None:
+        self._name = name
+        self._model = model
+        self._options = options
+        self._is_optional = is_optional
+        self._journal = journal if is_optional else None
+        if is_optional and model.is_quantized and not options.fast_math:
+            rules = [rule for rule in rules if rule.effect is Effect.EXACT]
+        enabled = [rule for rule in rules if is_enabled(rule, options)]
+        self._rules = [rule.given(target=options.target, options=options) for rule in enabled]
+        self.hits: Counter[str] = Counter()
+        self.near_misses: list[NearMiss] = []
+
+    def for_each_graph(self, work: Callable[[Graph], Iterable[Problem] | None]) -> None:
+        """Its problems are noted in the model. A failure drops only an optional signature."""
+        for key, graph in list(self._model.graphs.items()):
+            with self._model.attempting(key), Stage(self._name):
+                found = [replace(problem, stage=self._name) for problem in work(graph) or ()]
+                self._model.problems.setdefault(key, []).extend(found)
+
+    def to_fixed_point(self, graph: Graph, veto: Veto | None = None) -> list[Problem]:
+        driver = self._driver(self._journal, veto)
+        driver.run(graph)
+        return self._recorded(driver)
+
+    def once(self, graph: Graph) -> list[Problem]:
+        driver = self._driver(self._journal, None)
+        driver.run_once(graph)
+        return self._recorded(driver)
+
+    def on_trial(self, graph: Graph) -> None:
+        """Like `to_fixed_point`, for a graph that is thrown away. Nothing is recorded."""
+        self._driver(None, None).run(graph)
+
+    def _driver(self, journal: Journal | None, veto: Veto | None) -> Driver:
+        watched = self._options.watched
+        return Driver(self._rules, self._name, watched, journal, self._is_optional, veto)
+
+    def _recorded(self, driver: Driver) -> list[Problem]:
+        self.hits.update(driver.hits)
+        self.near_misses += driver.near_misses
+        return driver.problems
