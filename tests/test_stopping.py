@@ -58,7 +58,7 @@ def test_a_signal_leaves_no_draft(out, number, handler, code):
     program = f"""
 import os, signal
 from litesmith.cli import main
-from litesmith.formats.tflite import writer
+from litesmith.formats.tflite.writing import writer
 signal.signal({number.value}, signal.{handler})
 bytes_of = writer.bytes_of
 writer.bytes_of = lambda value: os.kill(os.getpid(), {number.value}) or bytes_of(value)

@@ -37,7 +37,12 @@ def test_the_report_of_a_success(model, tmp_path, out):
     assert report["operators_before"]["by_type"]["Conv2D"] == 1
     assert report["operators_after"] == {"total": 2, "by_type": {"PAD": 1, "CONV_2D": 1}}
     passes = {entry["name"]: entry for entry in report["passes"]}
-    assert list(passes) == ["read", *(each.name for each in pipeline.PASSES), "write"]
+    assert list(passes) == [
+        "read",
+        *(each.name for each in pipeline.PASSES),
+        "build-program",
+        "write",
+    ]
     assert passes["fuse"]["rules"] == {"fuse_activation": 1}
     assert passes["read"]["seconds"] > 0
     assert [entry["operator"] for entry in report["operators"]] == operators(out)

@@ -10,8 +10,9 @@ from support import litert
 from support.tflite_files import classifier, edited, from_tensorflow, numbers, packed
 
 import litesmith
-from litesmith.formats.tflite import releases
-from litesmith.formats.tflite.schema import BUILTIN_NAMES, schema
+from litesmith.kernels import kernel_named
+from litesmith.kernels.schema import BUILTIN_NAMES, schema
+from litesmith.kernels.versions import first_release
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "figures_model"
 NAME = b"min_runtime_version"
@@ -51,7 +52,7 @@ def test_the_table_is_tensorflows(tensorflows):
     ours, theirs = {}, {}
     for code, name in BUILTIN_NAMES.items():
         for version in range(1, 16):
-            if release := releases.first_release(name, version):
+            if release := first_release(kernel_named(name), version):
                 ours[name, version] = ".".join(map(str, release))
                 theirs[name, version] = tensorflows(with_one_operator(code, version))
     del ours["BROADCAST_TO", 1], theirs["BROADCAST_TO", 1]  # it was withdrawn

@@ -6,10 +6,11 @@ from ai_edge_litert import schema_py_generated as schema
 from support.litert import BUILTIN_NAMES, assert_same, runner, unpacked
 
 from litesmith import ops
-from litesmith.formats.tflite.releases import ENTRY_BYTES
+from litesmith.formats.tflite.writing.min_version import ENTRY_BYTES
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Builder, Graph, Model, Type, constant, dims
 from litesmith.ir.types import FLOAT32
+from litesmith.program import build_program
 
 RANDOM = np.random.default_rng(0)
 
@@ -18,7 +19,7 @@ def written(build, *shape):
     graph, file = Graph(), io.BytesIO()
     with Builder(graph):
         graph.set_outputs(["y"], [build(graph.add_input("x", Type(FLOAT32, shape)))])
-    write(Model({"main": graph}), file)
+    write(build_program(Model({"main": graph})), file)
     return file.getvalue()
 
 

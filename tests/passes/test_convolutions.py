@@ -114,4 +114,4 @@ def test_rule(case):
 
 
 def test_every_rule_has_a_case_and_a_near_miss():
-    table.assert_covers(rule for rule in convolutions.rules if not rule.only_for)
+    table.assert_covers(convolutions.rules)

@@ -45,9 +45,7 @@ def test_every_rule_has_a_case_and_a_near_miss():
 
 
 def test_every_module_of_rules_has_its_tests():
-    modules = {
-        rule.rewrite.__module__.rpartition(".")[2] for rule in passes.RULES if not rule.only_for
-    }
+    modules = {rule.rewrite.__module__.rpartition(".")[2] for rule in passes.RULES}
     assert {f"test_{name}.py" for name in modules} <= {
         p.name for p in Path(__file__).parent.iterdir()
     }

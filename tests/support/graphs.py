@@ -12,7 +12,9 @@ from litesmith.ir import Builder, Constant, Graph, Model, Type, Value, constant,
 from litesmith.ir.invariants import check_invariants
 from litesmith.ir.types import FLOAT32
 from litesmith.options import Options
+from litesmith.program import build_program
 from litesmith.rewrite import Driver, Effect
+from litesmith.targets.target import LITERT
 from support import litert
 
 MAX_REWRITES = 5000
@@ -96,7 +98,7 @@ class _BoundedHits(Counter):
 def optimize(graph, fast_math=False, rules=passes.RULES):
     """Rewrite in place, and count each rule's hits."""
     exact = [rule for rule in rules if fast_math or rule.effect is not Effect.APPROXIMATE]
-    driver = Driver(rule for rule in exact if not rule.only_for)
+    driver = Driver(rule.given(target=LITERT) for rule in exact)
     driver.hits = _BoundedHits()
     driver.run(graph)
     assert driver.problems == []
@@ -112,7 +114,7 @@ def compiled(graph, fast_math=False, disabled=()):
     model, file = Model({"serving_default": graph}), io.BytesIO()
     Compilation(Options(fast_math=fast_math, disabled=disabled)).run(model)
     assert model.problems == {"serving_default": []}
-    write(model, file)
+    write(build_program(model), file)
     return file.getvalue()
 
 

@@ -43,8 +43,8 @@ def multiply_adds(graph: Graph) -> Dim:
 def _multiply_adds(operation: Operation[Op]) -> Dim:
     op = operation.op
     result = operation.result.type
-    if isinstance(op, ops.Opaque) and op.likeness:
-        return multiply_adds(op.likeness)
+    if isinstance(op, ops.Opaque) and op.shape_graph:
+        return multiply_adds(op.shape_graph)
     if isinstance(op, ops.MatMul):
         return result.size * operation.inputs[0].shape[-2 if op.transpose_x else -1]
     if isinstance(op, ops.Weighted):

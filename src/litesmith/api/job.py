@@ -23,8 +23,8 @@ from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.keras import is_live, opened
 from litesmith.formats.registry import TFLITE
 from litesmith.formats.tflite.writing.writer import write
-from litesmith.ir import Model
 from litesmith.options import Options
+from litesmith.program import Program
 
 if TYPE_CHECKING:
     from litesmith.quantizing.search import QuantizationCost
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 HEADER_SUFFIXES = (".h", ".hpp")
 SAMPLES_TO_VERIFY = 8  # of the calibration data, which is all that a quantized model is true to
-_STATIC_CHECK = "the GPU check is static, by the delegate's published rules: try it on a device"
 
 
 def is_header(destination: Path) -> bool:
@@ -66,23 +65,24 @@ def _convert(
 
         try:
             source, compilation.options = cleanup.enter_context(opened(given, compilation.options))
-            model, cost = _compile(source, compilation, cleanup)
-            if compilation.options.target_name == "gpu":
-                warn(_STATIC_CHECK)
+            program, cost = _compile(source, compilation, cleanup)
+            if caveat := compilation.options.target.caveat:
+                warn(caveat)
             # Only once it is verified and reported does a model reach the destination.
             with Stage("write"), replacing(destination) as draft:
-                written, operator_count = _write(model, draft, destination, compilation, cleanup)
+                written = _write(program, draft, destination, compilation, cleanup)
                 verification = _verify(source, written, compilation)
-                report(model=model, written=written)
+                report(program=program, written=written)
         except ConversionError as error:
             report(errors=error.errors)
             raise
+    model = program.model
     watched = compilation.options.watched
     return Conversion(
         path=destination,
         signatures={key: signature_of(graph) for key, graph in model.graphs.items()},
         operators_before=sum(operator_counts(model.outlines[key]).total() for key in model.graphs),
-        operators_after=operator_count,
+        operators_after=len(program.operators),
         size=destination.stat().st_size,
         seconds=time.perf_counter() - started,
         warnings=warnings,
@@ -101,7 +101,7 @@ def _check_outputs(model: Any, destination: Path, options: Options) -> None:
 
 def _compile(
     source: Path, compilation: Compilation, cleanup: ExitStack
-) -> tuple[Model, QuantizationCost | None]:
+) -> tuple[Program, QuantizationCost | None]:
     options = compilation.options
     if not options.quantizes:
         return compile_model(source, compilation), None
@@ -109,32 +109,36 @@ def _compile(
 
     with Stage("quantize"):
         quantizer = Quantizer(source, compilation, cleanup.enter_context(scratch_folder()))
-        model, cost = quantizer.run(options.keep_float, options.max_error)
+        program, cost = quantizer.run(options.keep_float, options.max_error)
         if options.data is None and cost:
             compilation.options = replace(options, data=quantizer.some_samples(SAMPLES_TO_VERIFY))
-    return model, cost
+    return program, cost
 
 
 def _write(
-    model: Model, draft: BinaryIO, destination: Path, compilation: Compilation, cleanup: ExitStack
-) -> tuple[Path, int]:
-    """The .tflite file and its number of operators. A header is made from a temporary one."""
+    program: Program,
+    draft: BinaryIO,
+    destination: Path,
+    compilation: Compilation,
+    cleanup: ExitStack,
+) -> Path:
+    """Returns the path of the .tflite file. A header is made from a temporary one."""
     with compilation.stage("write"):
         if not is_header(destination):
             with blaming(destination):
-                count = write(model, draft, compilation.options.target_name != "micro")
+                write(program, draft, compilation.options.target.reads_offsets)
                 draft.flush()
-            return Path(draft.name), count
+            return Path(draft.name)
         from litesmith.formats.tflite.writing.header import write_header
 
         path = cleanup.enter_context(scratch_folder()) / "model.tflite"
         file = cleanup.enter_context(path.open("w+b"))
         with blaming(path):
-            count = write(model, file, allows_offsets=False)
+            write(program, file, allows_offsets=False)
             file.flush()
         with blaming(destination):
-            write_header(model, file, destination.stem, draft)
-        return path, count
+            write_header(program, file, destination.stem, draft)
+        return path
 
 
 def _verify(source: Path, written: Path, compilation: Compilation) -> Verification | None:

@@ -14,7 +14,6 @@ from litesmith.ir import Model
 from litesmith.ir.text import model_text
 from litesmith.options import Options
 from litesmith.rewrite import Journal, NearMiss
-from litesmith.targets.target import targeting
 
 
 class Compilation:
@@ -36,8 +35,7 @@ class Compilation:
         for number, each in enumerate(passes.PASSES, 1):
             is_chosen = each.name in only if only else each.name not in self.options.disabled
             if is_chosen:
-                with targeting(self.options.target):
-                    self._run_pass(each, model)
+                self._run_pass(each, model)
                 self._dump(model, number, each.name)
 
     def explanation(self, name: str) -> list[str]:

@@ -16,14 +16,16 @@ from litesmith.passes.shared_weights import WeightGuard, share_weights
 from litesmith.precision import integer_kernels, ranges, steps
 from litesmith.precision.narrow_sources import store_narrowly
 from litesmith.rewrite import Rule
-from litesmith.targets.copies import add_copies
-from litesmith.targets.kernels import check_kernels
-from litesmith.targets.late_shapes import defer_shapes
-from litesmith.targets.outputs import separate_outputs
+from litesmith.targets import copies, late_shapes, outputs
+from litesmith.targets.check import check_kernels
 
 
 def _apply_rules(model: Model, options: Options, rewriter: Rewriter) -> None:
     rewriter.for_each_graph(rewriter.to_fixed_point)
+
+
+def _apply_rules_once(model: Model, options: Options, rewriter: Rewriter) -> None:
+    rewriter.for_each_graph(rewriter.once)
 
 
 class Pass(NamedTuple):
@@ -63,7 +65,7 @@ def _use_integer_kernels(model: Model, options: Options, rewriter: Rewriter) -> 
         def rewrite() -> None:
             problems.extend(rewriter.to_fixed_point(graph))
 
-        steps.use_ranges(graph, options.recipe, options.target_name, rewrite)
+        steps.use_ranges(graph, options.recipe, options.target, rewrite)
         return problems
 
     rewriter.for_each_graph(use_ranges)
@@ -71,19 +73,20 @@ def _use_integer_kernels(model: Model, options: Options, rewriter: Rewriter) -> 
 
 def _shrink_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
     graphs = list(model.graphs.values())
-    steps.shrink_weights(graphs, options.recipe, options.target_name)
+    steps.shrink_weights(graphs, options.recipe, options.target)
     store_narrowly(graphs, options.narrow_weights)
 
 
-def _in_every_region(
-    work: Callable[[Graph], Sequence[Problem] | None],
-) -> Callable[[Model, Options, Rewriter], None]:
-    def run(model: Model, options: Options, rewriter: Rewriter) -> None:
-        rewriter.for_each_graph(
-            lambda graph: [p for part in graph.with_regions() for p in work(part) or ()]
-        )
+def _check_kernels(model: Model, options: Options, rewriter: Rewriter) -> None:
+    rewriter.for_each_graph(lambda graph: check_kernels(graph, options.target))
 
-    return run
+
+def _check_ir(model: Model, options: Options, rewriter: Rewriter) -> None:
+    def check(graph: Graph) -> None:
+        for part in graph.with_regions():
+            check_invariants(part)
+
+    rewriter.for_each_graph(check)
 
 
 PASSES = [
@@ -110,10 +113,10 @@ PASSES = [
     Pass(
         "legalize",
         "rewrite what the target has no kernel for",
-        lambda _: targets.LEGALIZING_RULES,
+        lambda options: [*options.target.rules, *targets.LEGALIZING_RULES],
     ),
     Pass("tidy", "clean up after legalizing", lambda _: passes.TIDYING_RULES, is_optional=True),
-    Pass("check-kernels", "refuse what still has no kernel", run=_in_every_region(check_kernels)),
+    Pass("check-kernels", "refuse what still has no kernel", run=_check_kernels),
     Pass(
         "fuse",
         "use the options of LiteRT's kernels",
@@ -131,18 +134,21 @@ PASSES = [
     Pass(
         "defer-shapes",
         "keep LiteRT from checking a region too early",
-        run=_in_every_region(defer_shapes),
+        lambda _: late_shapes.rules,
+        _apply_rules_once,
     ),
     Pass(
         "separate-outputs",
         "give each output a tensor of its own",
-        run=_in_every_region(separate_outputs),
+        lambda _: outputs.rules,
+        _apply_rules_once,
     ),
     Pass(
         "add-copies",
         "keep LiteRT from overwriting what it still needs",
-        run=_in_every_region(add_copies),
+        lambda _: copies.rules,
+        _apply_rules_once,
     ),
-    Pass("check-ir", "check the IR's invariants", run=_in_every_region(check_invariants)),
+    Pass("check-ir", "check the IR's invariants", run=_check_ir),
 ]
 OPTIONAL_PASSES = [each.name for each in PASSES if each.is_optional]

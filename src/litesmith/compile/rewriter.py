@@ -16,8 +16,7 @@ from litesmith.rewrite.driver import Veto
 
 def is_enabled(rule: Rule, options: Options) -> bool:
     is_allowed = options.fast_math or rule.effect is not Effect.APPROXIMATE
-    is_meant = rule.only_for in ("", options.target_name)
-    return is_allowed and is_meant and rule.name not in options.disabled
+    return is_allowed and rule.name not in options.disabled
 
 
 class Rewriter:

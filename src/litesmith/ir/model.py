@@ -25,7 +25,7 @@ class Model:
     unordered: set[str] = field(default_factory=set)  # signatures whose inputs we sorted by name
     notes: list[str] = field(default_factory=list)  # advice to show beside any problem
     is_quantized: bool = False  # a change of rounding could then move a result by a whole step
-    envelope: Any = None  # what a .tflite source holds besides these graphs, for the writer
+    source_file: Any = None  # what a .tflite source holds besides these graphs, for the writer
 
     @contextmanager
     def attempting(self, key: str) -> Iterator[None]:

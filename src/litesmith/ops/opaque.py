@@ -14,7 +14,7 @@ class Opaque(Op):
     types: tuple[Type, ...] = field(compare=False)
     custom_options: bytes | None = field(default=None, repr=False)  # set if it is to be written
     # A graph with the same shapes and cost, where one is known.
-    likeness: Graph | None = field(default=None, repr=False, compare=False)
+    shape_graph: Graph | None = field(default=None, repr=False, compare=False)
     is_pure = False
     is_opaque = True
 

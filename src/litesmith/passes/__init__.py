@@ -54,4 +54,9 @@ TIDYING_RULES = [rule for rule in RULES if rule.name in _TIDYING]
 
 
 def optimizing_rules(options: Options) -> list[Rule]:
-    return [*options.plugin_rules, *RULES, *RULES_BY_RNN_FORM[options.rnn]]
+    return [
+        *options.plugin_rules,
+        *RULES,
+        *RULES_BY_RNN_FORM[options.rnn],
+        *options.target.optimizing_rules,
+    ]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from litesmith import ops
-from litesmith.ir import Constant, Dim, Op, Operation, Value, constant
+from litesmith.ir import Constant, Dim, Operation, Value, constant
 from litesmith.nn import windows
 from litesmith.ops.operands import elements, is_all
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
@@ -154,13 +154,3 @@ def output_shape_at_once(root: Operation[ops.TransposedConv], x: Value, *rest: V
     if len(offsets := [rest for rest in rests if isinstance(rest, int)]) < x.rank:
         return Miss("the result's sizes do not follow from the input's")
     return root.op(x, *rest[:-1], ops.shape_of(x) * gains + offsets)
-
-
-@rules.add(ops.sqrt, effect=Effect.ROUNDING, only_for="micro")
-def l2_pool(root: Operation[Op], x: Value) -> Outcome:
-    """The root of pooled squares has a kernel of its own, which is slower only than XNNPACK."""
-    match x:
-        case Value(ops.Pool(kind="average_pool") as pool, [Value(ops.square, [source]) as squares]):
-            if x.rank == 4 and not (x.is_shared or squares.is_shared):
-                return replace(pool, kind="l2_pool")(source)
-    return None

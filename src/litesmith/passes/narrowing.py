@@ -14,7 +14,7 @@ from litesmith.ir.types import INT32, INT32_MAX, INT64
 from litesmith.ops.operands import Movement
 from litesmith.passes.integer_bounds import IntegerBounds
 from litesmith.rewrite import RuleSet
-from litesmith.targets.kernels import missing_dtype
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
@@ -23,14 +23,15 @@ _NARROWABLE = (Movement, ops.Select, ops.Elementwise, ops.Range, ops.Reduce, ops
 
 
 @rules.add_for_graph
-def narrow_integers(graph: Graph) -> Iterator[dict[Value, Value]]:
+def narrow_integers(graph: Graph, *, target: Target) -> Iterator[dict[Value, Value]]:
     """Compute in int32 what fits there, where that adds no casts or int64 has no kernel."""
     operations = [each for each in graph.operations() if _works_on_int64(each)]
     if not operations:
         return
     bounds = IntegerBounds(graph)
     for group in _connected([each for each in operations if _fits(each, bounds)]):
-        if _added_casts(group) <= 0 or any(missing_dtype(each) is not None for each in group):
+        lacks_kernel = any(target.missing_dtype(each) is not None for each in group)
+        if lacks_kernel or _added_casts(group) <= 0:
             yield _in_int32(group)
 
 

@@ -7,50 +7,53 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, DType, Op, Operation, Quantization, Value, constant
 from litesmith.ir.types import FLOAT32, INT8, INT32
+from litesmith.kernels import FixedScale, Integers, kernel_for
 from litesmith.ops.operands import is_all
 from litesmith.precision.weights import kernel_of
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
-from litesmith.targets.target import current
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
 UINT8 = np.dtype(np.uint8)
-# By how their result's scale comes about: as given, as their operands', or as the kernel has it.
-_ANY_SCALE = "add sub mul mean relu relu6 relu_n1_to_1 leaky_relu hard_swish prelu".split()
-_ANY_SCALE_IN_INT8 = "mat_mul sum gelu exp abs squared_difference".split()
-_JOINING = ("concat", "stack", "maximum", "minimum")
-_ROUNDING = ("average_pool", "resize_bilinear")
-_CHOOSING = """reshape transpose squeeze expand_dims slice max_pool resize_nearest_neighbor max min
-pad depth_to_space space_to_depth gather split split_sizes unstack tile""".split()
-_FIXED = {"logistic": (1 / 256, -128), "softmax": (1 / 256, -128), "tanh": (1 / 128, 0)}
-_FIXED |= {"l2_normalization": (1 / 128, 0), "log_softmax": (1 / 16, 127)}
+_NEED_RANGE = (
+    Integers.ANY_SCALE,
+    Integers.ANY_SCALE_IN_INT8,
+    Integers.SHARED_SCALE,
+    Integers.WEIGHTED,
+)
 
 
-def needs_range(op: Op) -> bool:
+def _integers(op: Op) -> Integers | FixedScale:
+    """How the operator's kernel takes quantized tensors. These three uses of one stay float."""
+    stays_float = isinstance(op, ops.Window | ops.StridedSlice) or op == ops.gelu_tanh
+    kernel = None if stays_float else kernel_for(op)
+    return kernel.integers if kernel else Integers.NONE
+
+
+def needs_range(op: Op, target: Target) -> bool:
     """Whether there is an integer kernel, which must be told its result's range."""
     op = kernel_of(op)
-    if _lacks_kernel(op, INT8):
+    if _lacks_kernel(op, INT8, target):
         return False
-    is_layer = isinstance(op, ops.Weighted) and not isinstance(
-        op, ops.Conv3D | ops.TransposedConv3D
-    )
-    return is_layer or op == ops.square or op.name in (*_ANY_SCALE, *_ANY_SCALE_IN_INT8, *_JOINING)
+    return op == ops.square or _integers(op) in _NEED_RANGE
 
 
-def _lacks_kernel(op: Op, dtype: DType) -> bool:
-    builtin = "REDUCE_" * (op.name in ("max", "min")) + op.name.upper()
-    return current().lacks_integer_kernel(builtin, "int8" if dtype.itemsize == 1 else "int16x8")
+def _lacks_kernel(op: Op, dtype: DType, target: Target) -> bool:
+    kernel = kernel_for(op)
+    mode = "int8" if dtype.itemsize == 1 else "int16x8"
+    return kernel is not None and target.lacks_integer_kernel(kernel.name, mode)
 
 
 def own_range(op: Op, x: Value) -> tuple[DType, Quantization] | None:
     """The range that a kernel gives its result, if its first operand is quantized."""
-    source, name = stored(x), kernel_of(op).name
+    source, integers = stored(x), _integers(kernel_of(op))
     if source is None or source.dtype not in (INT8, UINT8) or not source.type.quantization:
         return None
-    if name in _FIXED:
-        scale, zero_point = _FIXED[name]
+    if isinstance(integers, FixedScale):
+        scale, zero_point = integers
         return source.dtype, Quantization((scale,), (zero_point + 128 * (source.dtype == UINT8),))
-    return (source.dtype, source.type.quantization) if name in _ROUNDING else None
+    return (source.dtype, source.type.quantization) if integers is Integers.INTERPOLATES else None
 
 
 def stored(x: Value) -> Value | None:
@@ -81,13 +84,15 @@ def requantize(root: Operation[ops.Quantize], x: Value) -> Outcome:
 
 
 @rules.add(Op)
-def choose_among_integers(root: Operation[Op], *operands: Value) -> Outcome:
+def choose_among_integers(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
     """Moving or picking elements works on their stored form too."""
     op = root.op
-    if op.name not in _CHOOSING or op.is_opaque or (x := stored(operands[0])) is None:
+    if _integers(op) is not Integers.SELECTS or (x := stored(operands[0])) is None:
         return None
     quantization = x.type.quantization
-    if _lacks_kernel(op, x.dtype) or (isinstance(x, Constant) and not isinstance(op, ops.Gather)):
+    if _lacks_kernel(op, x.dtype, target) or (
+        isinstance(x, Constant) and not isinstance(op, ops.Gather)
+    ):
         return None
     if not quantization or (isinstance(op, ops.Pad) and not is_all(operands[2], 0)):
         return None
@@ -113,34 +118,34 @@ def quantize_before_moving(root: Operation[ops.Quantize], x: Value) -> Outcome:
 
 
 @rules.add(ops.Quantize, effect=Effect.ROUNDING)
-def integer_kernel(root: Operation[ops.Quantize], x: Value) -> Outcome:
+def integer_kernel(root: Operation[ops.Quantize], x: Value, *, target: Target) -> Outcome:
     """With trained or measured ranges on both sides, an operator runs on integers."""
-    op, target = x.op, root.op
-    if op is None or op.is_opaque or x.dtype != FLOAT32 or target.dtype not in (INT8, UINT8):
+    op, quantize = x.op, root.op
+    if op is None or op.is_opaque or x.dtype != FLOAT32 or quantize.dtype not in (INT8, UINT8):
         return None
     if own := x.inputs and own_range(op, x.inputs[0]):
         source = x.inputs[0].inputs[0]
-        return _rescaled(ops.Quantized(op, *own)(source, *x.inputs[1:]), target)
-    if not needs_range(op) or len(target.quantization.scales) > 1:
+        return _rescaled(ops.Quantized(op, *own)(source, *x.inputs[1:]), quantize)
+    if not needs_range(op, target) or len(quantize.quantization.scales) > 1:
         return None
     if x.is_shared:
         return Miss("the result is also read before it is quantized")
-    kernel, name = kernel_of(op), kernel_of(op).name
+    kernel, integers = kernel_of(op), _integers(kernel_of(op))
     if isinstance(kernel, ops.Weighted):
-        operands = _layer_operands(kernel, target.dtype, *x.inputs)
-    elif target.dtype == UINT8 and name in _ANY_SCALE_IN_INT8:
+        operands = _layer_operands(kernel, quantize.dtype, *x.inputs)
+    elif quantize.dtype == UINT8 and integers is Integers.ANY_SCALE_IN_INT8:
         return None
     else:
         op, reals = (ops.mul, [*x.inputs] * 2) if op == ops.square else (op, list(x.inputs))
-        found = [_as_levels(each, target.dtype) for each in reals]
+        found = [_as_levels(each, quantize.dtype) for each in reals]
         operands = [each for each in found if each is not None]
         if len(operands) < len(found) or all(isinstance(each, Constant) for each in operands):
             return Miss("an operand has no range")
-        if name in _JOINING:
-            operands = [_rescaled(each, target) for each in operands]
+        if integers is Integers.SHARED_SCALE:
+            operands = [_rescaled(each, quantize) for each in operands]
     if not operands or any(each.rank > 4 for each in operands):
         return Miss("an operand has no range that the kernel takes")
-    return ops.Quantized(op, target.dtype, target.quantization)(*operands)
+    return ops.Quantized(op, quantize.dtype, quantize.quantization)(*operands)
 
 
 def _as_levels(x: Value, dtype: DType) -> Value | None:

@@ -12,6 +12,7 @@ from litesmith.ir.types import FLOAT32, INT8
 from litesmith.options.recipe import Recipe
 from litesmith.precision import weights
 from litesmith.precision.integer_kernels import UINT8, needs_range, own_range, spanning
+from litesmith.targets.target import Target
 
 
 def has_trained_ranges(graph: Graph) -> bool:
@@ -46,12 +47,12 @@ def assume_input_ranges(graph: Graph, recipe: Recipe) -> None:
             _rounded(graph, inputs[name], INT8, Quantization((1 / deviation,), (zero_point,)))
 
 
-def assume_default_ranges(graph: Graph, low: float, high: float) -> None:
+def assume_default_ranges(graph: Graph, low: float, high: float, target: Target) -> None:
     """Weights without a trained range get their own."""
     with Builder(graph) as builder:
         for operation in graph.operations():
             builder.location, op = operation.location, weights.kernel_of(operation.op)
-            if not (needs_range(op) and operation.result.dtype == FLOAT32):
+            if not (needs_range(op, target) and operation.result.dtype == FLOAT32):
                 continue
             if isinstance(op, ops.Weighted) and isinstance(w := operation.inputs[1], Constant):
                 levels = weights.quantized(w, op.weights_output_axis % w.rank)
@@ -61,13 +62,15 @@ def assume_default_ranges(graph: Graph, low: float, high: float) -> None:
                 _rounded(graph, operation.result, INT8, spanning(low, high, INT8))
 
 
-def assume_measured_ranges(graph: Graph, measured: Mapping[str, tuple[float, float]]) -> None:
+def assume_measured_ranges(
+    graph: Graph, measured: Mapping[str, tuple[float, float]], target: Target
+) -> None:
     """Around what is still float but has an integer kernel. Tensors go by their names."""
     names = dict(zip(graph.inputs, graph.input_names, strict=True))
     names |= {x: name_of(each.location) for each in graph.operations() for x in each.outputs[:1]}
     with Builder(graph) as builder:
         for x, name in names.items():
-            is_open = x.producer is None or needs_range(x.producer.op)
+            is_open = x.producer is None or needs_range(x.producer.op, target)
             is_read_as_float = _is_float_for_some(x) or (
                 x.dtype == FLOAT32 and graph.exit in x.users
             )

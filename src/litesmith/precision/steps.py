@@ -8,15 +8,16 @@ from litesmith.ir import Graph
 from litesmith.options.recipe import CALIBRATED, Recipe
 from litesmith.precision import ranges, weights
 from litesmith.precision.ends import retype_ends
+from litesmith.targets.target import Target
 
 
-def use_ranges(graph: Graph, recipe: Recipe, target: str, rewrite: Callable[[], None]) -> None:
+def use_ranges(graph: Graph, recipe: Recipe, target: Target, rewrite: Callable[[], None]) -> None:
     """`rewrite` applies the rules that make integer kernels."""
     if recipe.default_range:
-        ranges.assume_default_ranges(graph, *recipe.default_range)
+        ranges.assume_default_ranges(graph, *recipe.default_range, target)
     elif not (recipe.changes_ends or any(map(ranges.has_trained_ranges, graph.with_regions()))):
         return
-    if target != "micro":
+    if target.has_uint8_kernels:
         ranges.prefer_unsigned(graph)
     rewrite()
     if recipe.changes_ends or recipe.is_integer_only:
@@ -26,7 +27,7 @@ def use_ranges(graph: Graph, recipe: Recipe, target: str, rewrite: Callable[[], 
         rewrite()
 
 
-def shrink_weights(graphs: Collection[Graph], recipe: Recipe, target: str) -> None:
+def shrink_weights(graphs: Collection[Graph], recipe: Recipe, target: Target) -> None:
     """Of the modes that litert-quantizer does, this does the part that it would leave float."""
     if recipe.mode == "fp16":
         weights.to_float16(graphs, recipe.kept)
@@ -35,12 +36,12 @@ def shrink_weights(graphs: Collection[Graph], recipe: Recipe, target: str) -> No
         return
     if recipe.mode in CALIBRATED:
         weights.store_tied_embeddings(graphs, recipe.kept)
-        if target == "micro":
+        if not target.has_hybrid_kernels:
             return
         graphs = [r for graph in graphs for each in graph.operations() for r in each.op.regions]
     weights.to_int8(
         graphs,
         recipe.kept,
         leaves_dense=recipe.mode == "int4",
-        dense_by_row=target != "tflite-2.14",
+        dense_by_row=target.has_dense_scales_by_row,
     )

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tflite import reader
-from litesmith.formats.tflite.carried import Carried
-from litesmith.formats.tflite.layout import Layout
 from litesmith.formats.tflite.reading.file import File, text_of
-from litesmith.formats.tflite.versions import needed_version
 from litesmith.formats.tflite.writing.writer import MAX_FLATBUFFER_BYTES
 from litesmith.ir import Model
+from litesmith.kernels.passthrough import Passthrough
+from litesmith.kernels.versions import needed_version
+from litesmith.kernels.writing import call_for
 from litesmith.options import Options
 from litesmith.options.recipe import Recipe
+from litesmith.program import Program
 from litesmith.quantizing.layers import Layer
 from litesmith.runtimes import RunFailure, disguise, run
 from litesmith.samples import Sample
@@ -35,7 +36,7 @@ def require_small(mode: str, file: File) -> None:
     require(fits, f"--quantize {mode} takes models of up to 2 GB", "use dynamic or fp16")
 
 
-def calibrate(model: Model, file: File, samples: Sequence[Sample]) -> Ranges:
+def calibrate(program: Program, file: File, samples: Sequence[Sample]) -> Ranges:
     count = len(samples)
     try:
         found = run(
@@ -44,13 +45,12 @@ def calibrate(model: Model, file: File, samples: Sequence[Sample]) -> Ranges:
     except RunFailure as failure:
         hint = "check the data; a model with custom operators cannot be calibrated"
         raise Refusal(f"the model fails on the calibration data: {failure}", hint) from None
-    numbers = {graph: number for number, graph in enumerate(Layout(model).names)}
     ranges: Ranges = {}
     for (key, name), bounds in found.items():
-        ranges.setdefault(numbers[model.graphs[key]], {})[name] = bounds
+        ranges.setdefault(program.index_of(key), {})[name] = bounds
     for key in {sample.signature for sample in samples}:
-        graph = model.graphs[key]
-        written, known = file.model.subgraphs[numbers[graph]], ranges.get(numbers[graph], {})
+        graph, number = program.model.graphs[key], program.index_of(key)
+        written, known = file.model.subgraphs[number], ranges.get(number, {})
         for index, name in zip(written.inputs, graph.input_names, strict=True):
             if name in known:
                 known[text_of(written.tensors[index].name)] = known[name]
@@ -81,9 +81,12 @@ def quantize(
     disguise.take_off(file, source)
     model = reader.read_file(file, Options(recipe=Recipe(mode)))
     model.is_quantized = False  # its rounding is still ours to choose
-    layout = Layout(model)
-    for step in (step for graph in layout.names for step in layout.steps(graph)):
-        if step.source and isinstance(op := step.source.op, Carried):
-            version = max(op.version, needed_version(step.builtin, step.outputs))
-            step.source.op = replace(op, version=version)  # it leaves them as they were
+    for operation in (
+        each for graph in model.source_file.interfaces for each in graph.operations()
+    ):
+        if isinstance(op := operation.op, Passthrough):
+            needed = needed_version(call_for(op, operation.inputs), operation.outputs[:-1])
+            operation.op = replace(
+                op, version=max(op.version, needed)
+            )  # it leaves them as they were
     return model

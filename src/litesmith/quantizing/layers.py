@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from litesmith.analysis.weights import weight_reads
 from litesmith.diagnostics.errors import unknown_name
-from litesmith.diagnostics.locations import UNKNOWN, Location, name_of, origins
-from litesmith.formats.tflite.layout import Layout
+from litesmith.diagnostics.locations import Location, name_of, origins
 from litesmith.formats.tflite.reading.file import File, text_of
-from litesmith.ir import Constant, Model
+from litesmith.ir import Constant
+from litesmith.program import Program
 
 
 class Layer(NamedTuple):
@@ -29,29 +29,30 @@ class Layer(NamedTuple):
     is_tied: bool  # its float weights are also an integer embedding's
 
 
-def layers_of(model: Model, file: File) -> list[Layer]:
-    """`file` is the model as it was written."""
-    layout, keys = Layout(model), {graph: key for key, graph in model.graphs.items()}
+def layers_of(program: Program, file: File) -> list[Layer]:
+    """`file` is the program as it was written."""
     layers = []
-    reads = weight_reads(model.graphs.values())
+    reads = weight_reads(program.model.graphs.values())
     stored = {origin for x in reads if x.type.quantization for origin in x.origins}
-    for number, (graph, written) in enumerate(zip(layout.names, file.model.subgraphs, strict=True)):
+    for number, (subgraph, written) in enumerate(
+        zip(program.subgraphs, file.model.subgraphs, strict=True)
+    ):
         names = [text_of(tensor.name) for tensor in written.tensors]
-        for step, operator in zip(layout.steps(graph), written.operators, strict=True):
-            location = step.source.location if step.source else UNKNOWN
-            constants = [x for x in step.builtin.inputs if isinstance(x, Constant)]
-            data = [x for x in step.builtin.inputs if not isinstance(x, Constant | None)]
+        for step, operator in zip(subgraph.operators, written.operators, strict=True):
+            location = step.location
+            constants = [x for x in step.call.inputs if isinstance(x, Constant)]
+            data = [x for x in step.call.inputs if not isinstance(x, Constant | None)]
             layers += [
                 Layer(
                     name_of(location),
-                    step.builtin.name,
+                    step.call.name,
                     location,
-                    keys.get(graph, ""),
+                    subgraph.key or "",
                     (number, index),
                     names[index],
                     [names[each] for each in operator.inputs if each >= 0],
                     any(x.dtype.kind == "f" and x.rank > 1 for x in constants),
-                    any(x.type.quantization for x in (*data, *step.outputs)),
+                    any(x.type.quantization for x in (*data, *step.results)),
                     any(x.dtype.kind == "f" and stored & {*x.origins} for x in constants),
                 )
                 for index in operator.outputs[:1]

@@ -17,19 +17,17 @@ from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
-from litesmith.formats.tflite.carried import real_type
-from litesmith.formats.tflite.layout import Layout
 from litesmith.formats.tflite.reading.file import File
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Model
 from litesmith.ir.types import FLOAT32
 from litesmith.options.recipe import CALIBRATED, Recipe
 from litesmith.precision.ranges import assume_measured_ranges
+from litesmith.program import Program, build_program
 from litesmith.quantizing import external
 from litesmith.quantizing.layers import Layer, layers_of, matching
 from litesmith.runtimes import RunFailure, run
 from litesmith.samples import Sample
-from litesmith.targets.target import targeting
 
 FOR_OUTPUTS, FOR_LAYERS = 200, 8  # samples of each signature on which errors are measured
 NOTEWORTHY_ERROR = 0.25
@@ -71,42 +69,42 @@ class Quantizer:
 
     def run(
         self, patterns: Sequence[str], bound: float | None
-    ) -> tuple[Model, QuantizationCost | None]:
+    ) -> tuple[Program, QuantizationCost | None]:
         if self._is_external:
             external.require_quantizer(self._recipe.mode)
             external.require_small(self._recipe.mode, self._exact[1])
             is_open = not all(layer.is_integer for layer in self._layers)
             require(is_open, "the model is quantized already", "leave out --quantize")
         kept = matching(self._layers, patterns) if patterns else frozenset()
-        model, cost = self._attempt(kept), None
+        program, cost = self._attempt(kept), None
         if self._data is not None:
-            cost = self._cost(model, kept)
+            cost = self._cost(program, kept)
             if bound is not None and cost.error > bound:
                 kept = self._enough_to_keep(kept, cost, bound)
-                cost = self._cost(model := self._attempt(kept), kept)
+                cost = self._cost(program := self._attempt(kept), kept)
             if bound is None and cost.error > NOTEWORTHY_ERROR:
                 hint = "--max-error keeps the worst layers float"
                 warn(f"an output is {cost.error:.0%} off on the calibration data; {hint}")
         if self._is_external:
-            self._restore_origins(model)
-        self._check_outcome(model, is_all_kept=bool(kept))
-        return model, cost
+            program = self._restore_origins(program.model)
+        self._check_outcome(program, is_all_kept=bool(kept))
+        return program, cost
 
     @cached_property
     def _samples(self) -> list[Sample]:
         assert self._data is not None
-        found = samples.read(self._data, self._exact[0])
+        found = samples.read(self._data, self._exact[0].model)
         if self._recipe.mode in CALIBRATED:
             samples.require_finite(found, "which no range of integers can hold")
-        for key in sorted(self._exact[0].graphs.keys() - {each.signature for each in found}):
+        for key in sorted(self._exact[0].model.graphs.keys() - {each.signature for each in found}):
             warn(f"there are no samples for the signature '{key}', so it is not calibrated")
         return found
 
     @cached_property
-    def _exact(self) -> tuple[Model, File]:
+    def _exact(self) -> tuple[Program, File]:
         """The float model. Its recipe only has a source's float16 weights read as numbers."""
-        model = self._compile(Recipe(kept=frozenset([""])))
-        return model, File(self._written(model))
+        program = self._compile(Recipe(kept=frozenset([""])))
+        return program, File(self._written(program))
 
     @cached_property
     def _layers(self) -> list[Layer]:
@@ -120,7 +118,7 @@ class Quantizer:
             warn("loops compute in float32; --rnn unroll gives integer kernels throughout")
         return external.calibrate(*self._exact, self._samples)
 
-    def _compile(self, recipe: Recipe) -> Model:
+    def _compile(self, recipe: Recipe) -> Program:
         return stages.compile_model(self._source, self._with(recipe))
 
     def _with(self, recipe: Recipe) -> Compilation:
@@ -131,13 +129,13 @@ class Quantizer:
             self._compilation.near_misses = compilation.near_misses
         return compilation
 
-    def _written(self, model: Model) -> Path:
+    def _written(self, program: Program) -> Path:
         path = next(self._paths)
         with path.open("w+b") as file:
-            write(model, file)
+            write(program, file)
         return path
 
-    def _attempt(self, kept: frozenset[str]) -> Model:
+    def _attempt(self, kept: frozenset[str]) -> Program:
         recipe = replace(self._recipe, kept=kept)
         if not self._is_external:
             return self._compile(recipe)
@@ -157,28 +155,26 @@ class Quantizer:
         if recipe.mode == "int8" and (recipe.changes_ends or recipe.is_integer_only):
             self._use_remaining_ranges(model, {layer.tensor for layer in left})
         ends = replace(recipe, mode=recipe.mode if recipe.changes_ends else "", input_statistics={})
-        model.envelope.attachments = partly.envelope.attachments if partly.envelope else []
+        model.source_file.attachments = partly.file.attachments
         compilation = Compilation(replace(self._compilation.options, recipe=ends))
         compilation.run(
             model, only=("integer-kernels", "separate-outputs", "add-copies", "check-ir")
         )
-        stages.check_target(model, compilation, recipe.mode)
-        stages.keep_what_converts(model)
-        return model
+        return stages.finish(model, Compilation(replace(self._compilation.options, recipe=recipe)))
 
     def _use_remaining_ranges(self, model: Model, left: Collection[str]) -> None:
         """We know integer kernels that litert-quantizer does not."""
-        with targeting(self._compilation.options.target):
-            for number, graph in enumerate(Layout(model).names):
-                known = self._ranges.get(number, {})
-                assume_measured_ranges(graph, {n: r for n, r in known.items() if n not in left})
+        target = self._compilation.options.target
+        for number, graph in enumerate(model.source_file.interfaces):
+            known = {n: r for n, r in self._ranges.get(number, {}).items() if n not in left}
+            assume_measured_ranges(graph, known, target)
 
     def some_samples(self, limit: int) -> list[Sample]:
-        return samples.some(self._samples, limit, self._exact[0])
+        return samples.some(self._samples, limit, self._exact[0].model)
 
-    def _measure(self, function: str, model: Model, limit: int) -> dict[tuple[str, str], float]:
+    def _measure(self, function: str, program: Program, limit: int) -> dict[tuple[str, str], float]:
         chosen = self.some_samples(limit)
-        paths = (str(self._exact[1].path), str(self._written(model)))
+        paths = (str(self._exact[1].path), str(self._written(program)))
         steps = len(chosen) * (function == "output_errors")
         try:
             return dict(
@@ -188,11 +184,11 @@ class Quantizer:
             hint = "leave the failing layer out with --keep-float, or choose another mode"
             raise Refusal(f"the quantized model fails in LiteRT: {failure}", hint) from None
 
-    def _cost(self, model: Model, kept: frozenset[str]) -> QuantizationCost:
-        found = self._measure("output_errors", model, FOR_OUTPUTS)
+    def _cost(self, program: Program, kept: frozenset[str]) -> QuantizationCost:
+        found = self._measure("output_errors", program, FOR_OUTPUTS)
         has_several = len({each.signature for each in self._samples}) > 1
         outputs = {f"{key}/{name}" if has_several else name: e for (key, name), e in found.items()}
-        errors = self._measure("tensor_errors", model, FOR_LAYERS)
+        errors = self._measure("tensor_errors", program, FOR_LAYERS)
         worst: dict[str, LayerError] = {}
         for layer in self._layers:
             inherited = max((errors.get((layer.key, x), 0) for x in layer.inputs), default=0)
@@ -217,11 +213,11 @@ class Quantizer:
 
         def holds(number: int) -> bool:
             try:
-                model = self._attempt(kept.union(names[:number]))
+                program = self._attempt(kept.union(names[:number]))
             except ConversionError:  # an integer input or output needs one of these layers
                 impossible.add(number)
                 return True
-            return max(self._measure("output_errors", model, FOR_OUTPUTS).values()) <= bound
+            return max(self._measure("output_errors", program, FOR_OUTPUTS).values()) <= bound
 
         number = bisect_left(range(len(names) + 1), True, 1, key=holds)
         hint = "raise it, or leave out --io-type" if self._recipe.changes_ends else "raise it"
@@ -229,24 +225,24 @@ class Quantizer:
         require(number not in impossible, message, hint)
         return kept.union(names[:number])
 
-    def _restore_origins(self, model: Model) -> None:
+    def _restore_origins(self, model: Model) -> Program:
         """What was read back knows only its tensors' names."""
-        exact, layout = self._exact[0], Layout(model)
+        exact = self._exact[0].model
         places = {(layer.place[0], layer.tensor): layer.location for layer in self._layers}
-        for number, graph in enumerate(layout.names):
+        for number, graph in enumerate(model.source_file.interfaces):
             for each in graph.operations():
                 tensor = name_of(each.location).removesuffix("/quantized")
                 each.location = places.get((number, tensor), each.location)
         model.outlines = dict(zip(model.graphs, exact.outlines.values(), strict=False))
+        return build_program(model)  # anew, since tensors are named after locations
 
-    def _check_outcome(self, model: Model, is_all_kept: bool) -> None:
-        layout, recipe = Layout(model), self._recipe
-        steps = [step for graph in layout.names for step in layout.steps(graph)]
-        types = [[real_type(x) for x in step.builtin.inputs if x is not None] for step in steps]
+    def _check_outcome(self, program: Program, is_all_kept: bool) -> None:
+        recipe, steps = self._recipe, program.operators
+        types = [step.operand_types for step in steps]
         is_smaller = any(t.quantization or t.dtype.itemsize < 4 for each in types for t in each)
         if recipe.mode in CALIBRATED and not self._is_external:
             hint = "give samples with --calibration FILE.npz, or use --quantize dynamic"
-            has_ranges = any(x.type.quantization for step in steps for x in step.outputs)
+            has_ranges = any(x.type.quantization for step in steps for x in step.results)
             require(
                 has_ranges and recipe.mode == "int8", f"--quantize {recipe.mode} needs data", hint
             )
@@ -254,7 +250,7 @@ class Quantizer:
             warn("nothing was quantized: the model has no float weights that are large enough")
         problems = [
             Problem(
-                f"{step.builtin.name} has no integer form here, but only integers were asked for",
+                f"{step.call.name} has no integer form here, but only integers were asked for",
                 "allow float operators too, or replace it in the model",
                 step.source.location,
                 tuple(map(str, operands)),
@@ -262,7 +258,7 @@ class Quantizer:
             for step, operands in zip(steps, types, strict=True)
             if recipe.is_integer_only
             and step.source
-            and step.builtin.name not in ("QUANTIZE", "SHAPE")
+            and step.call.name not in ("QUANTIZE", "SHAPE")
             if any(t.dtype == FLOAT32 for t in operands)
         ]
         if problems:

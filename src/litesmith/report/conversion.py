@@ -10,9 +10,9 @@ from litesmith.analysis.cost import operator_counts
 from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import Problem
 from litesmith.diagnostics.locations import fuse, name_of, origins
-from litesmith.formats.tflite.layout import Layout
-from litesmith.ir import Constant, Graph, Model, Op, Operation, Value
+from litesmith.ir import Constant, Graph, Op, Operation, Value
 from litesmith.ir.dims import Symbol
+from litesmith.program import Program
 
 VERSION = 1
 
@@ -22,22 +22,22 @@ def conversion_report(
     compilation: Compilation,
     warnings: Sequence[str],
     errors: Sequence[Problem] = (),
-    model: Model | None = None,
+    program: Program | None = None,
 ) -> dict[str, Any]:
-    """`model` is the one that was written, if one was."""
+    """`program` is the one that was written, if one was."""
     passes = [
         {"name": name, "seconds": round(seconds, 6), "rules": dict(compilation.hits.get(name, {}))}
         for name, seconds in compilation.seconds.items()
     ]
     report = {
         "version": VERSION,
-        "converted": model is not None,
+        "converted": program is not None,
         "options": options,
         "errors": [problem.to_json() for problem in errors],
         "warnings": list(warnings),
         "passes": passes,
     }
-    return report if model is None else report | _contents(model)
+    return report if program is None else report | _contents(program)
 
 
 def interface(graph: Graph) -> dict[str, list[dict[str, Any]]]:
@@ -60,22 +60,21 @@ def tally(counts: Counter[str]) -> dict[str, Any]:
     return {"total": counts.total(), "by_type": dict(counts.most_common())}
 
 
-def _contents(model: Model) -> dict[str, Any]:
-    layout = Layout(model)
-    signatures = set(model.graphs.values())
+def _contents(program: Program) -> dict[str, Any]:
+    model = program.model
     operators = [
         {
             "subgraph": number,
             "index": index,
-            "operator": step.builtin.custom_name or step.builtin.name,
-            "sources": _sources(step.source) if step.source else [],
+            "operator": operator.name,
+            "sources": _sources(operator.source) if operator.source else [],
             "weight_bytes": sum(
-                x.size * x.dtype.itemsize for x in step.builtin.inputs if isinstance(x, Constant)
+                x.size * x.dtype.itemsize for x in operator.operands if isinstance(x, Constant)
             ),
         }
-        | ({"signature": name} if graph in signatures else {})
-        for number, (graph, name) in enumerate(layout.names.items())
-        for index, step in enumerate(layout.steps(graph))
+        | ({} if subgraph.key is None else {"signature": subgraph.key})
+        for number, subgraph in enumerate(program.subgraphs)
+        for index, operator in enumerate(subgraph.operators)
     ]
     return {
         "signatures": [{"key": key, **interface(graph)} for key, graph in model.graphs.items()],

@@ -17,6 +17,7 @@ from litesmith.diagnostics.errors import Problem, printable
 from litesmith.diagnostics.rendering import render
 from litesmith.ir import Model
 from litesmith.options import Options
+from litesmith.program import Program
 from litesmith.report.sizes import byte_size
 from litesmith.runtimes import RunFailure, run
 
@@ -31,8 +32,9 @@ def page(
     report: dict[str, Any],
     written: Path | None,
     errors: Sequence[Problem] = (),
-    model: Model | None = None,
+    program: Program | None = None,
 ) -> str:
+    model = program.model if program else None
     sections = {
         "Errors": errors and _tag("pre", render(errors)),
         "Warnings": report["warnings"] and _list(report["warnings"]),

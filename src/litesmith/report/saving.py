@@ -23,7 +23,7 @@ def save_report(
     written: Path | None = None,
     **outcome: Any,
 ) -> None:
-    """The outcome is the `model` that was written, or the `errors`. `cost` is the quantizer's."""
+    """The outcome is the `program` that was written, or the `errors`. `cost` is the quantizer's."""
     content = conversion_report(dict(arguments), compilation, warnings, **outcome)
     if cost:
         layers = [layer._asdict() for layer in cost.layers]

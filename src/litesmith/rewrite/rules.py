@@ -39,7 +39,6 @@ class Rule(NamedTuple):
     effect: Effect
     either_order: bool
     rewrite: Callable[..., Any]
-    only_for: str = ""  # if set, it runs only for this --target
 
     @property
     def summary(self) -> str:
@@ -64,7 +63,6 @@ class RuleSet(list[Rule]):
         *roots: Op | type[Op],
         effect: Effect = Effect.EXACT,
         either_order: bool = False,
-        only_for: str = "",
     ) -> Callable[[Rewrite], Rewrite]:
         """Register `rewrite(root_operation, *operands)` for these operators or classes of them.
 
@@ -72,7 +70,7 @@ class RuleSet(list[Rule]):
         """
 
         def register(rewrite: Rewrite) -> Rewrite:
-            self.append(Rule(rewrite.__name__, roots, effect, either_order, rewrite, only_for))
+            self.append(Rule(rewrite.__name__, roots, effect, either_order, rewrite))
             return rewrite
 
         return register

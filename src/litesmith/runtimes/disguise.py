@@ -12,7 +12,7 @@ from copy import deepcopy
 from typing import Any
 
 from litesmith.formats.tflite.reading.file import File
-from litesmith.formats.tflite.schema import schema
+from litesmith.kernels.schema import schema
 
 
 def prefix(subgraph: int, tensor: int) -> str:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from litesmith.formats.tflite.carried import declared_type
 from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.ir import Array
+from litesmith.kernels.passthrough import declared_type
 from litesmith.runtimes import SEQUENCE_OPERATORS, tick
 from litesmith.samples import Feed
 

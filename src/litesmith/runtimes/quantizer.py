@@ -11,8 +11,8 @@ import numpy as np
 from litert_quantizer import qtyping, quantizer
 
 from litesmith.formats.tflite.reading.file import File
-from litesmith.formats.tflite.schema import IDENTIFIER
 from litesmith.ir import Array
+from litesmith.kernels.schema import IDENTIFIER
 from litesmith.runtimes import disguise
 
 Place = tuple[int, int]  # a subgraph and a tensor

@@ -16,7 +16,7 @@ _STREAMING_OPERATORS = ("ASSIGN_VARIABLE", "LSTM", "RNN", "SVDF")  # of a .tflit
 def keeps_state(model: Model) -> bool:
     """Whether a call's answers are meant to depend on the calls before it."""
     nodes = (node for outline in model.outlines.values() for node in outline)
-    streams = model.envelope and any(node.operator in _STREAMING_OPERATORS for node in nodes)
+    streams = model.source_file and any(node.operator in _STREAMING_OPERATORS for node in nodes)
     return bool(model.variables or streams)
 
 

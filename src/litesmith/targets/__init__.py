@@ -3,10 +3,10 @@
 from litesmith.targets import (
     complex_numbers,
     dtypes,
-    expansions,
     fusion,
     gpu,
     micro,
+    missing_kernels,
     quirks,
     ranks,
     target,
@@ -17,14 +17,12 @@ from litesmith.targets import (
 TARGETS = {
     each.name: each for each in (target.LITERT, tflite_2_14.TARGET, micro.TARGET, gpu.TARGET)
 }
+# Every target has these. Its own `rules` are tried first.
 LEGALIZING_RULES = [
-    *tflite_2_14.rules,
-    *micro.rules,
-    *gpu.rules,
     *quirks.rules,
     *complex_numbers.rules,
     *wide_integers.rules,
-    *expansions.rules,
+    *missing_kernels.rules,
     *dtypes.rules,
     *ranks.rules,
 ]

@@ -11,7 +11,7 @@ from litesmith.nn import complex_numbers
 from litesmith.nn.complex_numbers import Parts, pack, packed_parts, parts
 from litesmith.ops.operands import Movement
 from litesmith.rewrite import Effect, Outcome, RuleSet
-from litesmith.targets.kernels import missing_dtype
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
@@ -28,14 +28,14 @@ _LINEAR = ("add", "sub", "neg", "sum", "mean", "cumsum", "segment_sum", "scatter
 _MOVING = (Movement, ops.Select, ops.OneHot, ops.ReverseSequence)
 
 
-def _is_worth_splitting(root: Operation[Op]) -> bool:
-    """There is no kernel, or the operand is in parts anyway."""
+def _is_worth_splitting(root: Operation[Op], target: Target) -> bool:
+    """Whether there is no complex kernel, or an operand is in two parts anyway."""
     if root.op.is_opaque or not root.inputs:
         return False
     data = [root.inputs[index] for index in root.op.data_operands(root.inputs)]
     if data[0].dtype != ops.COMPLEX64:
         return False
-    return missing_dtype(root) is not None or any(map(packed_parts, data))
+    return target.missing_dtype(root) is not None or any(map(packed_parts, data))
 
 
 @rules.add(ops.real, ops.imag, ops.ShapeOf)
@@ -48,9 +48,9 @@ def read_before_packing(root: Operation[Op], z: Value) -> Outcome:
 
 
 @rules.add(*_MOVING, ops.Elementwise, ops.Reduce, ops.Cumsum, ops.SegmentReduce, ops.ScatterNd)
-def each_complex_part(root: Operation[Op], *operands: Value) -> Outcome:
+def each_complex_part(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
     op = root.op
-    if not (isinstance(op, _MOVING) or op.name in _LINEAR) or not _is_worth_splitting(root):
+    if not (isinstance(op, _MOVING) or op.name in _LINEAR) or not _is_worth_splitting(root, target):
         return None
     real = list(operands)
     imag = list(operands)
@@ -62,18 +62,22 @@ def each_complex_part(root: Operation[Op], *operands: Value) -> Outcome:
 
 
 @rules.add(*_FORMULAS, effect=Effect.ROUNDING)
-def complex_formula(root: Operation[Op], *operands: Value) -> Outcome:
-    return pack(_FORMULAS[root.op](*map(parts, operands))) if _is_worth_splitting(root) else None
+def complex_formula(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    if not _is_worth_splitting(root, target):
+        return None
+    return pack(_FORMULAS[root.op](*map(parts, operands)))
 
 
 @rules.add(ops.MatMul, effect=Effect.ROUNDING)
-def complex_matmul(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    return pack(parts(x).product(parts(y), root.op)) if _is_worth_splitting(root) else None
+def complex_matmul(root: Operation[Op], x: Value, y: Value, *, target: Target) -> Outcome:
+    if not _is_worth_splitting(root, target):
+        return None
+    return pack(parts(x).product(parts(y), root.op))
 
 
 @rules.add(ops.equal, ops.not_equal)
-def complex_equality(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    if not _is_worth_splitting(root):
+def complex_equality(root: Operation[Op], x: Value, y: Value, *, target: Target) -> Outcome:
+    if not _is_worth_splitting(root, target):
         return None
     a = parts(x)
     b = parts(y)

@@ -9,7 +9,7 @@ from litesmith.ir import DType, Op, Operation, Value
 from litesmith.ir.types import FLOAT32, INT32, INT64, STRING, dtype_name, is_float, is_integer
 from litesmith.nn.functions import warn_of_float32
 from litesmith.rewrite import Effect, Outcome, RuleSet
-from litesmith.targets.kernels import kernel_dtypes, missing_dtype
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
@@ -34,16 +34,16 @@ def widen_floats(root: Operation[ops.Cast], x: Value) -> Outcome:
 
 
 @rules.add(Op, effect=Effect.ROUNDING)
-def stand_in_dtype(root: Operation[Op], *operands: Value) -> Outcome:
-    dtype = missing_dtype(root)
+def stand_in_dtype(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    dtype = target.missing_dtype(root)
     if dtype is None or isinstance(root.op, ops.Cast | ops.Bitcast | ops.Quantize):
         return None
     data = root.op.data_operands(operands)
-    stand_in = _stand_in(root.op, dtype)
-    if stand_in is None:
+    substitute = _substitute(root.op, dtype, target)
+    if substitute is None:
         return None
     results = root.op.results(
-        *(_as(x, stand_in) if i in data else x for i, x in enumerate(operands))
+        *(_as(x, substitute) if i in data else x for i, x in enumerate(operands))
     )
     if root.op.name in ("segment_max", "segment_min") or (
         root.op.name in ("max", "min") and is_integer(dtype)
@@ -60,8 +60,9 @@ def _with_own_extreme(x: Value, dtype: DType, is_lowest: bool) -> Value:
     return ops.cast(x, dtype)
 
 
-def _stand_in(op: Op, dtype: DType) -> DType | None:
-    available = kernel_dtypes(op)
+def _substitute(op: Op, dtype: DType, target: Target) -> DType | None:
+    """A type that the kernel takes, and that can hold the elements of this one."""
+    available = target.dtypes_of(op)
     name = dtype_name(dtype)
     if is_float(dtype) and "float32" in available:
         warn_of_float32(dtype)
@@ -79,7 +80,7 @@ def _stand_in(op: Op, dtype: DType) -> DType | None:
 
 
 def _as(x: Value, dtype: DType) -> Value:
-    """Between two operators that stand in with float32, the narrow type is skipped."""
+    """Cast x. Between two operators that compute in float32, the narrow type is skipped."""
     if dtype == FLOAT32 and isinstance(x.op, ops.Cast) and is_float(x.dtype):
         return x.inputs[0] if x.inputs[0].dtype == FLOAT32 else ops.cast(x, dtype)
     return ops.cast(x, dtype)

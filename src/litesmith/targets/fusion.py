@@ -5,6 +5,7 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
+from litesmith.kernels import kernel_for
 from litesmith.rewrite import Miss, Outcome, RuleSet
 
 rules = RuleSet()
@@ -14,13 +15,8 @@ rules = RuleSet()
 def fuse_activation(root: Operation[ops.Unary], x: Value) -> Outcome:
     """Convolutions, pools and arithmetic can clamp their own result."""
     op = x.op
-    takes_one = isinstance(op, ops.Weighted | ops.Pool) or op in (
-        ops.add,
-        ops.sub,
-        ops.mul,
-        ops.div,
-    )
-    if op is None or not takes_one or x.dtype != FLOAT32:
+    kernel = kernel_for(op) if op else None
+    if op is None or kernel is None or not kernel.fuses_activation or x.dtype != FLOAT32:
         return None
     if x.is_shared:
         return Miss("the value before the activation has other users")
@@ -50,8 +46,8 @@ def reshape_without_sizes(root: Operation[Op], x: Value, shape: Value) -> Outcom
     j = 0
     while i < len(old) or j < len(new):
         if old[i : i + 1] == new[j : j + 1]:
-            i = i + 1
-            j = j + 1
+            i += 1
+            j += 1
         elif old[i : i + 1] == (1,):
             dropped.append(i)
             i += 1

@@ -8,8 +8,10 @@ from litesmith import ops
 from litesmith.diagnostics.errors import ErrorCode
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import dtype_name
+from litesmith.program import Operator
 from litesmith.rewrite import Effect, Outcome, RuleSet
-from litesmith.targets.target import Target, Use, by_name
+from litesmith.targets.check import is_computed
+from litesmith.targets.target import Target, by_name
 
 rules = RuleSet()
 
@@ -37,18 +39,20 @@ _DTYPES = ("float32", "float16", "int32", "bool")
 _CASTS = ({"float32", "int32"}, {"float32", "bool"}, {"float16", "bool"})
 
 
-def _objection(use: Use) -> str:
-    types = [*use.inputs, *use.outputs]
-    option = use.options.get
-    if use.name == "CUSTOM":
-        return "" if option("name") in _CUSTOM else "it has no such kernel"
-    if use.name not in _COMPUTED:
-        is_about_sizes = use.name in ("SHAPE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_ARGS")
+def _unsupported_reason(operator: Operator) -> str:
+    call = operator.call
+    inputs = operator.operand_types
+    types = [*inputs, *operator.result_types]
+    option = call.options.get
+    if call.name == "CUSTOM":
+        return "" if call.custom_name in _CUSTOM else "it has no such kernel"
+    if call.name not in _COMPUTED:
+        is_about_sizes = call.name in ("SHAPE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_ARGS")
         return "it needs fixed sizes: give --shape" if is_about_sizes else "it has no such kernel"
-    count = _COMPUTED[use.name]
-    if count is not ANY and any(use.computed[count:]):
+    count = _COMPUTED[call.name]
+    if count is not ANY and any(map(is_computed, operator.operands[count:])):
         return "its sizes, bounds and biases must be constants: give --shape"
-    if use.name == "TRANSPOSE_CONV" and use.computed[0]:
+    if call.name == "TRANSPOSE_CONV" and is_computed(operator.operands[0]):
         return "its result's shape must be a constant: give --shape"
     if any(len(type.shape) > MAX_RANK for type in types):
         return f"it takes at most {MAX_RANK} axes"
@@ -56,8 +60,8 @@ def _objection(use: Use) -> str:
         name = dtype_name(type.dtype)
         if name not in _DTYPES and not (type.quantization and name in ("int4", "int8", "uint8")):
             return f"it does not take {name}"
-    ranks = [len(type.shape) for type in use.inputs]
-    match use.name:
+    ranks = [len(type.shape) for type in inputs]
+    match call.name:
         case "CAST" if {dtype_name(type.dtype) for type in types} not in _CASTS:
             return "it casts only between float32 and int32 or bool"
         case "SLICE" | "STRIDED_SLICE" | "PAD" | "PADV2" | "MIRROR_PAD" if ranks[0] < 3:
@@ -70,24 +74,17 @@ def _objection(use: Use) -> str:
             return "its indices must be a vector"
         case "SOFTMAX" if option("beta") != 1:
             return "its beta must be 1"
-        case "ONE_HOT" if any(size != 1 for size in use.inputs[0].shape[ranks[0] > 3 : -1]):
-            return "its indices may vary only by batch and channel"
+        case "ONE_HOT":
+            first_spatial_axis = 1 if ranks[0] > 3 else 0
+            if any(size != 1 for size in inputs[0].shape[first_spatial_axis:-1]):
+                return "its indices may vary only by batch and channel"
         case "SELECT" | "SELECT_V2":
-            if any(t.size != 1 and t.shape != use.outputs[0].shape for t in use.inputs[1:]):
+            if any(t.size != 1 and t.shape != operator.result_types[0].shape for t in inputs[1:]):
                 return "it broadcasts only scalars"
     return ""
 
 
-TARGET = Target(
-    "gpu",
-    "the GPU delegate",
-    MAX_RANK,
-    objection=_objection,
-    code=ErrorCode.ERROR_GPU_NOT_COMPATIBLE,
-)
-
-
-@rules.add(ops.Slice, only_for="gpu")
+@rules.add(ops.Slice)
 def slice_in_three_axes(root: Operation[ops.Slice], x: Value) -> Outcome:
     index = root.op.index
     dropped = [axis for axis, entry in enumerate(index) if isinstance(entry, int)]
@@ -98,7 +95,7 @@ def slice_in_three_axes(root: Operation[ops.Slice], x: Value) -> Outcome:
     return ops.squeeze(kept, *dropped)
 
 
-@rules.add(ops.Pad, ops.MirrorPad, only_for="gpu")
+@rules.add(ops.Pad, ops.MirrorPad)
 def pad_in_three_axes(root: Operation[Op], x: Value, amounts: Value, *filler: Value) -> Outcome:
     if x.rank >= 3 or not isinstance(amounts, Constant):
         return None
@@ -111,12 +108,12 @@ def _in_three_axes(x: Value, build: Callable[[Value, int], Value]) -> Value:
     return ops.squeeze(build(ops.expand_dims(x, *extra), len(extra)), *extra)
 
 
-@rules.add(ops.Unstack, only_for="gpu")
+@rules.add(ops.Unstack)
 def unstack_by_splitting(root: Operation[ops.Unstack], x: Value) -> Outcome:
     return [ops.squeeze(part, root.op.axis) for part in ops.split(x, root.op.axis, root.op.count)]
 
 
-@rules.add(ops.Gather, only_for="gpu")
+@rules.add(ops.Gather)
 def gather_by_vector(root: Operation[ops.Gather], x: Value, indices: Value) -> Outcome:
     if indices.rank == 1 or root.op.batch_dims:
         return None
@@ -126,7 +123,7 @@ def gather_by_vector(root: Operation[ops.Gather], x: Value, indices: Value) -> O
     return ops.reshape(rows, [*sizes[:axis], *ops.sizes_of(indices), *sizes[axis + 1 :]])
 
 
-@rules.add(ops.BroadcastTo, only_for="gpu")
+@rules.add(ops.BroadcastTo)
 def broadcast_by_tiling(root: Operation[Op], x: Value, _: Value) -> Outcome:
     shape = root.result.shape
     if isinstance(x, Constant):
@@ -140,12 +137,24 @@ def broadcast_by_tiling(root: Operation[Op], x: Value, _: Value) -> Outcome:
     return ops.Tile()(full, numbers) if is_known and numbers else None
 
 
-@rules.add(ops.LogSoftmax, effect=Effect.ROUNDING, only_for="gpu")
+@rules.add(ops.LogSoftmax, effect=Effect.ROUNDING)
 def expand_log_softmax(_: Operation[Op], x: Value) -> Outcome:
     shifted = x - ops.reduce_axes("max", x, [-1], True)
     return shifted - ops.log(ops.reduce_axes("sum", ops.exp(shifted), [-1], True))
 
 
-@rules.add(ops.L2Normalization, effect=Effect.ROUNDING, only_for="gpu")
+@rules.add(ops.L2Normalization, effect=Effect.ROUNDING)
 def expand_l2_normalization(_: Operation[Op], x: Value) -> Outcome:
     return x * ops.rsqrt(ops.maximum(ops.reduce_axes("sum", ops.square(x), [-1], True), 1e-12))
+
+
+TARGET = Target(
+    "gpu",
+    "the GPU delegate",
+    rules=rules,
+    max_rank=MAX_RANK,
+    unsupported_reason=_unsupported_reason,
+    error_code=ErrorCode.ERROR_GPU_NOT_COMPATIBLE,
+    caveat="the GPU check is static, by the delegate's published rules: try it on a device",
+    narrow_weights=("float16",),
+)

@@ -7,21 +7,31 @@ that it cannot foresee puts off all that follows.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from litesmith import ops
-from litesmith.ir import Builder, Graph, Op, Operation, Value, constant
+from litesmith.ir import Builder, Graph, Op, Operation, Use, Value, constant
+from litesmith.rewrite import RuleSet
+from litesmith.rewrite.rules import Replacements
+
+rules = RuleSet()
 
 
-def defer_shapes(graph: Graph) -> None:
+@rules.add_for_graph
+def defer_shapes(graph: Graph) -> Iterator[Replacements]:
+    """Reshape a region's dynamic inputs by sizes that LiteRT cannot foresee."""
     for operation in graph.operations():
         op = operation.op
         if isinstance(op, ops.While):
             pairs = zip(op.body.inputs, op.body.outputs, strict=False)
-            _defer(operation, {op.body: [old for old, new in pairs if old.shape != new.shape]})
+            growing = [old for old, new in pairs if old.shape != new.shape]
+            yield from _defer(operation, {op.body: growing})
         elif isinstance(op, ops.If):
-            _defer(operation, {branch: _fragile_inputs(branch) for branch in op.regions})
+            yield from _defer(operation, {each: _fragile_inputs(each) for each in op.regions})
 
 
 def _fragile_inputs(branch: Graph) -> list[Value]:
+    """The dynamic inputs of a branch, unless its operators take any shape."""
     if all(
         len(each.inputs) == 1 and isinstance(each.op, ops.Unary) for each in branch.operations()
     ):
@@ -29,15 +39,19 @@ def _fragile_inputs(branch: Graph) -> list[Value]:
     return [x for x in branch.inputs if x.users and not x.type.is_static]
 
 
-def _defer(owner: Operation[Op], arguments: dict[Graph, list[Value]]) -> None:
+def _defer(owner: Operation[Op], arguments: dict[Graph, list[Value]]) -> Iterator[Replacements]:
+    """The owner passes its regions a zero, which they add to these arguments' shapes."""
     if not any(arguments.values()):
         return
-    owner.inputs.append(constant(0))
+    zero = constant(0)
     for region in owner.op.regions:
-        zero = region.add_input("zero", owner.inputs[-1].type)
+        hidden_zero = region.add_input("zero", zero.type)
         region.computed.clear()
         for x in arguments.get(region, ()):
-            stand_in = Value(x.type)
-            region.replace(x, stand_in)
+            uses = [
+                Use(user, position) for user, positions in x.users.items() for position in positions
+            ]
             with Builder(region, owner.location):
-                region.replace(stand_in, ops.Reshape()(x, ops.shape_of(x) + zero))
+                yield dict.fromkeys(uses, ops.Reshape()(x, ops.shape_of(x) + hidden_zero))
+    Builder.current().location = owner.location
+    yield dict(zip(owner.outputs, owner.op.results(*owner.inputs, zero), strict=True))

@@ -2,50 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.locations import Named
-from litesmith.ir import Builder, Constant, Graph, Op, Value, constant, dims
+from litesmith.ir import Builder, Constant, Graph, Use, Value, constant, dims
 from litesmith.ir.types import INT32, STRING, dtype_name
-from litesmith.targets.kernels import kernel_dtypes
+from litesmith.kernels import kernel_for, unwrapped
+from litesmith.rewrite import RuleSet
+from litesmith.targets.target import Target
 
-# The operands whose elements decide the size of an operator's result.
-_SIZING_OPERANDS: dict[type[Op], slice] = {
-    ops.Range: slice(0, 3),
-    ops.Random: slice(0, 1),
-    ops.StridedSlice: slice(1, 4),
-    ops.Window: slice(1, 3),
-    ops.ScatterNd: slice(2, 3),
-    ops.SegmentReduce: slice(1, 3),
-    **dict.fromkeys([ops.Reshape, ops.BroadcastTo, ops.Tile, ops.Pad, ops.MirrorPad], slice(1, 2)),
-    **dict.fromkeys([ops.TopK, ops.OneHot, ops.Multinomial], slice(1, 2)),
-    **dict.fromkeys([ops.SpaceToBatch, ops.BatchToSpace, ops.Resize], slice(1, 2)),
-    **dict.fromkeys([ops.TransposedConv, ops.TransposedConv3D], slice(3, 4)),
-}
+rules = RuleSet()
 
 
-def separate_outputs(graph: Graph) -> None:
+@rules.add_for_graph
+def separate_outputs(graph: Graph, *, target: Target) -> Iterator[dict[Use, Value]]:
+    """Give each output a tensor that has its name, and memory of its own."""
     names = dict(zip(graph.inputs[::-1], graph.input_names[::-1], strict=True))
     unallocated = set() if graph.is_region else _unallocated_when_empty(graph)
-    outputs = []
-    with Builder(graph) as builder:
-        for name, value in zip(graph.output_names, graph.outputs, strict=True):
-            builder.location = Named(name)
-            value = _unpacked(value)
-            if isinstance(value, Constant):
-                if graph.is_region and value.dtype == STRING:  # or the process ends
-                    places = np.arange(value.size, dtype=INT32).reshape(value.array.shape)
-                    value = ops.LateGather()(ops.reshape(value, [-1]), places)
-            elif value in unallocated:
-                value = _allocated_copy(value)
-            elif names.setdefault(value, name) != name:
-                value = _copy(value)  # a tensor has one name
-            graph.computed.clear()  # or the builder would share the copies again
-            outputs.append(value)
-        before = [x.producer for x in graph.exit.inputs if x.producer]
-        graph.set_outputs(graph.output_names, outputs, graph.updates)
-        graph.erase_unused(before)
+    for position, (name, old) in enumerate(zip(graph.output_names, graph.outputs, strict=True)):
+        Builder.current().location = Named(name)
+        value = _unpacked(old)
+        if isinstance(value, Constant):
+            if graph.is_region and value.dtype == STRING:  # returning it would crash LiteRT
+                indices = np.arange(value.size, dtype=INT32).reshape(value.array.shape)
+                value = ops.LateGather()(ops.reshape(value, [-1]), indices)
+        elif value in unallocated:
+            value = _allocated_copy(value, target)
+        elif names.setdefault(value, name) != name:
+            value = _copy(value)  # a tensor has one name
+        graph.computed.clear()  # or the builder would share the copies again
+        if value is not old:
+            yield {Use(graph.exit, position): value}
 
 
 def _unpacked(x: Value) -> Value:
@@ -72,27 +62,29 @@ def _unallocated_when_empty(graph: Graph) -> set[Value]:
 
 
 def _is_sized_while_running(x: Value) -> bool:
-    op = x.op
-    while isinstance(op, ops.Quantized | ops.Activated):
-        op = op.op
-    if op is None:
+    if x.op is None:
         return False
-    if isinstance(op, ops.NonZero | ops.Unique) or op.regions:
+    op = unwrapped(x.op)
+    kernel = kernel_for(op)
+    if kernel is None:
+        return False
+    if kernel.is_sized_by_data:
         return True
     if isinstance(op, ops.TopK) and not x.inputs[0].type.is_static:
         return True
-    sizing = x.inputs[_SIZING_OPERANDS.get(type(op), slice(0))]
+    sizing = [each for position, each in enumerate(x.inputs) if position in kernel.sizing_operands]
     return not all(isinstance(operand, Constant) for operand in sizing)
 
 
-def _allocated_copy(x: Value) -> Value:
+def _allocated_copy(x: Value, target: Target) -> Value:
     """Unlike a reshape, a cast never runs while the model is prepared, and needs no sizes."""
     cast = ops.Cast(x.dtype)
-    has_kernel = dtype_name(x.dtype) in kernel_dtypes(cast) and not x.type.quantization
+    has_kernel = dtype_name(x.dtype) in target.dtypes_of(cast) and not x.type.quantization
     return cast(x) if has_kernel else _copy(x)
 
 
 def _copy(x: Value) -> Value:
     sizes = [size if isinstance(size, int) else -1 for size in x.shape]
-    is_spelled = sizes.count(-1) + (0 in sizes) <= 1
-    return ops.Reshape()(x, sizes if is_spelled else ops.shape_of(x))
+    # RESHAPE works out one size of -1, unless another size is 0.
+    is_constant = sizes.count(-1) <= (0 if 0 in sizes else 1)
+    return ops.Reshape()(x, sizes if is_constant else ops.shape_of(x))

@@ -10,22 +10,19 @@ from itertools import groupby, pairwise
 from litesmith import ops
 from litesmith.ir import Op, Operation, Value
 from litesmith.rewrite import Outcome, RuleSet
-from litesmith.targets.target import current
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
 
-def _limit(op: Op) -> int:
-    return current().ranks.get(op.name, current().rank)
-
-
-def _is_too_high(root: Operation[Op]) -> bool:
-    return max(x.rank for x in (*root.inputs, *root.outputs)) > _limit(root.op)
+def _is_too_high(root: Operation[Op], target: Target) -> bool:
+    rank = max(x.rank for x in (*root.inputs, *root.outputs))
+    return rank > target.max_rank_of(root.op, root.inputs)
 
 
 @rules.add(ops.Elementwise, ops.Select, ops.LeakyRelu, ops.Quantize, ops.Dequantize)
-def merge_broadcast_axes(root: Operation[Op], *operands: Value) -> Outcome:
-    if not _is_too_high(root):
+def merge_broadcast_axes(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     result = root.result
     shape = reduce(ops.BroadcastShapes(), map(ops.shape_of, operands))
@@ -38,36 +35,37 @@ def merge_broadcast_axes(root: Operation[Op], *operands: Value) -> Outcome:
         return [size == 1 for size in sizes] if is_settled else axis
 
     lengths = [len(list(run)) for _, run in groupby(range(result.rank), pattern)]
-    if len(lengths) > _limit(root.op):
+    if len(lengths) > target.max_rank_of(root.op):
         full = [ops.broadcast_to(x, shape) for x in full]
         lengths = [result.rank]
     return ops.reshape(root.op(*(ops.regroup(x, lengths) for x in full)), shape)
 
 
 @rules.add(ops.MatMul)
-def merge_batch_axes(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    if not _is_too_high(root):
+def merge_batch_axes(root: Operation[Op], x: Value, y: Value, *, target: Target) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     batch = ops.as_sizes(ops.BroadcastShapes()(*(ops.vector(ops.sizes_of(v)[:-2]) for v in (x, y))))
-    x, y = (
-        ops.regroup(ops.broadcast_to(v, batch + ops.sizes_of(v)[-2:]), [len(batch), 1, 1])
-        for v in (x, y)
-    )
-    product = root.op(x, y)
+
+    def with_one_batch_axis(matrices: Value) -> Value:
+        full = ops.broadcast_to(matrices, batch + ops.sizes_of(matrices)[-2:])
+        return ops.regroup(full, [len(batch), 1, 1])
+
+    product = root.op(with_one_batch_axis(x), with_one_batch_axis(y))
     return ops.reshape(product, batch + ops.sizes_of(product)[1:])
 
 
 @rules.add(ops.AlongLastAxis, ops.FullyConnected)
-def merge_leading_axes(root: Operation[Op], x: Value, *rest: Value) -> Outcome:
-    if not _is_too_high(root):
+def merge_leading_axes(root: Operation[Op], x: Value, *rest: Value, target: Target) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     result = root.op(ops.regroup(x, [x.rank - 1, 1]), *rest)
     return ops.reshape(result, [*ops.sizes_of(x)[:-1], ops.size_of(result, 1)])
 
 
 @rules.add(ops.Transpose)
-def merge_transposed_axes(root: Operation[ops.Transpose], x: Value) -> Outcome:
-    if not _is_too_high(root):
+def merge_transposed_axes(root: Operation[ops.Transpose], x: Value, *, target: Target) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     order = root.op.permutation
     starts = [axis for i, axis in enumerate(order) if i == 0 or order[i - 1] != axis - 1]
@@ -83,8 +81,10 @@ def merge_transposed_axes(root: Operation[ops.Transpose], x: Value) -> Outcome:
 
 
 @rules.add(ops.Concat, ops.Stack)
-def merge_around_join(root: Operation[ops.Concat | ops.Stack], *parts: Value) -> Outcome:
-    if not _is_too_high(root):
+def merge_around_join(
+    root: Operation[ops.Concat | ops.Stack], *parts: Value, target: Target
+) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     if isinstance(root.op, ops.Stack):
         parts = tuple(ops.expand_dims(part, root.op.axis) for part in parts)
@@ -93,16 +93,16 @@ def merge_around_join(root: Operation[ops.Concat | ops.Stack], *parts: Value) ->
 
 @rules.add(ops.Split, ops.SplitSizes, ops.Cumsum)
 def merge_around_axis(
-    root: Operation[ops.Split | ops.SplitSizes | ops.Cumsum], x: Value
+    root: Operation[ops.Split | ops.SplitSizes | ops.Cumsum], x: Value, *, target: Target
 ) -> Outcome:
-    return (
-        _along(root.op.axis, [x], replace(root.op, axis=1).results) if _is_too_high(root) else None
-    )
+    if not _is_too_high(root, target):
+        return None
+    return _along(root.op.axis, [x], replace(root.op, axis=1).results)
 
 
 @rules.add(ops.Reduce)
-def merge_reduced_axes(root: Operation[ops.Reduce], x: Value) -> Outcome:
-    if not _is_too_high(root):
+def merge_reduced_axes(root: Operation[ops.Reduce], x: Value, *, target: Target) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     op = root.op
     kept = [axis for axis in range(x.rank) if axis not in op.axes]
@@ -113,8 +113,8 @@ def merge_reduced_axes(root: Operation[ops.Reduce], x: Value) -> Outcome:
 
 
 @rules.add(ops.Slice)
-def slice_axis_by_axis(root: Operation[ops.Slice], x: Value) -> Outcome:
-    if not _is_too_high(root):
+def slice_axis_by_axis(root: Operation[ops.Slice], x: Value, *, target: Target) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     for axis, entry in reversed(list(enumerate(root.op.index))):
         if entry != ops.WHOLE:
@@ -123,8 +123,10 @@ def slice_axis_by_axis(root: Operation[ops.Slice], x: Value) -> Outcome:
 
 
 @rules.add(ops.Pad, ops.MirrorPad)
-def pad_axis_by_axis(root: Operation[Op], x: Value, amounts: Value, *filler: Value) -> Outcome:
-    if not _is_too_high(root):
+def pad_axis_by_axis(
+    root: Operation[Op], x: Value, amounts: Value, *filler: Value, target: Target
+) -> Outcome:
+    if not _is_too_high(root, target):
         return None
     sizes = ops.as_sizes(amounts)
     for axis in range(x.rank):

@@ -1,50 +1,81 @@
-"""What one runtime can run, and which runtime the running passes are for."""
+"""How one runtime differs from what the kernels' records say of the newest LiteRT."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
+from litesmith import ops
 from litesmith.diagnostics.errors import ErrorCode
-from litesmith.ir import Type
+from litesmith.ir import DType, Op, Operation, Value
+from litesmith.ir.types import dtype_name
+from litesmith.kernels import kernel_for, kernel_named
+from litesmith.kernels.kernel import FLOAT, MAX_RANK
+from litesmith.program import Operator
+from litesmith.rewrite import Rule
 
 T = TypeVar("T")
 
 
-class Use(NamedTuple):
-    """One operator, as the file will have it."""
-
-    name: str
-    version: int
-    options: Mapping[str, Any]
-    inputs: Sequence[Type]
-    computed: Sequence[bool]  # for each input, whether only a run reveals it
-    outputs: Sequence[Type]
-    slots: int  # inputs, counting those that are left out
-    is_carried: bool  # from a .tflite source, and so not seen by any rule
-
-
 class Target(NamedTuple):
+    """The defaults describe the newest LiteRT. Tables are keyed by the builtins' names."""
+
     name: str
     title: str
-    rank: int = 6  # XNNPACK's limit
-    ranks: Mapping[str, int] = {}  # the exceptions, by operator
-    dtypes: Mapping[str, frozenset[str]] = {}  # where not LiteRT's
-    objection: Callable[[Use], str] | None = None  # why it cannot run this use, or nothing
-    code: ErrorCode = ErrorCode.UNKNOWN
-    is_static: bool = False
-    narrow_weights: tuple[str, ...] = ("float16",)  # types that its DEQUANTIZE widens
-    # Builtins with a kernel for floats, but none for the integers of a --quantize mode.
+    rules: Sequence[Rule] = ()  # for the legalize pass, which tries them before the common ones
+    optimizing_rules: Sequence[Rule] = ()  # for the optimize pass
+
+    max_rank: int = MAX_RANK  # of every kernel that `max_ranks` does not list
+    max_ranks: Mapping[str, int] = {}
+    dtypes: Mapping[str, frozenset[str]] = {}
+    # Why the runtime cannot run an operator of the finished program, or "" if it can.
+    unsupported_reason: Callable[[Operator], str] | None = None
+    error_code: ErrorCode = ErrorCode.UNKNOWN  # for those errors
+    caveat: str = ""  # a warning for every conversion
+
+    is_static: bool = False  # every size must be fixed
+    reads_offsets: bool = True  # it finds weights that lie outside the flatbuffer
+    reuses_operands: bool = True  # its planner or XNNPACK may write over an operand
+
+    narrow_weights: tuple[str, ...] = ("float16", "int4")  # types that its DEQUANTIZE widens
+    has_uint8_kernels: bool = True
+    has_hybrid_kernels: bool = True  # for float inputs with int8 weights
+    has_dense_scales_by_row: bool = True  # in the hybrid FULLY_CONNECTED kernel
+    # For each --quantize mode, further builtins that do not take its integers.
     float_only: Mapping[str, str] = {}
 
+    def max_rank_of(self, op: Op, operands: Sequence[Value] = ()) -> int:
+        kernel = kernel_for(op, operands)
+        if kernel is None:
+            return self.max_rank
+        return self.max_ranks.get(kernel.name) or min(kernel.max_rank, self.max_rank)
+
+    def dtypes_of(self, op: Op, operands: Sequence[Value] = ()) -> frozenset[str]:
+        """The element types that the kernel takes. Without a kernel, rules expand float32 only."""
+        kernel = kernel_for(op, operands)
+        return FLOAT if kernel is None else self.dtypes.get(kernel.name, kernel.dtypes)
+
+    def missing_dtype(self, operation: Operation[Op]) -> DType | None:
+        """The element type for which this operation has no kernel, if any."""
+        op = operation.op
+        operands = operation.inputs
+        if op.is_opaque or op.regions or not operands:
+            return None
+        dtype = operands[op.data_operands(operands)[0]].dtype
+        available = self.dtypes_of(op, operands)
+        if dtype_name(dtype) not in available:
+            return dtype
+        if isinstance(op, ops.Cast) and dtype_name(op.dtype) not in available:
+            return op.dtype
+        return None
+
     def lacks_integer_kernel(self, builtin: str, mode: str) -> bool:
-        return any(builtin in each.float_only.get(mode, "").split() for each in (self, LITERT))
+        is_listed = builtin in self.float_only.get(mode, "").split()
+        return is_listed or mode in kernel_named(builtin).float_only
 
 
 def by_name(table: Mapping[str, T]) -> dict[str, T]:
-    """Each key of the table lists several names."""
+    """Expand a table whose keys each list several names."""
     return {name: entry for names, entry in table.items() for name in names.split()}
 
 
@@ -52,27 +83,4 @@ def dtype_sets(table: Mapping[str, str]) -> dict[str, frozenset[str]]:
     return {name: frozenset(dtypes.split()) for name, dtypes in by_name(table).items()}
 
 
-LITERT = Target(
-    "litert",
-    "LiteRT",
-    ranks=by_name({"pad mirror_pad slice mat_mul select": 5, "l2_normalization prelu": 4}),
-    narrow_weights=("float16", "int4"),
-    float_only={
-        "int8": "STABLEHLO_COMPOSITE",
-        "int16x8": "DEPTH_TO_SPACE SPACE_TO_DEPTH STABLEHLO_COMPOSITE",
-    },
-)
-_current = ContextVar("target", default=LITERT)
-
-
-def current() -> Target:
-    return _current.get()
-
-
-@contextmanager
-def targeting(target: Target) -> Iterator[None]:
-    token = _current.set(target)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+LITERT = Target("litert", "LiteRT")

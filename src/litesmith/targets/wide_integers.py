@@ -11,7 +11,7 @@ from litesmith.nn.grids import column, places
 from litesmith.ops.operands import Movement
 from litesmith.ops.regions import while_loop
 from litesmith.rewrite import Outcome, RuleSet
-from litesmith.targets.kernels import missing_dtype
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
@@ -29,9 +29,9 @@ def cast_uint64(root: Operation[ops.Cast], x: Value) -> Outcome:
 
 
 @rules.add(Movement, ops.Select, ops.add, ops.sub, ops.mul, ops.equal, ops.not_equal)
-def uint64_as_int64(root: Operation[Op], *operands: Value) -> Outcome:
+def uint64_as_int64(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
     """These give the same bits with a sign as without."""
-    dtype = missing_dtype(root)
+    dtype = target.missing_dtype(root)
     if dtype is None or dtype != UINT64:
         return None
     data = root.op.data_operands(operands)

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from litesmith.diagnostics.errors import Problem
-from litesmith.diagnostics.locations import UNKNOWN, CallSite, Location, last_origin, name_of
-from litesmith.formats.tflite.layout import Layout
+from litesmith.diagnostics.locations import CallSite, Location, last_origin, name_of
 from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.rewrite import Journal
 from litesmith.samples import Feed
@@ -58,11 +57,10 @@ def explain(trial: Trial, journal: Journal, count: int, symptom: str, tolerance:
 
 def _trace(trial: Trial, count: int) -> Trace:
     """A node may have become several operators. Its results are what other nodes read of them."""
-    path, model = trial.compiled_model(journal=Journal(count))
-    layout = Layout(model)
-    graph = model.graphs[trial.key]
-    written = File(path).model.subgraphs[list(layout.names).index(graph)]
-    places = [step.source.location if step.source else UNKNOWN for step in layout.steps(graph)]
+    path, program = trial.compiled_program(journal=Journal(count))
+    number = program.index_of(trial.key)
+    written = File(path).model.subgraphs[number]
+    places = [operator.location for operator in program.subgraphs[number].operators]
     makers: dict[int, Location] = {}
     results = set(written.outputs)
     for place, operator in zip(places, written.operators, strict=True):

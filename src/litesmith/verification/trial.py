@@ -18,6 +18,7 @@ from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.options.recipe import Recipe
+from litesmith.program import Program
 from litesmith.rewrite import Journal
 from litesmith.runtimes import RunFailure, run, run_litert
 from litesmith.samples import Feed
@@ -78,21 +79,21 @@ class Trial:
         edit: Callable[[Model], None] | None = None,
     ) -> Path:
         """The source converted anew. The file lasts until the next call."""
-        return self.compiled_model(optimize, journal, edit)[0]
+        return self.compiled_program(optimize, journal, edit)[0]
 
-    def compiled_model(
+    def compiled_program(
         self,
         optimize: bool = True,
         journal: Journal | None = None,
         edit: Callable[[Model], None] | None = None,
-    ) -> tuple[Path, Model]:
+    ) -> tuple[Path, Program]:
         options = self._options
         if not optimize:
             options = replace(options, disabled=OPTIONAL_PASSES, rnn="while", target_name="litert")
         path = self._scratch / "trial.tflite"
         with collecting_warnings(), path.open("w+b") as file:
             compilation = Compilation(options, journal)
-            model = compile_model(self.source, compilation, edit)
+            program = compile_model(self.source, compilation, edit)
             with compilation.stage("write"):
-                write(model, file)
-        return path, model
+                write(program, file)
+        return path, program

@@ -185,7 +185,7 @@ def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> list[Feed]:
 
 def _compact_kinds(model: Model) -> set[tuple[bool, str]]:
     """The narrow types in a .tflite file, each with whether weights or activations have it."""
-    nodes = [node for outline in model.outlines.values() for node in outline if model.envelope]
+    nodes = [node for outline in model.outlines.values() for node in outline if model.source_file]
     return {
         (isinstance(x, Constant), str(x.dtype))
         for node in nodes

@@ -8,19 +8,19 @@ from pathlib import Path
 from litesmith.diagnostics.errors import Refusal, require, unknown_name
 from litesmith.diagnostics.notices import warn
 from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names, input_shape
-from litesmith.formats.tflite.carried import Envelope
-from litesmith.formats.tflite.reading import parts
+from litesmith.formats.tflite.attachments import read_attachments
+from litesmith.formats.tflite.reading import cutting
+from litesmith.formats.tflite.reading.cutting import SubgraphCut
 from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
 from litesmith.formats.tflite.reading.importer import Importer, subgraph_name
-from litesmith.formats.tflite.reading.parts import Part
-from litesmith.formats.tflite.schema import schema
-from litesmith.formats.tflite.writing.attachments import read_attachments
 from litesmith.ir import Model, Shape
 from litesmith.ir.outline import MAIN
+from litesmith.kernels.schema import schema
 from litesmith.options import Options
+from litesmith.program.source_file import SourceFile
 
 UNSIGNED = "main"  # stands for the first subgraph if no signature does
-ABOUT_THE_ENDS = b"TFLITE_METADATA"  # describes the inputs and outputs by their places
+IO_METADATA = b"TFLITE_METADATA"  # describes the inputs and outputs by their positions
 
 
 def read(path: Path, options: Options) -> Model:
@@ -31,12 +31,14 @@ def read_file(file: File, options: Options) -> Model:
     path = file.path
     entries = _entries(file, options)
     is_cut = bool(options.inputs or options.outputs)
-    if file.binding and (is_cut or options.shapes or options.signatures):
+    if file.positional_metadata and (is_cut or options.shapes or options.signatures):
         hint = "change the model from which it was made"
-        raise Refusal(f"{path} cannot be changed: its {file.binding} would be wrong", hint)
-    chosen = {number: parts.whole(file, number) for number in entries.values()}
+        raise Refusal(
+            f"{path} cannot be changed: its {file.positional_metadata} would be wrong", hint
+        )
+    chosen = {number: cutting.whole(file, number) for number in entries.values()}
     if is_cut:
-        chosen = {n: parts.cut(p, options.inputs, options.outputs) for n, p in chosen.items()}
+        chosen = {n: cutting.cut(p, options.inputs, options.outputs) for n, p in chosen.items()}
     every = range(len(file.model.subgraphs))
     kept = _with_called(file, chosen, every if not (is_cut or options.signatures) else ())
     called = {n for part in kept.values() for o in part.operators for n in called_subgraphs(o)}
@@ -46,32 +48,36 @@ def read_file(file: File, options: Options) -> Model:
     keys = {number: key for key, number in entries.items()}
     shapes = _given_shapes(options, chosen)
     model = Model(is_quantized=_is_quantized(file))
-    frames = {}
+    interfaces = {}
     for number, part in kept.items():
-        lifts = number in keys and number not in called and not (options.verbatim or file.binding)
+        translates = (
+            number in keys
+            and number not in called
+            and not (options.verbatim or file.positional_metadata)
+        )
         name = MAIN if number in keys else subgraph_name(file, number)
-        importer = Importer(file, part, numbers, name, lifts, options.requantizes)
+        importer = Importer(file, part, numbers, name, translates, options.requantizes)
         importer.read(shapes.get(number, {}))
-        frames[importer.graph] = part.frame()
+        interfaces[importer.graph] = part.interface()
         key = keys.get(number, next(iter(entries)))
         model.outlines.setdefault(key, []).extend(importer.outline)
         if number in keys:
             model.graphs[key] = importer.graph
             model.problems[key] = importer.problems
     metadata = [(entry.name, file.data_of(entry)) for entry in file.model.metadata]
-    if (is_cut or next(iter(kept)) != 0) and ABOUT_THE_ENDS in dict(metadata):
+    if (is_cut or next(iter(kept)) != 0) and IO_METADATA in dict(metadata):
         warn("dropped TFLITE_METADATA, since it describes the former inputs and outputs")
-        metadata = [entry for entry in metadata if entry[0] != ABOUT_THE_ENDS]
-    if file.binding:
-        warn(f"copied the model unchanged, since its {file.binding} fits no other")
-    model.envelope = Envelope(
-        frames,
+        metadata = [entry for entry in metadata if entry[0] != IO_METADATA]
+    if file.positional_metadata:
+        warn(f"copied the model unchanged, since its {file.positional_metadata} fits no other")
+    model.source_file = SourceFile(
+        interfaces,
         [text_of(each.signatureKey) for each in file.model.signatureDefs],
         file.model.description,
         metadata,
         read_attachments(path),
         bool(options.shapes),
-        path if file.binding else None,
+        path if file.positional_metadata else None,
     )
     return model
 
@@ -91,24 +97,29 @@ def _entries(file: File, options: Options) -> dict[str, int]:
         keys = [DEFAULT_SIGNATURE] if DEFAULT_SIGNATURE in keys and not options.signatures else keys
         hint = "choose it with --signature"
         require(len(keys) == 1, "--inputs and --outputs cut one signature", hint)
-    firsts = {known[key]: key for key in reversed(keys)}
-    return {key: known[key] for key in keys if firsts[known[key]] == key}
+    first_keys = {known[key]: key for key in reversed(keys)}
+    return {key: known[key] for key in keys if first_keys[known[key]] == key}
 
 
-def _with_called(file: File, chosen: dict[int, Part], others: Iterable[int]) -> dict[int, Part]:
-    """In the file's order, except that an entry comes first."""
+def _with_called(
+    file: File, chosen: dict[int, SubgraphCut], others: Iterable[int]
+) -> dict[int, SubgraphCut]:
+    """The chosen subgraphs, the `others`, and all that they call.
+
+    They keep the file's order, except that the first chosen one leads.
+    """
     found = dict(chosen)
     pending = [*others]
     pending += [n for part in chosen.values() for o in part.operators for n in called_subgraphs(o)]
     while pending:
         if (number := pending.pop()) not in found:
-            found[number] = parts.whole(file, number)._replace(signatures=())
+            found[number] = cutting.whole(file, number)._replace(signatures=())
             pending += [n for each in found[number].operators for n in called_subgraphs(each)]
     return {number: found[number] for number in sorted(found, key=lambda n: (n != min(chosen), n))}
 
 
-def _given_shapes(options: Options, chosen: dict[int, Part]) -> dict[int, dict[int, Shape]]:
-    """By subgraph and tensor. Unlike in other formats, a fixed size may change."""
+def _given_shapes(options: Options, chosen: dict[int, SubgraphCut]) -> dict[int, dict[int, Shape]]:
+    """The shapes of --shape, by subgraph and tensor. Here even a fixed size may change."""
     aliases = {n: part.aliases([index for index, _ in part.inputs]) for n, part in chosen.items()}
     check_shape_names(options, [name for names in aliases.values() for name in names])
     shapes: dict[int, dict[int, Shape]] = {}

@@ -13,7 +13,10 @@ import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import AGAIN, mapped, read_part
-from litesmith.formats.tflite.schema import (
+from litesmith.formats.tflite.table_formats import slot_count
+from litesmith.ir import Array, Constant, Type, constant
+from litesmith.ir.types import STRING
+from litesmith.kernels.schema import (
     BUILTIN_NAMES,
     DTYPE_NAMES,
     IDENTIFIER,
@@ -21,14 +24,11 @@ from litesmith.formats.tflite.schema import (
     dtype_of,
     schema,
 )
-from litesmith.formats.tflite.writing.forms import slot_count
-from litesmith.ir import Array, Constant, Type, constant
-from litesmith.ir.types import STRING
 
 MAX_RANK = 32
 NEWER = "it was written for a newer LiteRT, or is damaged: upgrade ai-edge-litert"
-# These entries speak of tensors, operators or bytes by their place in the file.
-PLACE_BOUND = (
+# These metadata entries refer to tensors, operators or bytes by their position in the file.
+POSITIONAL_METADATA = (
     b"OfflineMemoryAllocation",
     b"model_control_dependencies",
     b"COMPRESSION_METADATA",
@@ -75,7 +75,7 @@ class File:
         self._size = len(content)
         graphs = [root.Subgraphs(index) for index in range(root.SubgraphsLength())]
         count = sum(graph.TensorsLength() + graph.OperatorsLength() for graph in graphs)
-        _check(graphs and 4 * count <= self._size)
+        _check(graphs and 4 * count <= self._size)  # each takes at least a 4-byte offset
         model = self.model = _filled(
             schema.ModelT.InitFromObj(root), "operatorCodes buffers metadata signatureDefs"
         )
@@ -84,11 +84,17 @@ class File:
         require(not outside, f"{self.path} keeps weights in other files", "export it as one file")
         for each in model.buffers:
             if each.data is not None:
-                each.offset, each.size = each.data.ctypes.data - content.ctypes.data, len(each.data)
+                # The vector is a view of the mapped file, so its address gives its offset.
+                each.offset = each.data.ctypes.data - content.ctypes.data
+                each.size = len(each.data)
                 each.data = None
-        self.buffers = [self._part(b.offset, b.size) for b in model.buffers or [schema.BufferT()]]
+        self.buffers = [
+            self._bytes_at(b.offset, b.size) for b in model.buffers or [schema.BufferT()]
+        ]
         _check_indices([entry.buffer for entry in model.metadata], self.buffers)
-        self.binding = next((m.name.decode() for m in model.metadata if m.name in PLACE_BOUND), "")
+        # The name of an entry that any change to the file would make wrong, if there is one.
+        positional = [each.name for each in model.metadata if each.name in POSITIONAL_METADATA]
+        self.positional_metadata = positional[0].decode() if positional else ""
         for graph, view in zip(model.subgraphs, graphs, strict=True):
             _filled(graph, "tensors operators inputs outputs")
             _check_indices([*graph.inputs, *graph.outputs], graph.tensors)
@@ -100,8 +106,8 @@ class File:
         self.set_signatures(model.signatureDefs)
         _detach(model)
 
-    def _part(self, offset: int, size: int) -> Constant:
-        if offset <= 1 or not size:
+    def _bytes_at(self, offset: int, size: int) -> Constant:
+        if offset <= 1 or not size:  # the schema reserves the offsets 0 and 1
             return constant([], _BYTE)
         _check(offset + size <= self._size)
         return Constant(Type(_BYTE, (size,)), partial(read_part, self.path, offset, size))
@@ -113,7 +119,9 @@ class File:
         data = self.data_of(tensor)
         _check(len(shape) <= MAX_RANK and min(shape, default=0) >= 0)
         _check(len(tensor.shapeSignature) in (0, len(shape)))
-        if data.size and not (tensor.sparsity or dtype.names or dtype == STRING or self.binding):
+        if data.size and not (
+            tensor.sparsity or dtype.names or dtype == STRING or self.positional_metadata
+        ):
             _check(data.size >= math.prod(shape) * dtype.itemsize)
         if quantization := tensor.quantization:
             _check(bool(quantization.detailsType) == bool(quantization.details))
@@ -134,16 +142,19 @@ class File:
             require(is_whole, f"{self.path} gives {self.name_of(operator)} unknown options", NEWER)
         _check_indices(called_subgraphs(operator), self.model.subgraphs)
         if operator.largeCustomOptionsOffset > 1:
-            place = operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize
-            operator.customOptions = self._part(*place).array
-        operator.largeCustomOptionsOffset = operator.largeCustomOptionsSize = 0
+            data = self._bytes_at(
+                operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize
+            )
+            operator.customOptions = data.array
+        operator.largeCustomOptionsOffset = 0
+        operator.largeCustomOptionsSize = 0
 
 
 def companions(tensor: Any) -> dict[str, int]:
     """The other tensors that hold this one's scales and zero points, by the field naming them."""
     details = tensor.quantization and tensor.quantization.details
-    places = {name: getattr(details, name, -1) for name in ("scales", "zeroPoints")}
-    return {name: index for name, index in places.items() if index >= 0}
+    indices = {name: getattr(details, name, -1) for name in ("scales", "zeroPoints")}
+    return {name: index for name, index in indices.items() if index >= 0}
 
 
 def subgraph_fields(options: Any) -> dict[str, Any]:
@@ -161,6 +172,7 @@ def text_of(name: bytes | None) -> str:
 
 
 def _filled(table: Any, names: str) -> Any:
+    """Turn these vectors of a table into lists, the absent ones too, and return the table."""
     for name in names.split():
         vector = getattr(table, name)
         setattr(table, name, vector.tolist() if isinstance(vector, np.ndarray) else vector or [])
@@ -168,7 +180,7 @@ def _filled(table: Any, names: str) -> Any:
 
 
 def _detach(table: Any) -> None:
-    """Copy its vectors, which would keep the file mapped and open."""
+    """Copy all the vectors in a table, since views would keep the file mapped and open."""
     for name, field in vars(table).items():
         if isinstance(field, np.ndarray):
             setattr(table, name, field.copy())
@@ -188,6 +200,6 @@ def _check_indices(indices: Iterable[int], among: list[Any]) -> None:
 
 
 def _is_understood(options: Any, table: Any) -> bool:
-    """Unpacking would silently drop a field that is newer than our schema."""
+    """Whether the table has no field that is newer than our schema, which unpacking would drop."""
     first = 4 + 2 * slot_count(type(options).__name__.removesuffix("T"))
     return not any(table.Offset(slot) for slot in range(first, first + 16, 2))

@@ -1,8 +1,8 @@
-"""One subgraph of a file as a graph: our operators where they are exact, and carried ones else.
+"""One subgraph of a file as a graph: IR operators where they are exact, or else passthroughs.
 
 A file's own shapes are often wrong behind a loop or a custom operator, since the runtime works
 them out anew. So a shape is trusted only if it follows from the inputs', and an operator that
-reads any other is carried too.
+reads any other is passed through too.
 """
 
 from __future__ import annotations
@@ -20,8 +20,7 @@ from litesmith.diagnostics.locations import NodeLocation
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.progress import tracked
 from litesmith.formats.files import AGAIN
-from litesmith.formats.tflite import carried
-from litesmith.formats.tflite.carried import Carried, Stored, declared_type, stand_in
+from litesmith.formats.tflite.reading.cutting import SubgraphCut
 from litesmith.formats.tflite.reading.file import (
     File,
     called_subgraphs,
@@ -29,57 +28,62 @@ from litesmith.formats.tflite.reading.file import (
     subgraph_fields,
     text_of,
 )
-from litesmith.formats.tflite.reading.parts import Part
-from litesmith.formats.tflite.reading.readings import is_exact, read_builtin, read_exactly
-from litesmith.formats.tflite.schema import schema
 from litesmith.ir import Builder, Constant, Graph, Shape, Type, Value, constant
 from litesmith.ir.outline import SourceNode
 from litesmith.ir.types import BOOL, FLOAT32, INT32
 from litesmith.ir.values import is_small, known_elements
+from litesmith.kernels import kernel_named, passthrough
+from litesmith.kernels.passthrough import Passthrough, StoredTensor, declared_type, float_version
+from litesmith.kernels.reading import has_exact_values, read_exactly, read_shapes
+from litesmith.kernels.schema import schema
 
 # These only move elements, and so are exact on quantized ones too.
-_MOVERS = ("SHAPE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE")
+_ONLY_MOVE_ELEMENTS = ("SHAPE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE")
 
 
 class Importer:
     def __init__(
         self,
         file: File,
-        part: Part,
+        cut: SubgraphCut,
         numbers: Mapping[int, int],
         graph_name: str,
-        lifts: bool,
+        translates: bool,
         requantizes: bool,
     ) -> None:
-        """`numbers` gives each subgraph's new index. Without `lifts`, everything is carried."""
+        """`numbers` gives each subgraph's new index.
+
+        Without `translates`, every operator is passed through. With `requantizes`, QUANTIZE and
+        DEQUANTIZE are translated too, so that later passes can choose other types.
+        """
         self._file = file
-        self._part = part
+        self._cut = cut
         self._numbers = numbers
         self._graph_name = graph_name
-        self._lifts = lifts
+        self._translates = translates
         self._requantizes = requantizes
-        self._tensors = part.subgraph.tensors
+        self._tensors = cut.subgraph.tensors
         self._values: dict[int, Value] = {}
         self._untrusted: set[int] = set()
         self._resized: set[int] = set()  # tensors that follow from an input of another size
         self._nodes: dict[int, tuple[SourceNode, int]] = {}
-        self._token: Value = Constant(carried.TOKEN, np.zeros((), carried.TOKEN.dtype))
+        self._token: Value = Constant(passthrough.TOKEN, np.zeros((), passthrough.TOKEN.dtype))
         self.graph = Graph()
         self.outline: list[SourceNode] = []
         self.problems: list[Problem] = []
 
     def read(self, shapes: Mapping[int, Shape]) -> None:
         """`shapes` are those that the user gave, by tensor."""
-        part = self._part
+        cut = self._cut
         with Builder(self.graph) as builder:
-            for index, name in part.inputs:
+            for index, name in cut.inputs:
                 self._add_input(index, name, shapes.get(index))
-            for operator in tracked(part.operators, "reading"):
+            for operator in tracked(cut.operators, "reading"):
                 builder.location = self._location(operator)
                 self._add_operator(operator, builder.location)
-            outputs = [self._plain(self._value(index)) for index, _ in part.outputs]
-            order = {carried.ORDER: self._token} if self._token.producer else {}
-            self.graph.set_outputs((name for _, name in part.outputs), outputs, order)
+            outputs = [self._plain(self._value(index)) for index, _ in cut.outputs]
+            order = {passthrough.ORDER: self._token} if self._token.producer else {}
+            self.graph.set_outputs((name for _, name in cut.outputs), outputs, order)
 
     def _add_input(self, index: int, name: str, shape: Shape | None) -> None:
         record = self._tensors[index]
@@ -91,38 +95,42 @@ class Importer:
         self._values[index] = value
         if shape is None:
             self.graph.usual_sizes.update(zip(value.shape, record.shape, strict=True))
-            self._untrusted.update([] if record.shape or record.hasRank else [index])
+            if not (record.shape or record.hasRank):
+                self._untrusted.add(index)
         elif any(
             isinstance(a, int) and a != b for a, b in zip(declared.shape, shape, strict=False)
         ):
             self._resized.add(index)
-        self._note(SourceNode(name, "Input", "input", self._graph_name, _place(name)), [index])
+        self._add_to_outline(
+            SourceNode(name, "Input", "input", self._graph_name, _node_location(name)), [index]
+        )
 
     def _value(self, index: int) -> Value:
         if index not in self._values:
-            stored = self._values[index] = self._stored(index)
+            stored = self._stored(index)
+            self._values[index] = stored
             name = text_of(stored.record.name)
-            node = SourceNode(name, "Const", "parameter", self._graph_name, _place(name))
-            self._note(node, [index])
+            node = SourceNode(name, "Const", "parameter", self._graph_name, _node_location(name))
+            self._add_to_outline(node, [index])
             type = declared_type(stored.record)
             if stored.size:  # for counting only
-                kind = "Weights" if type.quantization or type.dtype.names else "Const"
-                node.operator, node.outputs[0] = kind, Constant(type, lambda: stored.array)
+                node.operator = "Weights" if type.quantization or type.dtype.names else "Const"
+                node.outputs[0] = Constant(type, lambda: stored.array)
             elif not (stored.record.isVariable or 0 in type.shape):
                 self._untrusted.add(index)
         return self._values[index]
 
-    def _stored(self, index: int) -> Stored:
+    def _stored(self, index: int) -> StoredTensor:
         record = self._tensors[index]
         others = {
-            field: Stored(self._file.data_of(self._tensors[other]), self._tensors[other])
+            field: StoredTensor(self._file.data_of(self._tensors[other]), self._tensors[other])
             for field, other in companions(record).items()
         }
-        return Stored(self._file.data_of(record), record, others)
+        return StoredTensor(self._file.data_of(record), record, others)
 
     @staticmethod
     def _plain(x: Value) -> Value:
-        plain = carried.plain_constant(x) if isinstance(x, Stored) else None
+        plain = passthrough.plain_constant(x) if isinstance(x, StoredTensor) else None
         return x if plain is None else plain
 
     def _location(self, operator: Any) -> NodeLocation:
@@ -130,13 +138,13 @@ class Importer:
         builtin = self._file.name_of(operator)
         kind = text_of(code.customCode) if builtin == "CUSTOM" else builtin
         names = [text_of(self._tensors[index].name) for index in operator.outputs[:1]]
-        return _place("".join(names) or kind.lower(), kind)
+        return _node_location("".join(names) or kind.lower(), kind)
 
-    def _add_operator(self, operator: Any, place: NodeLocation) -> None:
+    def _add_operator(self, operator: Any, location: NodeLocation) -> None:
         operands = [None if index < 0 else self._value(index) for index in operator.inputs]
         is_new = self._values.keys().isdisjoint(operator.outputs)
         hint = "only files that write each tensor once can be read"
-        require(is_new, f"the tensor '{place.name}' is written twice, or read too early", hint)
+        require(is_new, f"the tensor '{location.name}' is written twice, or read too early", hint)
         name = self._file.name_of(operator)
         options = operator.builtinOptions
         if name == "CAST" and operator.outputs:
@@ -148,80 +156,84 @@ class Importer:
             if name == "RESHAPE":
                 operands = self._with_new_batch(operator, operands)
             elif name.startswith("RESIZE") and self._keeps_old_size(operator, operands):
-                warn(f"'{place.name}' still resizes to the fixed size that the file has for it")
-        likeness = None
+                warn(f"'{location.name}' still resizes to the fixed size that the file has for it")
+        shape_graph = None
         try:
             require(self._untrusted.isdisjoint(operator.inputs), "its operands' shapes are unknown")
-            results = self._lifted(name, options, operands, operator)
-            likeness = None if results else _likeness(name, options, operands, operator)
+            results = self._translated(name, options, operands, operator)
+            shape_graph = None if results else _shape_graph(name, options, operands, operator)
             if is_resized and name == "RESHAPE":
-                _require_same_size(operands[0], (likeness.outputs if likeness else results)[0])
+                _require_same_size(
+                    operands[0], (shape_graph.outputs if shape_graph else results)[0]
+                )
         except Refusal as refusal:
             results = []
             self._untrusted.update(operator.outputs)
             if is_resized and self._untrusted.isdisjoint(operator.inputs):
                 refusal.message = f"it cannot take the new shape: {refusal.message}"
                 refusal.hint = "keep the model's own sizes, or cut before it with --outputs"
-                types = [carried.real_type(x) for x in operands if x is not None]
-                self.problems.append(refusal.at(place, types))
-        results = results or self._carry(name, place.operator, operator, operands, likeness)
+                types = [passthrough.real_type(x) for x in operands if x is not None]
+                self.problems.append(refusal.at(location, types))
+        results = results or self._pass_through(
+            name, location.operator, operator, operands, shape_graph
+        )
         self._values.update(zip(operator.outputs, results, strict=True))
-        node = SourceNode(place.name, place.operator, "operator", self._graph_name, place)
+        node = SourceNode(location.name, location.operator, "operator", self._graph_name, location)
         node.sources = [self._nodes[index] for index in operator.inputs if index >= 0]
         node.owned_graphs = [subgraph_name(self._file, i) for i in called_subgraphs(operator)]
-        self._note(node, operator.outputs)
+        self._add_to_outline(node, operator.outputs)
 
-    def _note(self, node: SourceNode, outputs: Sequence[int]) -> None:
+    def _add_to_outline(self, node: SourceNode, outputs: Sequence[int]) -> None:
         self.outline.append(node)
         for position, index in enumerate(outputs):
             node.outputs[position] = self._values[index]
             self._nodes[index] = (node, position)
 
-    def _lifted(
+    def _translated(
         self, name: str, options: Any, operands: Sequence[Value | None], operator: Any
     ) -> list[Value]:
-        """The results from our own operators, or none."""
+        """The results as IR operators compute them. Empty if the builtin must be passed through."""
         plain = [None if x is None else self._plain(x) for x in operands]
         declared = [declared_type(self._tensors[index]) for index in operator.outputs]
         types = [x.type for x in plain if x is not None] + declared
-        if not self._lifts or any(isinstance(x, Stored) for x in plain):
+        if not self._translates or any(isinstance(x, StoredTensor) for x in plain):
             return []
         if self._requantizes and name in ("QUANTIZE", "DEQUANTIZE") and len(types) == 2:
             return _conversion(plain[0], declared[0])
         if self._requantizes and name.startswith("ARG_M") and types[0].dtype == FLOAT32:
             types.pop()  # whatever the indices' type, the search may yet run on integers
-        if name in _MOVERS:
+        if name in _ONLY_MOVE_ELEMENTS:
             if any(type.quantization and len(type.quantization.scales) > 1 for type in types):
                 return []
         elif any(type.quantization or type.dtype not in (FLOAT32, INT32, BOOL) for type in types):
             return []
         with suppress(Refusal):
-            results = read_exactly(name, options, plain)
+            results = read_exactly(kernel_named(name), options, plain)
             if [x.type.with_shape(()) for x in results] == [t.with_shape(()) for t in declared]:
                 return results
         return []
 
-    def _carry(
+    def _pass_through(
         self,
         name: str,
         kind: str,
         operator: Any,
         operands: Sequence[Value | None],
-        likeness: Graph | None,
+        shape_graph: Graph | None,
     ) -> list[Value]:
         tensors = [self._tensors[index] for index in operator.outputs]
         types = [declared_type(record) for record in tensors]
-        if likeness:
-            types = [t.with_shape(x.shape) for t, x in zip(types, likeness.outputs, strict=True)]
+        if shape_graph:
+            types = [t.with_shape(x.shape) for t, x in zip(types, shape_graph.outputs, strict=True)]
         record = copy(operator)
         record.inputs = [-1 if x is None else 0 for x in operands]
         record.builtinOptions = self._renumbered(operator.builtinOptions)
         record.builtinOptions2 = self._renumbered(operator.builtinOptions2)
-        op = Carried(
+        op = Passthrough(
             kind,
-            (*types, carried.TOKEN),
+            (*types, passthrough.TOKEN),
             b"",
-            likeness,
+            shape_graph,
             builtin=name,
             version=self._file.model.operatorCodes[operator.opcodeIndex].version,
             record=record,
@@ -229,10 +241,14 @@ class Importer:
             intermediates=[self._stored(index) for index in operator.intermediates],
         )
         *results, self._token = op.results(self._token, *(x for x in operands if x is not None))
-        if likeness and is_exact(name, record.builtinOptions):
-            for result, twin in zip(results, likeness.outputs, strict=True):
-                if result.type == twin.type and twin.dtype.kind == "i" and is_small(twin.type):
-                    result.known = known_elements(twin)
+        if shape_graph and has_exact_values(kernel_named(name), record.builtinOptions):
+            for result, inferred in zip(results, shape_graph.outputs, strict=True):
+                if (
+                    result.type == inferred.type
+                    and inferred.dtype.kind == "i"
+                    and is_small(inferred.type)
+                ):
+                    result.known = known_elements(inferred)
         return results
 
     def _renumbered(self, options: Any) -> Any:
@@ -244,7 +260,7 @@ class Importer:
         return options
 
     def _with_new_batch(self, operator: Any, operands: list[Value | None]) -> list[Value | None]:
-        """A converter writes a fixed batch into its reshapes."""
+        """A RESHAPE's operands, with the new batch size where a converter wrote the old one."""
         x = operands[0]
         old = self._tensors[operator.inputs[0]].shape
         new = self._tensors[operator.outputs[0]].shape if operator.outputs else []
@@ -268,6 +284,7 @@ class Importer:
 
 
 def _conversion(x: Value | None, result: Type) -> list[Value]:
+    """A QUANTIZE or DEQUANTIZE as IR operators. Empty if it must be passed through."""
     if isinstance(x, Constant):
         return [ops.cast(x, FLOAT32)] if x.dtype == np.float16 else []
     quantization = result.quantization or (x.type.quantization if x is not None else None)
@@ -278,24 +295,25 @@ def _conversion(x: Value | None, result: Type) -> list[Value]:
     return [ops.Dequantize(quantization)(x)] if result.dtype == FLOAT32 else []
 
 
-def _likeness(name: str, options: Any, operands: Sequence[Value | None], operator: Any) -> Graph:
-    likeness = Graph()
-    twins = [None if x is None else stand_in(x) for x in operands]
-    likeness.inputs = [x for x in twins if x is not None]
-    with Builder(likeness):
-        results = read_builtin(name, options, twins)
-        likeness.set_outputs([""] * len(results), results)
+def _shape_graph(name: str, options: Any, operands: Sequence[Value | None], operator: Any) -> Graph:
+    """A graph of float operators whose results have the shapes of this builtin's."""
+    shape_graph = Graph()
+    inputs = [None if x is None else float_version(x) for x in operands]
+    shape_graph.inputs = [x for x in inputs if x is not None]
+    with Builder(shape_graph):
+        results = read_shapes(kernel_named(name), options, inputs)
+        shape_graph.set_outputs([""] * len(results), results)
     require(len(results) == len(operator.outputs), "it has an unusual number of results")
-    return likeness
+    return shape_graph
 
 
 def _require_same_size(x: Value | None, result: Value) -> None:
     assert x is not None
-    is_open = not result.type.is_static
-    require(is_open or x.type.size == result.type.size, f"it reshapes to {result.type}")
+    is_dynamic = not result.type.is_static
+    require(is_dynamic or x.type.size == result.type.size, f"it reshapes to {result.type}")
 
 
-def _place(name: str, operator: str = "") -> NodeLocation:
+def _node_location(name: str, operator: str = "") -> NodeLocation:
     return NodeLocation(name, operator, "", lambda _: ())
 
 

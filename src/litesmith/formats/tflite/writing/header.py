@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from typing import BinaryIO
 
-from litesmith.formats.tflite.layout import Layout
-from litesmith.ir import Model
+from litesmith.program import Program
 
 PER_LINE = 16
 # The resolver's methods that are not simply the operator's name in camel case.
@@ -21,15 +20,11 @@ _METHODS = {
 }
 
 
-def write_header(model: Model, content: BinaryIO, stem: str, file: BinaryIO) -> None:
+def write_header(program: Program, content: BinaryIO, stem: str, file: BinaryIO) -> None:
     name = re.sub(r"^(?=[0-9])|^$", "model_", _identifier(stem))
     macro = name.upper()
-    layout = Layout(model)
-    builtins = [step.builtin for graph in layout.names for step in layout.steps(graph)]
-    used = {each.custom_name or each.name: bool(each.custom_name) for each in builtins}
-    own = sorted(
-        operator for operator, custom in used.items() if custom and operator not in _METHODS
-    )
+    used = {each.name for each in program.operators}
+    own = sorted({each.name for each in program.operators if each.call.custom_name} - set(_METHODS))
     methods = sorted(_METHODS.get(o, o.title().replace("_", "")) for o in used if o not in own)
     lines = [
         "/* Written by Litesmith. To register the model's operators in C++:",

@@ -1,8 +1,13 @@
-"""Flatbuffer tables and vectors, with a hole for each constant's bytes.
+"""Flatbuffer tables and vectors, with a placeholder for each constant's bytes.
 
-A flatbuffer grows from back to front, so a thing is known by its distance from the end. What a
-model has thousands of is packed whole, since flatbuffers.Builder takes several calls for each
-field. The rest is packed by the generated schema, into the same builder.
+A flatbuffer grows from back to front, so a table or vector is identified by its distance from the
+end. flatbuffers.Builder takes several Python calls for each field, which is slow for the tables
+that a model has thousands of. Those are packed with one `struct.pack` each. The others are packed
+by the generated schema, into the same builder.
+
+The builder has no method that appends finished bytes. So `_start_of` and `_prepend`, and nothing
+else, use three of its attributes: `Bytes` is its buffer, `head` is the index at which the written
+part begins, and `minalign` is the largest alignment so far.
 """
 
 from __future__ import annotations
@@ -14,21 +19,20 @@ from typing import Any, NamedTuple
 import flatbuffers
 import numpy as np
 
-from litesmith.formats.tflite.schema import schema
-from litesmith.formats.tflite.spellings import Builtin
-from litesmith.formats.tflite.writing.forms import Form, form_of
+from litesmith.formats.tflite.table_formats import TableFormat, table_format
 from litesmith.ir import Constant, Quantization
+from litesmith.kernels.schema import schema
 
 LAST_BYTE_SIZED_CODE = 127
 
 
-class Hole(NamedTuple):
+class Placeholder(NamedTuple):
     """The fields that wait for a constant's bytes, by their distance from the flatbuffer's end."""
 
     constant: Constant
     buffer: int
-    choice: int  # in its owner: which buffer it uses
-    link: int  # in its own buffer: how far ahead its vector is, or else its offset and size
+    buffer_field: int  # of the tensor or metadata entry: the index of the buffer that it uses
+    data_field: int  # of the buffer: how far ahead its vector is, or else its offset and size
     is_vector: bool
 
 
@@ -36,16 +40,17 @@ class Packer:
     def __init__(self, by_offset: bool) -> None:
         """With `by_offset`, the tensors' bytes lie outside the flatbuffer."""
         self.builder: Any = flatbuffers.Builder(1 << 16)
-        self.codes: dict[tuple[str, int, str], int] = {}
-        self.holes: list[Hole] = []
+        self.codes: dict[tuple[str, int, str], int] = {}  # indices by builtin, version and name
+        self.placeholders: list[Placeholder] = []
         self._by_offset = by_offset
-        self._shared: dict[Hashable, int] = {}
+        self._shared: dict[Hashable, int] = {}  # vectors, options and vtables are packed once
         self.buffers = [self.table("Buffer")]
 
     def table(self, kind: str, **fields: int | None) -> int:
         return self._table(kind, fields)[0]
 
     def tables(self, links: Sequence[int]) -> int:
+        """Pack a vector of tables that are packed already."""
         first = self._start_of(4 * len(links))
         gaps = [first - 4 * index - link for index, link in enumerate(links)]
         return self._prepend(struct.pack(f"<{len(links) + 1}I", len(links), *gaps))
@@ -60,11 +65,11 @@ class Packer:
         data = text.encode() if isinstance(text, str) else text
         return self._prepend(b"%b%b\0" % (len(data).to_bytes(4, "little"), data))
 
-    def options(self, builtin: Builtin) -> int:
-        key = (builtin.options_type, *builtin.options.items())
+    def options(self, table: str, fields: Mapping[str, Any]) -> int:
+        key = (table, *fields.items())
         if key not in self._shared:
-            options = getattr(schema, f"{builtin.options_type}OptionsT")()
-            for name, value in builtin.options.items():
+            options = getattr(schema, f"{table}OptionsT")()
+            for name, value in fields.items():
                 assert hasattr(options, name), name
                 setattr(options, name, value)
             self._shared[key] = options.Pack(self.builder)
@@ -73,7 +78,8 @@ class Packer:
     def quantization(self, quantization: Quantization) -> int:
         scales, zero_points, axis = quantization
         table = schema.QuantizationParametersT()
-        table.scale, table.zeroPoint = np.array(scales, "<f4"), np.array(zero_points, "<i8")
+        table.scale = np.array(scales, "<f4")
+        table.zeroPoint = np.array(zero_points, "<i8")
         table.quantizedDimension = axis
         return int(table.Pack(self.builder))
 
@@ -86,29 +92,31 @@ class Packer:
         return int(table.Pack(self.builder))
 
     def with_data(self, kind: str, value: Constant, fields: Mapping[str, int | None]) -> int:
-        """A tensor or a metadata entry, and its buffer. LiteRT finds no metadata by offset."""
-        is_vector = kind == "Metadata" or not self._by_offset
+        """Pack a tensor or a metadata entry, and a buffer with a placeholder for its bytes."""
+        is_vector = kind == "Metadata" or not self._by_offset  # LiteRT finds no metadata by offset
         number = len(self.buffers)
+        # Any value but 0 reserves the field. The writer fills in the real one.
         blanks = {"Data": 1} if is_vector else {"Offset": 1, "Size": 1}
-        buffer, form = self._table("Buffer", blanks)
-        link = buffer - min(form.places.values())
+        buffer, format = self._table("Buffer", blanks)
+        data_field = buffer - min(format.offsets.values())
         self.buffers.append(buffer)
-        table, form = self._table(kind, {**fields, "Buffer": number})
-        self.holes.append(Hole(value, number, table - form.places["Buffer"], link, is_vector))
+        table, format = self._table(kind, {**fields, "Buffer": number})
+        buffer_field = table - format.offsets["Buffer"]
+        self.placeholders.append(Placeholder(value, number, buffer_field, data_field, is_vector))
         return table
 
-    def _table(self, kind: str, fields: Mapping[str, int | None]) -> tuple[int, Form]:
+    def _table(self, kind: str, fields: Mapping[str, int | None]) -> tuple[int, TableFormat]:
         """Fields that are None or 0 are left out, so they must have 0 as their default."""
         given = {name: value for name, value in fields.items() if value}
-        form = form_of(kind, *given)
-        vtable = self._shared.get(form.vtable) or self._prepend(form.vtable)
-        self._shared[form.vtable] = vtable
-        start = self._start_of(form.packing.size, form.alignment)
+        format = table_format(kind, *given)
+        vtable = self._shared.get(format.vtable) or self._prepend(format.vtable)
+        self._shared[format.vtable] = vtable
+        start = self._start_of(format.packing.size, format.alignment)
         values = [
-            start - place - given[name] if name in form.links else given[name]
-            for name, place in form.places.items()
+            start - offset - given[name] if name in format.links else given[name]
+            for name, offset in format.offsets.items()
         ]
-        return self._prepend(form.packing.pack(vtable - start, *values), form.alignment), form
+        return self._prepend(format.packing.pack(vtable - start, *values), format.alignment), format
 
     def _start_of(self, size: int, alignment: int = 4) -> int:
         """Where something of this size would start, if it came next."""

@@ -32,7 +32,7 @@ def bytes_of(value: Constant) -> Array:
 
 
 def _row_major(array: Array) -> Array:
-    """Most weights arrive transposed. Copied in strips that fit the cache, they take a third."""
+    """Most weights arrive transposed. A copy in strips that fit the cache takes a third as long."""
     if array.ndim < 2 or array.strides[0] != array.itemsize or len(array) < STRIP:
         return np.ascontiguousarray(array)
     matrix = array.reshape(len(array), -1)

@@ -1,36 +1,40 @@
-"""The parts of a .tflite source that pass from the reader to the writer as they are."""
+"""Operators and tensors of a .tflite source that pass from the reader to the writer unchanged.
+
+A `record` is a table of the source file, in the object form of LiteRT's generated schema.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import field
+from typing import Any
 
 import numpy as np
 
 from litesmith import ops
-from litesmith.formats.tflite.schema import dtype_of
 from litesmith.ir import Builder, Constant, Graph, Quantization, Type, Value, dims
 from litesmith.ir.types import FLOAT32, opaque_dtype
+from litesmith.kernels.schema import dtype_of
 from litesmith.ops.regions import replay
 
-# Each carried operator takes a token from the one before, so that their order is kept.
+# Each passthrough operator takes a token from the one before, so that their order is kept.
 # The last token is among the graph's updates, under this name.
 ORDER = "(order)"
 TOKEN = Type(opaque_dtype("token"), ())
 
 
-class Stored(Constant):
+class StoredTensor(Constant):
     """The bytes of a tensor that no operator makes. Its `record` says what they mean."""
 
     __slots__ = ("companions", "record")
 
-    def __init__(self, data: Constant, record: Any, companions: Mapping[str, Stored] = {}) -> None:
+    def __init__(
+        self, data: Constant, record: Any, companions: Mapping[str, StoredTensor] = {}
+    ) -> None:
         super().__init__(data.type, lambda: data.array)
         self.record = record
-        self.companions = companions
+        self.companions = companions  # the tensors that hold its scales and zero points
         for origin in self.origins:  # it holds bytes, but stands for the record's elements
             origin.size = math.prod(record.shape)
 
@@ -39,52 +43,28 @@ class Stored(Constant):
         return self
 
 
-class Carried(ops.Opaque, kw_only=True):
-    """Its last result is a token, and so is its first operand."""
+class Passthrough(ops.Opaque, kw_only=True):
+    """An operator that is written as its source has it.
+
+    Its first operand and its last result are tokens. If it has a `shape_graph`, its results' shapes
+    follow those of its operands.
+    """
 
     builtin: str = field(repr=False)
     version: int = field(repr=False)
     record: Any = field(repr=False)
     tensors: Sequence[Any] = field(repr=False, compare=False)  # the results' records
-    intermediates: Sequence[Stored] = field(repr=False, compare=False)
+    intermediates: Sequence[StoredTensor] = field(repr=False, compare=False)
 
     def infer(self, *operands: Value) -> list[Type]:
-        if self.likeness is None:
+        if self.shape_graph is None:
             return list(self.types)
-        twins = [stand_in(x) for x in operands[1:]]
-        if all(a.shape == b.shape for a, b in zip(twins, self.likeness.inputs, strict=True)):
+        inputs = [float_version(x) for x in operands[1:]]
+        if all(a.shape == b.shape for a, b in zip(inputs, self.shape_graph.inputs, strict=True)):
             return list(self.types)
         with Builder(Graph()):
-            results = replay(self.likeness, twins)
+            results = replay(self.shape_graph, inputs)
         return [*(t.with_shape(x.shape) for t, x in zip(self.types, results, strict=False)), TOKEN]
-
-
-class Signature(NamedTuple):
-    """Each name with a place among its subgraph's inputs or outputs."""
-
-    key: str
-    inputs: Sequence[tuple[str, int]]
-    outputs: Sequence[tuple[str, int]]
-
-
-class Frame(NamedTuple):
-    """How a subgraph looks from outside. `inputs` and `outputs` are tensors' records."""
-
-    name: str
-    inputs: Sequence[Any]
-    outputs: Sequence[Any]
-    signatures: Sequence[Signature]
-
-
-@dataclass
-class Envelope:
-    frames: dict[Graph, Frame]  # every subgraph, in order
-    signature_order: list[str]
-    description: bytes | None
-    metadata: list[tuple[bytes | None, Constant]]
-    attachments: list[tuple[Any, bytes]]  # the members of the appended zip archive
-    is_reshaped: bool  # the shapes in the records are then out of date
-    unchanged: Path | None = None  # the file, if it can only be copied
 
 
 def declared_type(record: Any) -> Type:
@@ -94,24 +74,25 @@ def declared_type(record: Any) -> Type:
 
 
 def real_type(x: Value) -> Type:
-    return declared_type(x.record) if isinstance(x, Stored) else x.type
+    """The type that the file gives a value. A stored tensor's own type is that of its bytes."""
+    return declared_type(x.record) if isinstance(x, StoredTensor) else x.type
 
 
-def stand_in(x: Value) -> Value:
-    """A value of the same shape: float32, unless it may hold sizes, places or conditions."""
+def float_version(x: Value) -> Value:
+    """A float32 value of the same shape. Sizes, indices and conditions keep their type."""
     type = real_type(x)
     if type.quantization or not (type.dtype.kind == "b" or type.dtype in (np.int32, np.int64)):
         return Value(Type(FLOAT32, type.shape))
     if isinstance(x, Constant) and (plain := plain_constant(x)) is not None:
         return plain
-    twin = Value(type)
-    twin.known = x.known
-    return twin
+    value = Value(type)
+    value.known = x.known
+    return value
 
 
 def plain_constant(x: Constant) -> Constant | None:
-    """Stored bytes as the numbers that they are, if they are nothing more."""
-    if not isinstance(x, Stored):
+    """A stored tensor as an ordinary constant, or None if it is sparse, packed or a variable."""
+    if not isinstance(x, StoredTensor):
         return x
     type = declared_type(x.record)
     record = x.record

@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from litesmith import ops
-from litesmith.formats.tflite.carried import ORDER
-from litesmith.formats.tflite.schema import tensor_type
-from litesmith.formats.tflite.spellings import Builtin
 from litesmith.ir import Constant, Graph, Model, Op, Operation, Type, Value, constant
 from litesmith.ir.types import INT64, RESOURCE, STRING
+from litesmith.kernels import KERNELS, Call
+from litesmith.kernels.passthrough import ORDER
+from litesmith.kernels.schema import tensor_type
 
 
-class Step(NamedTuple):
-    """One operator of the file."""
+class PendingOperator(NamedTuple):
+    """An operator whose tensors have no indices yet."""
 
-    builtin: Builtin
-    outputs: Sequence[Value]
+    call: Call
+    results: Sequence[Value]
     source: Operation[Op] | None = None
 
 
@@ -32,45 +32,49 @@ class Resources:
         self._tables = list(dict.fromkeys(op.keys for op in used if isinstance(op, ops.KeyIndex)))
         self.are_used = bool(self._variables or self._tables)
 
-    def steps(self, operation: Operation[Op]) -> list[Step]:
-        """Empty for an operation that uses no resource."""
+    def operators(self, operation: Operation[Op]) -> list[PendingOperator]:
+        """The operators for an operation that reads a resource. For any other, none."""
         op = operation.op
         if isinstance(op, ops.ReadVariable):
             handle = _variable(op.variable)
-            use = Builtin("READ_VARIABLE", handle.outputs)
+            read = Call(KERNELS["READ_VARIABLE"], handle.results)
         elif isinstance(op, ops.KeyIndex):
             handle = self._table(op.keys)
             missing = constant([op.keys.size], INT64)
-            use = Builtin("HASHTABLE_FIND", [*handle.outputs, *operation.inputs, missing])
+            read = Call(KERNELS["HASHTABLE_FIND"], [*handle.results, *operation.inputs, missing])
         else:
             return []
-        return [handle._replace(source=operation), Step(use, operation.outputs, operation)]
+        return [
+            handle._replace(source=operation),
+            PendingOperator(read, operation.outputs, operation),
+        ]
 
-    def assignments(self, values: Mapping[str, Value]) -> list[Step]:
-        steps = []
+    def assignments(self, values: Mapping[str, Value]) -> list[PendingOperator]:
+        operators = []
         for name, value in values.items():
             if name != ORDER:
                 handle = _variable(name)
-                steps += [handle, Step(Builtin("ASSIGN_VARIABLE", [*handle.outputs, value]), [])]
-        return steps
+                assign = Call(KERNELS["ASSIGN_VARIABLE"], [*handle.results, value])
+                operators += [handle, PendingOperator(assign, [])]
+        return operators
 
-    def initialization(self) -> list[Step]:
-        steps = self.assignments(self._variables)
+    def initialization(self) -> list[PendingOperator]:
+        operators = self.assignments(self._variables)
         for keys in self._tables:
             handle = self._table(keys)
-            places = constant(np.arange(keys.size), INT64)
-            steps += [
-                handle,
-                Step(Builtin("HASHTABLE_IMPORT", [*handle.outputs, keys, places]), []),
-            ]
-        return steps
+            positions = constant(np.arange(keys.size), INT64)
+            fill = Call(KERNELS["HASHTABLE_IMPORT"], [*handle.results, keys, positions])
+            operators += [handle, PendingOperator(fill, [])]
+        return operators
 
-    def _table(self, keys: Constant) -> Step:
+    def _table(self, keys: Constant) -> PendingOperator:
         types = {"keyDtype": tensor_type(STRING), "valueDtype": tensor_type(INT64)}
         options = {"tableId": self._tables.index(keys), **types}
-        return Step(Builtin("HASHTABLE", [], "Hashtable", options), [Value(Type(RESOURCE, (1,)))])
+        call = Call(KERNELS["HASHTABLE"], [], options)
+        return PendingOperator(call, [Value(Type(RESOURCE, (1,)))])
 
 
-def _variable(name: str) -> Step:
+def _variable(name: str) -> PendingOperator:
     options = {"container": "", "sharedName": name.removeprefix("/")}
-    return Step(Builtin("VAR_HANDLE", [], "VarHandle", options), [Value(Type(RESOURCE, ()))])
+    call = Call(KERNELS["VAR_HANDLE"], [], options)
+    return PendingOperator(call, [Value(Type(RESOURCE, ()))])

@@ -9,13 +9,13 @@ from litesmith.ir import Op, Operation, Value
 from litesmith.ir.types import BOOL, FLOAT32, is_integer
 from litesmith.nn import functions, windows
 from litesmith.rewrite import Effect, Outcome, RuleSet
-from litesmith.targets.kernels import missing_dtype
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
 _ON_INTEGERS: dict[Op, Callable[..., Value]] = {
     ops.absolute: lambda x: x if x.dtype.kind == "u" else ops.maximum(x, -x),
-    ops.sign: lambda x: ops.clip(x, -(x.dtype.kind == "i"), 1),
+    ops.sign: lambda x: ops.clip(x, -1 if x.dtype.kind == "i" else 0, 1),
     ops.square: lambda x: x * x,
     ops.squared_difference: lambda x, y: ops.square(x - y),
     ops.relu: lambda x: ops.maximum(x, 0),
@@ -31,8 +31,8 @@ def expand_error_function(root: Operation[Op], x: Value) -> Outcome:
 
 
 @rules.add(*_ON_INTEGERS)
-def expand_on_integers(root: Operation[Op], *operands: Value) -> Outcome:
-    is_missing = is_integer(operands[0].dtype) and missing_dtype(root) is not None
+def expand_on_integers(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    is_missing = is_integer(operands[0].dtype) and target.missing_dtype(root) is not None
     return _ON_INTEGERS[root.op](*operands) if is_missing else None
 
 
@@ -46,16 +46,16 @@ def expand_integer_matmul(root: Operation[ops.MatMul], x: Value, y: Value) -> Ou
 
 
 @rules.add(ops.ArgReduce)
-def expand_wide_arg_reduce(root: Operation[ops.ArgReduce], x: Value) -> Outcome:
-    if not is_integer(x.dtype) or x.dtype.itemsize < 4 or missing_dtype(root) is None:
+def expand_wide_arg_reduce(root: Operation[ops.ArgReduce], x: Value, *, target: Target) -> Outcome:
+    if not is_integer(x.dtype) or x.dtype.itemsize < 4 or target.missing_dtype(root) is None:
         return None
     best = ops.reduce_axes("max" if root.op.kind == "arg_max" else "min", x, [root.op.axis], True)
     return ops.ArgReduce("arg_max", root.op.axis, root.op.dtype)(ops.equal(x, best))
 
 
 @rules.add(ops.Unstack)
-def expand_wide_unstack(root: Operation[ops.Unstack], x: Value) -> Outcome:
-    if x.dtype == BOOL or missing_dtype(root) is None or x.dtype.kind not in "iuO":
+def expand_wide_unstack(root: Operation[ops.Unstack], x: Value, *, target: Target) -> Outcome:
+    if x.dtype == BOOL or target.missing_dtype(root) is None or x.dtype.kind not in "iuO":
         return None
     return [ops.take(x, root.op.axis, index) for index in range(root.op.count)]
 
@@ -99,7 +99,7 @@ def expand_batch_to_space(root: Operation[ops.BatchToSpace], x: Value, crops: Va
     if x.rank == len(block) + 2 and len(block) in (1, 2):
         return None
     count = len(block)
-    (batch, *sizes) = ops.sizes_of(x)
+    batch, *sizes = ops.sizes_of(x)
     batch = batch // ops.size_product(block)
     inner = sizes[count:]
     blocks = ops.reshape(x, [*block, batch, *sizes[:count], ops.size_product(inner)])

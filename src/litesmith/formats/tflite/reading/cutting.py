@@ -6,52 +6,57 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from litesmith.diagnostics.errors import require, unknown_name
-from litesmith.formats.tflite.carried import Frame, Signature
 from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
-from litesmith.formats.tflite.schema import schema
+from litesmith.kernels.schema import schema
+from litesmith.program.source_file import SignatureDef, SubgraphInterface
 
 
-class Part(NamedTuple):
-    """`inputs` and `outputs` give tensors with their names, which differ as the tensors do."""
+class SubgraphCut(NamedTuple):
+    """A subgraph, or the part of one that is kept.
+
+    `inputs` and `outputs` pair tensor indices with names. Different tensors have different names.
+    """
 
     subgraph: Any
     operators: Sequence[Any]
     inputs: Sequence[tuple[int, str]]
     outputs: Sequence[tuple[int, str]]
-    signatures: Sequence[Signature]
+    signatures: Sequence[SignatureDef]
 
-    def frame(self) -> Frame:
+    def interface(self) -> SubgraphInterface:
         tensors = self.subgraph.tensors
-        ends = ([tensors[index] for index, _ in each] for each in (self.inputs, self.outputs))
-        inputs, outputs = ends
-        return Frame(text_of(self.subgraph.name), inputs, outputs, self.signatures)
+        inputs = [tensors[index] for index, _ in self.inputs]
+        outputs = [tensors[index] for index, _ in self.outputs]
+        return SubgraphInterface(text_of(self.subgraph.name), inputs, outputs, self.signatures)
 
     def aliases(self, among: Sequence[int]) -> dict[str, int]:
-        """A tensor goes by its own name, and by its name in a signature."""
+        """The indices of these tensors by their own names, and by their names in a signature."""
         names = {text_of(self.subgraph.tensors[index].name): index for index in among}
         shown = set(among)
         return names | {name: i for i, name in (*self.outputs, *self.inputs) if i in shown}
 
 
-def whole(file: File, number: int) -> Part:
+def whole(file: File, number: int) -> SubgraphCut:
     subgraph = file.model.subgraphs[number]
     given: dict[int, str] = {}
     signatures = []
     for each in file.signatures.get(number, ()):
         given = {e.tensorIndex: text_of(e.name) for e in each.outputs + each.inputs} | given
-        inputs = _places(each.inputs, subgraph.inputs)
-        outputs = _places(each.outputs, subgraph.outputs)
-        signatures.append(Signature(text_of(each.signatureKey), inputs, outputs))
-    ends = (_named(subgraph, indices, given) for indices in (subgraph.inputs, subgraph.outputs))
-    return Part(subgraph, subgraph.operators, next(ends), next(ends), signatures)
+        inputs = _positions(each.inputs, subgraph.inputs)
+        outputs = _positions(each.outputs, subgraph.outputs)
+        signatures.append(SignatureDef(text_of(each.signatureKey), inputs, outputs))
+    named_inputs = _named(subgraph, subgraph.inputs, given)
+    named_outputs = _named(subgraph, subgraph.outputs, given)
+    return SubgraphCut(subgraph, subgraph.operators, named_inputs, named_outputs, signatures)
 
 
-def _places(entries: Sequence[Any], ends: Sequence[int]) -> list[tuple[str, int]]:
-    firsts = {index: place for place, index in reversed(list(enumerate(ends)))}
-    return [(text_of(entry.name), firsts[entry.tensorIndex]) for entry in entries]
+def _positions(entries: Sequence[Any], tensors: Sequence[int]) -> list[tuple[str, int]]:
+    """Each signature entry's name, with the first position of its tensor among `tensors`."""
+    positions = {index: position for position, index in reversed(list(enumerate(tensors)))}
+    return [(text_of(entry.name), positions[entry.tensorIndex]) for entry in entries]
 
 
-def cut(part: Part, inputs: Sequence[str], outputs: Sequence[str]) -> Part:
+def cut(part: SubgraphCut, inputs: Sequence[str], outputs: Sequence[str]) -> SubgraphCut:
     aliases = part.aliases(range(len(part.subgraph.tensors)))
     fed = [(find(aliases, name, "tensor"), name) for name in inputs]
     require(len(dict(fed)) == len(fed), "--inputs names one tensor twice", "give it once")
@@ -61,20 +66,24 @@ def cut(part: Part, inputs: Sequence[str], outputs: Sequence[str]) -> Part:
     hint = "name every result of that operator that is used, or none"
     require(made.isdisjoint(dict(fed)), "--inputs cuts an operator that is still needed", hint)
     fed += [(index, name) for index, name in part.inputs if index in needed - dict(fed).keys()]
-    ends = [[(name, place) for place, (_, name) in enumerate(each)] for each in (fed, wanted)]
-    signatures = [Signature(each.key, *ends) for each in part.signatures[:1]]
-    return Part(part.subgraph, operators, fed, wanted, signatures)
+    fed_names = [(name, position) for position, (_, name) in enumerate(fed)]
+    wanted_names = [(name, position) for position, (_, name) in enumerate(wanted)]
+    signatures = [SignatureDef(each.key, fed_names, wanted_names) for each in part.signatures[:1]]
+    return SubgraphCut(part.subgraph, operators, fed, wanted, signatures)
 
 
 def find(aliases: dict[str, int], name: str, what: str) -> int:
-    for spelling in (name, name.removesuffix(":0"), f"{name}:0"):
-        if spelling in aliases:
-            return aliases[spelling]
+    for candidate in (name, name.removesuffix(":0"), f"{name}:0"):
+        if candidate in aliases:
+            return aliases[candidate]
     raise unknown_name(what, name, aliases)
 
 
-def _needed(part: Part, fed: set[int], wanted: list[int]) -> tuple[list[Any], set[int]]:
-    """Operators without results keep state. They stay if anything that stays may see it."""
+def _needed(part: SubgraphCut, fed: set[int], wanted: list[int]) -> tuple[list[Any], set[int]]:
+    """The operators and tensors that the wanted tensors need.
+
+    An operator without results changes the state. It stays if any other that stays may read state.
+    """
 
     def walk(with_state: bool) -> tuple[list[Any], set[int]]:
         needed = set(wanted)
@@ -93,6 +102,7 @@ def _needed(part: Part, fed: set[int], wanted: list[int]) -> tuple[list[Any], se
 
 
 def _named(subgraph: Any, indices: list[int], given: dict[int, str]) -> list[tuple[int, str]]:
+    """Each index with its given name or else its tensor's, made unique by a suffix."""
     owners: dict[str, int] = {}
     names = {}
     for index in indices:

@@ -7,20 +7,20 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
-from litesmith.formats.tflite.schema import schema
+from litesmith.kernels.schema import schema
 
 # The struct codes for the types that flatbuffers.Builder has methods for.
 _CODES = {"Bool": "?", "Int8": "b", "Uint8": "B", "Int32": "i", "Uint32": "I", "Uint64": "Q"}
 _LINK = "UOffsetTRelative"
 
 
-class Form(NamedTuple):
+class TableFormat(NamedTuple):
     """A table starts with the distance to its vtable, which says where each field is."""
 
     packing: struct.Struct
     alignment: int
     vtable: bytes
-    places: dict[str, int]  # in the order of `packing`
+    offsets: dict[str, int]  # in the order of `packing`
     links: frozenset[str]  # the fields that point at something
 
 
@@ -45,24 +45,29 @@ class _Recorder:
 
 @cache
 def slot_count(kind: str) -> int:
-    getattr(schema, f"{kind}Start")(recorder := _Recorder())
+    """How many fields the installed schema knows for this kind of table."""
+    recorder = _Recorder()
+    getattr(schema, f"{kind}Start")(recorder)
     return recorder.slot_count
 
 
 @cache
-def form_of(kind: str, *names: str) -> Form:
+def table_format(kind: str, *names: str) -> TableFormat:
+    """The format of this kind of table when it has just these fields."""
     fields = {name: _Recorder() for name in names}
     for name, recorder in fields.items():
         getattr(schema, f"{kind}Add{name}")(recorder, 0)
     codes = {name: "I" if f.type == _LINK else _CODES[f.type] for name, f in fields.items()}
     alignment = 8 if "Q" in codes.values() else 4
     layout = f"<i{alignment - 4}x"
-    places = {}
+    offsets = {}
     slots = [0] * (1 + max((f.slot for f in fields.values()), default=-1))
-    for name in sorted(names, key=lambda name: -struct.calcsize(codes[name])):  # so none needs gaps
-        slots[fields[name].slot] = places[name] = struct.calcsize(layout)
+    # With the widest fields first, none needs padding before it.
+    for name in sorted(names, key=lambda name: -struct.calcsize(codes[name])):
+        offsets[name] = struct.calcsize(layout)
+        slots[fields[name].slot] = offsets[name]
         layout += codes[name]
     packing = struct.Struct(f"{layout}{-struct.calcsize(layout) % alignment}x")
     vtable = struct.pack(f"<{2 + len(slots)}H", 4 + 2 * len(slots), packing.size, *slots)
     links = frozenset(name for name, f in fields.items() if f.type == _LINK)
-    return Form(packing, alignment, vtable, places, links)
+    return TableFormat(packing, alignment, vtable, offsets, links)

@@ -1,0 +1,71 @@
+"""A builtin of a .tflite source as IR operations. `options` is the schema's table, or None."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from litesmith import ops
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.ir import Op, Value
+from litesmith.kernels.kernel import Kernel, Operands, Reads
+from litesmith.kernels.schema import schema
+
+_ACTIVATIONS = {
+    schema.ActivationFunctionType.NONE: None,
+    schema.ActivationFunctionType.RELU: ops.relu,
+    schema.ActivationFunctionType.RELU6: ops.relu6,
+    schema.ActivationFunctionType.RELU_N1_TO_1: ops.relu_n1_to_1,
+}
+
+
+def read_shapes(kernel: Kernel, options: Any, operands: Operands) -> list[Value]:
+    """Build results of the builtin's shapes. Raises Refusal if they are not known."""
+    given = list(operands)
+    while given and given[-1] is None:
+        given.pop()
+    is_readable = kernel.reads is not Reads.NOTHING and (kernel.read or kernel.operator)
+    has_gaps = None in given and not kernel.reads_gaps
+    require(is_readable and not has_gaps, "its result's shape is not known")
+    try:
+        if kernel.read:
+            results = kernel.read(options, *given)
+        else:
+            results = _by_mapping(kernel, options, given)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Refusal("its options or operands are not the usual ones") from error
+    return [results] if isinstance(results, Value) else list(results)
+
+
+def has_exact_values(kernel: Kernel, options: Any) -> bool:
+    """Whether the results of `read_shapes` also have the builtin's values."""
+    return kernel.reads is Reads.EXACTLY and not _activation(options)
+
+
+def read_exactly(kernel: Kernel, options: Any, operands: Operands) -> list[Value]:
+    """Build what the builtin and its activation compute. Raises Refusal if the IR cannot."""
+    activation = _activation(options)
+    require(kernel.reads is Reads.EXACTLY and activation in _ACTIVATIONS, "the IR lacks it")
+    require(kernel.name != "SOFTMAX" or getattr(options, "beta", 1) == 1, "it scales its input")
+    results = read_shapes(kernel, options, operands)
+    if clamp := _ACTIVATIONS[activation]:
+        is_usual = kernel.fuses_activation and results[0].dtype.kind == "f"
+        require(is_usual, "its activation is unusual")
+        return [clamp(*results)]
+    return results
+
+
+def _activation(options: Any) -> int:
+    return getattr(options, "fusedActivationFunction", 0)
+
+
+def _by_mapping(kernel: Kernel, options: Any, operands: Sequence[Any]) -> list[Value]:
+    """A file may leave the options out. The operator's attributes then have their defaults."""
+    operator = kernel.operator
+    assert operator is not None
+    if isinstance(operator, Op):
+        return operator.results(*operands)
+    attributes = {"kind": kernel.kind} if kernel.kind else {}
+    if options is not None:
+        attributes |= {name: getattr(options, field) for field, name in kernel.options.items()}
+    return operator(**attributes).results(*operands)

@@ -1,0 +1,63 @@
+"""An IR operation as a call of a builtin."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from litesmith import ops
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.diagnostics.stages import BUG_HINT
+from litesmith.ir import Op, Value
+from litesmith.kernels.kernel import Call
+from litesmith.kernels.passthrough import Passthrough
+from litesmith.kernels.schema import schema
+from litesmith.kernels.table import KERNELS, kernel_for, kernel_named
+
+# With float inputs and integer weights, these quantize their inputs as they run.
+_QUANTIZE_INPUTS = ("FULLY_CONNECTED", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+
+
+def call_for(op: Op, operands: Sequence[Value]) -> Call:
+    """Raises Refusal if no kernel's record names the operator."""
+    if kernel := kernel_for(op, operands):
+        if kernel.write:
+            return Call(kernel, *kernel.write(op, *operands))
+        options = {field: getattr(op, attribute) for field, attribute in kernel.options.items()}
+        return Call(kernel, operands, options)
+    match op:
+        case ops.Activated():
+            activation = getattr(schema.ActivationFunctionType, op.activation.name.upper())
+            return _with_options(call_for(op.op, operands), fusedActivationFunction=activation)
+        case ops.Quantized():
+            call = call_for(op.op, operands)
+            if op.quantization is None and call.name in _QUANTIZE_INPUTS:
+                return _with_options(call, asymmetricQuantizeInputs=True)
+            return call
+        case ops.Copy():
+            return _copy(*operands)
+        case Passthrough():
+            return _passthrough(op, *operands)
+        case ops.Opaque():
+            assert op.custom_options is not None, "a graph with problems is never written"
+            return Call(KERNELS["CUSTOM"], operands, {}, op.kind, op.custom_options)
+    raise Refusal(f"LiteRT has no kernel for the operator '{op.name}'", BUG_HINT)
+
+
+def _with_options(call: Call, **options: object) -> Call:
+    return call._replace(options={**call.options, **options})
+
+
+def _copy(x: Value) -> Call:
+    """LiteRT has no builtin that copies, but these two always give their result new memory."""
+    if x.dtype.kind in "fi" or x.dtype.name == "uint8":
+        return call_for(ops.maximum, [x, x])
+    require(x.rank, f"LiteRT would overwrite a {x.type} that it still needs")
+    return call_for(ops.Concat(0), [x])
+
+
+def _passthrough(op: Passthrough, _token: Value, *operands: Value) -> Call:
+    given = iter(operands)
+    inputs = [None if index < 0 else next(given) for index in op.record.inputs]
+    options = vars(op.record.builtinOptions) if op.record.builtinOptions else {}
+    custom_name = op.kind if op.builtin == "CUSTOM" else ""
+    return Call(kernel_named(op.builtin), inputs, options, custom_name, passthrough=op)

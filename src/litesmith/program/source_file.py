@@ -1,0 +1,38 @@
+"""What a .tflite source holds besides its graphs, kept so that it can be written again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from litesmith.ir import Constant, Graph
+
+
+class SignatureDef(NamedTuple):
+    """Each name comes with its position among the subgraph's inputs or outputs."""
+
+    key: str
+    inputs: Sequence[tuple[str, int]]
+    outputs: Sequence[tuple[str, int]]
+
+
+class SubgraphInterface(NamedTuple):
+    """A subgraph as its callers see it. `inputs` and `outputs` are tensors' records, or None."""
+
+    name: str
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+    signatures: Sequence[SignatureDef]
+
+
+@dataclass
+class SourceFile:
+    interfaces: dict[Graph, SubgraphInterface]  # of every subgraph, in order
+    signature_order: list[str]
+    description: bytes | None
+    metadata: list[tuple[bytes | None, Constant]]
+    attachments: list[tuple[Any, bytes]]  # the members of the appended zip archive
+    is_reshaped: bool  # the shapes in the records are then out of date
+    unchanged: Path | None = None  # the file, if it can only be copied

@@ -1,0 +1,60 @@
+"""Finds what a target cannot run: element types in a graph, and operators in a program."""
+
+from __future__ import annotations
+
+from litesmith.diagnostics.errors import ErrorCode, Problem
+from litesmith.ir import Constant, Graph, Value
+from litesmith.ir.types import dtype_name
+from litesmith.kernels import running_kernel
+from litesmith.program import Operator, Program
+from litesmith.targets.target import Target
+
+_NARROW = ("float16", "int4")
+_OTHER_WAY = "write this step another way in the model, or leave it out with --inputs or --outputs"
+_OTHER_MODE = "choose another --quantize mode for this target, or use --keep-float for this layer"
+
+
+def check_kernels(graph: Graph, target: Target) -> list[Problem]:
+    """A problem for each operation, in regions too, whose kernel does not take its type."""
+    return [
+        Problem(
+            f"{target.title}'s {each.op.name} kernel does not take {dtype_name(dtype)}",
+            f"cast to a type that it takes: {', '.join(sorted(target.dtypes_of(each.op)))}",
+            each.location,
+            tuple(str(value.type) for value in each.inputs),
+            ErrorCode.ERROR_NEEDS_FLEX_OPS,
+        )
+        for part in graph.with_regions()
+        for each in part.operations()
+        if (dtype := target.missing_dtype(each)) is not None
+    ]
+
+
+def check_program(program: Program, target: Target, is_quantized: bool) -> list[Problem]:
+    """A problem for each operator that the target cannot run. `is_quantized` means by us."""
+    if target.unsupported_reason is None:
+        return []
+    return [
+        Problem(
+            f"{target.title} cannot run {operator.name}: {reason}",
+            _OTHER_MODE if is_quantized and _has_narrow_types(operator) else _OTHER_WAY,
+            operator.location,
+            tuple(map(str, operator.operand_types)),
+            target.error_code,
+            "check-target",
+        )
+        for operator in program.operators
+        if (reason := target.unsupported_reason(operator))
+    ]
+
+
+def is_computed(x: Value) -> bool:
+    """Whether only a run reveals the value. Weights that are merely unpacked count as constants."""
+    while x.op and (kernel := running_kernel(x.op)) and kernel.name in ("DEQUANTIZE", "DENSIFY"):
+        x = x.inputs[-1]
+    return not isinstance(x, Constant)
+
+
+def _has_narrow_types(operator: Operator) -> bool:
+    types = operator.operand_types + operator.result_types
+    return any(type.quantization or dtype_name(type.dtype) in _NARROW for type in types)
