@@ -10,6 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import onnx
 import pytest
 from support.command import run
 from support.onnx_models import one_node
@@ -57,6 +59,73 @@ def test_a_model_of_another_format_is_not_replaced(graph, out, capsys, words, na
     assert run(*words.split(), name, graph) == 2
     assert f"the output {name} exists, and is {held}" in capsys.readouterr().err
     assert Path(name).read_bytes() == content
+
+
+WEIGHTS = np.linspace(-1, 1, 64, dtype=np.float32).tobytes()
+PARTS = {
+    "other.onnx.data": WEIGHTS,
+    "other.ONNX_DATA": WEIGHTS,
+    "other.onnx_data_1": WEIGHTS,
+    "model.ckpt.data-00000-of-00002": WEIGHTS,
+    "group1-shard1of2.bin": WEIGHTS,
+    "renamed_index": (EXAMPLE / "variables/variables.index").read_bytes(),
+    "model.safetensors.index.json": b'{"metadata": {"total_size": 8}, "weight_map": {"w": "a"}}',
+    "keras.json": b'{"module": "keras", "class_name": "Sequential", "config": {}}',
+    "graph.json": b'{\r\n "node": [{"name": "x", "op": "Placeholder"}]}',
+    "flatc.json": b'{\n  "version": 3,\n  "operator_codes": []}',
+    **{
+        f"onnx.{form}": onnx.serialization.registry.get(form).serialize_proto(
+            onnx.load_from_string(ONNX)
+        )
+        for form in ("json", "textproto", "onnxtxt")
+    },
+}
+
+
+@pytest.mark.parametrize("flag", ["-o", "--report"])
+@pytest.mark.parametrize("name", PARTS)
+def test_a_part_or_a_text_form_of_another_model_is_not_replaced(graph, capsys, name, flag):
+    Path(name).write_bytes(PARTS[name])
+    assert run("convert", graph, flag, name) == 2
+    assert f"the output {name} exists, and is" in capsys.readouterr().err
+    assert Path(name).read_bytes() == PARTS[name]
+
+
+def save_with_external_data(location):
+    text = '<ir_version: 8, opset_import: ["": 17]> g(float[3] x) => (float[3] y) {y = Add(x, w)}'
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 2, 3]), "w"))
+    onnx.save(model, "other.onnx", save_as_external_data=True, location=location, size_threshold=0)
+
+
+@pytest.mark.parametrize("name", ["weights.bin", "w" * 200], ids=["short", "long"])
+def test_external_data_of_any_name_is_not_replaced(graph, capsys, name):
+    save_with_external_data(name)
+    assert run("convert", graph, "-o", name) == 2
+    assert "is the external data of other.onnx" in capsys.readouterr().err
+    assert run("convert", "other.onnx", "-o", name) == 2
+    assert "would overwrite the model" in capsys.readouterr().err
+    assert run("convert", name) == 1
+    assert "give other.onnx" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("scratch.bin", WEIGHTS),
+        ("scratch.data", WEIGHTS),
+        ("scratch.index", WEIGHTS),
+        ("scratch.onnx.data", b""),
+        ("scratch.onnx_data", b"some notes"),
+        ("scratch.json", b'{"graph": {"title": "loss"}, "ir_version": 1}'),
+    ],
+)
+def test_a_scratch_file_and_then_the_earlier_output_are_replaced(graph, name, content):
+    save_with_external_data("weights.bin")
+    Path(name).write_bytes(content)
+    for _ in range(2):
+        assert run("convert", "other.onnx", "-o", name) == 0
+        assert Path(name).read_bytes()[4:8] == b"TFL3"
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from support import command, litert
@@ -258,6 +259,47 @@ def test_other_kinds_are_named(data, kind, step, name, tmp_path, out, monkeypatc
         assert "damaged" not in problem.message
         assert step in problem.hint
     assert not Path("unpickled").exists()
+
+
+@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
+@pytest.mark.parametrize("name", ["m.json", "m.textproto", "m.onnx"])
+@pytest.mark.parametrize("form", ["json", "textproto", "onnxtxt"])
+def test_the_step_for_onnx_as_text_works(form, name, tmp_path, out, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(onnx.load_from_string(relu_onnx()), name, format=form)
+    problem = refusal(name, out)
+    assert problem.message.startswith(f"{name} is an ONNX model in")
+    exec(problem.hint.removeprefix("save it in binary: "), {"onnx": onnx})
+    assert_is_relu(litesmith.convert("model.onnx", out).path)
+
+
+@pytest.mark.parametrize("name", ["model.onnx.data", "model.onnx_data"])
+def test_external_data_is_not_called_damaged(name, tmp_path, out):
+    (tmp_path / name).write_bytes(X.tobytes())
+    problem = refusal(tmp_path / name, out)
+    assert problem.message.endswith("is the external data of an ONNX model")
+    assert problem.hint == "give the .onnx file beside it"
+
+
+def test_an_error_in_a_text_graph_names_tensorflows_message(tmp_path, out):
+    (tmp_path / "graph.pbtxt").write_text("nodes { }")
+    assert 'Message type "GraphDef" has no field' in refusal(tmp_path / "graph.pbtxt", out).message
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "message"),
+    [
+        ("onnx", {"tags": "serve"}, "an ONNX model has no signatures or tags"),
+        ("onnx", {"signatures": ["other"]}, "an ONNX model has no signatures or tags"),
+        ("graph", {"signatures": ["other"]}, "a GraphDef has no signatures or tags"),
+        ("tflite", {"tags": "serve"}, "a .tflite model has no tags"),
+        ("saved", {"channels_last": True}, "--channels-last is for ONNX models"),
+    ],
+)
+def test_an_option_that_a_format_does_not_take(models, kind, arguments, message, tmp_path, out):
+    (tmp_path / "model").write_bytes(models[kind])
+    with pytest.raises(litesmith.ConversionError, match=message):
+        litesmith.convert(tmp_path / "model", out, **arguments)
 
 
 def test_onnx_runtimes_own_format(tmp_path, out):

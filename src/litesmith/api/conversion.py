@@ -14,7 +14,7 @@ from litesmith.api.job import is_header, run_conversion
 from litesmith.api.results import Conversion
 from litesmith.compile.passes import OPTIONAL_PASSES
 from litesmith.diagnostics.errors import UsageError
-from litesmith.formats.keras import is_live
+from litesmith.formats.registry import is_live
 from litesmith.options.recipe import Recipe
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from pathlib import Path
 from litesmith.diagnostics.errors import Refusal, UsageError
 from litesmith.formats.content import Content
 from litesmith.formats.finding import SAVED_MODEL_NAMES, find_model
-from litesmith.formats.registry import ONNX, Format, format_by_content
+from litesmith.formats.parts import is_among, onnx_model_of
+from litesmith.formats.registry import Format, format_by_content, format_by_suffix
 from litesmith.formats.unreadable import kind_of
 
 _OUR_SUFFIXES = (".tflite", ".lite", ".h", ".hpp", ".json", ".html", ".htm")
@@ -20,7 +21,7 @@ _SUFFIX = re.compile(r"(?<=.)\.([A-Za-z][A-Za-z0-9]*|data-\d+-of-\d+)(?=( \(\d+\
 
 
 def default_output(source: Path) -> Path:
-    """The model's name with .tflite, in the current folder."""
+    """Return the model's name with .tflite, in the current folder."""
     path = Path(os.path.normpath(source.absolute()))  # so "." has a name, and a link keeps its own
     if path.name.lower() in SAVED_MODEL_NAMES:
         path = path.parent
@@ -33,7 +34,10 @@ def default_output(source: Path) -> Path:
 
 
 def check_destinations(outputs: Sequence[tuple[Path, Format | None]], source: Path | None) -> None:
-    """Each output comes with the format that it will have, or None if it will be no model."""
+    """Refuse outputs that cannot or must not be written.
+
+    Each output comes with the format that it will have, or None if it will be no model.
+    """
     if len({output.resolve() for output, _ in outputs}) < len(outputs):
         raise UsageError("the model and the report would be the same file: choose two paths")
     for output, format in outputs:
@@ -46,33 +50,41 @@ def check_destinations(outputs: Sequence[tuple[Path, Format | None]], source: Pa
 
 
 def _check_replaceable(output: Path, format: Format | None, source: Path | None) -> None:
+    """Allow an earlier output of the same format, and a file that is no model or part of one."""
     if not output.is_file():
         raise UsageError(f"the output {output} is no regular file: choose another path")
-    held = None
+    existing = None
     if os.access(output, os.R_OK):
         content = Content(output)
-        held = format_by_content(content) or kind_of(content)
-    may_be_weights = not held and output.suffix.lower() not in _OUR_SUFFIXES
-    parts = _parts_of(source, may_be_weights) if source else []
-    if any(part.exists() and output.samefile(part) for part in parts):
+        existing = format_by_content(content) or kind_of(content)
+    is_earlier_output = existing is format if existing else output.suffix.lower() in _OUR_SUFFIXES
+    # Finding a model's parts may read all of it, which converting again should not have to.
+    if source and is_among(output, _files_of(source, with_parts=not is_earlier_output)):
         raise UsageError(f"the output {output} would overwrite the model: choose another path")
-    if held and held is not format:
-        message = f"the output {output} exists, and is {held.name}"
-        raise UsageError(f"{message}: choose another path, or delete that file first")
+    if is_earlier_output:
+        return
+    if existing:
+        raise _occupied(output, existing.name)
+    if model := onnx_model_of(output):
+        raise _occupied(output, f"the external data of {model}")
 
 
-def _parts_of(source: Path, with_external_data: bool) -> list[Path]:
+def _occupied(output: Path, what: str) -> UsageError:
+    message = f"the output {output} exists, and is {what}"
+    return UsageError(f"{message}: choose another path, or delete that file first")
+
+
+def _files_of(source: Path, with_parts: bool) -> list[Path]:
     file = _model_file(source) or source
-    folder = file if file.is_dir() else file.parent
-    patterns = ["saved_model.pb*", "variables/variables.*", "*.meta", "*.index", "*.data-*"]
-    is_readable = file.is_file() and os.access(file, os.R_OK)
-    if with_external_data and is_readable and ONNX.matches(Content(file)):
-        patterns.append("*")  # any file may hold its weights
-    return [file, *(part for pattern in patterns for part in folder.glob(pattern))]
+    if not (with_parts and file.is_file() and os.access(file, os.R_OK)):
+        return [file]
+    content = Content(file)
+    format = format_by_content(content) or format_by_suffix(file)
+    return [file, *format.parts(content)] if format else [file]
 
 
 def _model_file(source: Path) -> Path | None:
-    """None if there is none. Reading the model will say why."""
+    """Return the model's main file, or None. Reading the model will say why there is none."""
     with suppress(Refusal, OSError):
         return find_model(source)
     return None

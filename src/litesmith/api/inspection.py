@@ -13,7 +13,7 @@ from litesmith.compile.compilation import Compilation
 from litesmith.compile.stages import distinct, read
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.notices import collecting_warnings
-from litesmith.formats.keras import opened
+from litesmith.formats.opening import opened
 from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.report.inspection import inspection

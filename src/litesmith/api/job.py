@@ -20,8 +20,8 @@ from litesmith.diagnostics.notices import collecting_warnings, warn
 from litesmith.diagnostics.stages import Stage
 from litesmith.filesystem.output_file import blaming, replacing
 from litesmith.filesystem.scratch import scratch_folder
-from litesmith.formats.keras import is_live, opened
-from litesmith.formats.registry import TFLITE
+from litesmith.formats.opening import opened
+from litesmith.formats.registry import TFLITE, is_live
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.options import Options
 from litesmith.program import Program

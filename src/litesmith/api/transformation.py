@@ -14,7 +14,7 @@ from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
 from litesmith.filesystem.output_file import replacing
-from litesmith.formats.keras import is_keras
+from litesmith.formats.opening import identify
 from litesmith.formats.registry import GRAPH_DEF, TEXT_SUFFIXES
 from litesmith.formats.tensorflow import transforms
 from litesmith.formats.tensorflow.storage.source import open_source
@@ -50,13 +50,14 @@ def transform(
     """Write a cleaner GraphDef: as text if `output` ends in .pbtxt. Raises as `convert` does."""
     started = time.perf_counter()
     with Stage("read"):
+        _, format = identify(model)
         hint = "export it as a SavedModel first, with model.export(folder)"
-        require(not is_keras(model), "a Keras model is no TensorFlow graph", hint)
+        require(not format.exporter, f"{format.name} is no TensorFlow graph", hint)
     source = Path(model)
     destination = Path(output)
     options = arguments.reading_options(signature, tags, inputs, outputs, shapes)
     listed = [passes] if isinstance(passes, str) else passes
-    steps = transforms.parse_passes(
+    pipeline = transforms.parse_passes(
         transforms.INFERENCE_PIPELINE if listed is None else list(listed)
     )
     check_destinations([(destination, GRAPH_DEF)], source)
@@ -64,7 +65,7 @@ def transform(
         with Stage("read"):
             draft = Draft(open_source(source, options), options)
         before = len(draft.nodes)
-        for name, settings in steps:
+        for name, settings in pipeline:
             with Stage(name):
                 transforms.TRANSFORMS[name].run(draft, **settings)
         with Stage("write"), replacing(destination) as file:

@@ -11,7 +11,7 @@ from litesmith.api import arguments
 from litesmith.api.arguments import PathLike
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
-from litesmith.formats.keras import opened
+from litesmith.formats.opening import opened
 from litesmith.samples import Data
 from litesmith.verification import verdict
 from litesmith.verification.verdict import Verification

@@ -94,7 +94,7 @@ def inspect(flags: Namespace) -> None:
     from litesmith.api.inspection import survey
     from litesmith.cli.description import description_text
     from litesmith.compile import stages
-    from litesmith.formats.keras import opened
+    from litesmith.formats.opening import opened
     from litesmith.ir.text import model_text
     from litesmith.report.dot import dot_text
 

@@ -25,8 +25,8 @@ from litesmith.compat.options import (
 from litesmith.diagnostics.errors import ConversionError, UsageError
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.interface import DEFAULT_SIGNATURE
-from litesmith.formats.keras import is_live
-from litesmith.formats.keras.exporting import input_names
+from litesmith.formats.keras.saving import input_names
+from litesmith.formats.registry import KERAS
 from litesmith.options import Options
 from litesmith.options.recipe import Recipe
 
@@ -76,7 +76,7 @@ class TFLiteConverter(Settable):
 
     @classmethod
     def from_keras_model(cls, model: Any) -> TFLiteConverter:
-        if not is_live(model):
+        if not KERAS.is_live(model):
             raise UsageError("from_keras_model takes a model; for a file, from_keras_model_file")
         return cls(lambda _: model, Options(inputs=input_names(model)))
 
@@ -108,7 +108,7 @@ class TFLiteConverter(Settable):
         def save(folder: Path) -> Path:
             holder = tf.Module()
             holder.weights = [variable for each in funcs for variable in each.variables]
-            holder.owner = trackable_obj if not is_live(trackable_obj) else None
+            holder.owner = trackable_obj if not KERAS.is_live(trackable_obj) else None
             options = tf.saved_model.SaveOptions(save_debug_info=True)
             tf.saved_model.save(holder, str(folder), dict(zip(keys, flat, strict=True)), options)
             return folder

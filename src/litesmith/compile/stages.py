@@ -13,7 +13,7 @@ from litesmith.diagnostics.locations import last_origin
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.stages import Stage
 from litesmith.formats.finding import find_model
-from litesmith.formats.registry import ONNX, format_of
+from litesmith.formats.registry import format_of
 from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.program import Program, build_program
@@ -24,9 +24,7 @@ from litesmith.targets.target import Target
 def read(source: Path, options: Options) -> Model:
     with Stage("read"):
         file = find_model(source)
-        format = format_of(file)
-        require(format is ONNX or not options.channels_last, "--channels-last is for ONNX models")
-        return format.read(file, options)
+        return format_of(file).read(file, options)
 
 
 def compile_model(

@@ -1,4 +1,4 @@
-"""The little of a file's content that it takes to tell what the file is."""
+"""Reads just enough of a file to tell what kind of file it is."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _HDF5_SIZE_OFFSETS = {b"\0": 40, b"\1": 44, b"\2": 28, b"\3": 28}
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """Windows PowerShell saves text in UTF-16, which it marks at the start."""
+    """Decode UTF-8, or the UTF-16 with a byte order mark that Windows PowerShell writes."""
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
 
@@ -43,6 +43,12 @@ class Content:
         """The text from its first word on, as a text protocol buffer's parser sees it."""
         return re.sub("#.*", "", self.text).lstrip()
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether the start of the file has bytes that no text would."""
+        # The last character may have been cut in two.
+        return "\0" in self.text or "\N{REPLACEMENT CHARACTER}" in self.text[:-1]
+
     @cached_property
     def fields(self) -> Fields:
         """The first fields of the file as a protocol buffer."""
@@ -54,7 +60,7 @@ class Content:
 
     @cached_property
     def zip_members(self) -> list[str] | None:
-        """None if the file is no zip archive, or if its table of contents is lost."""
+        """The names in a zip archive. None for another file, or if the listing is damaged."""
         if not self.is_zip:
             return None
         import zipfile

@@ -10,13 +10,7 @@ from pathlib import Path
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
-from litesmith.formats.registry import (
-    GRAPH_DEF,
-    META_GRAPH,
-    TFLITE,
-    format_by_content,
-    format_by_suffix,
-)
+from litesmith.formats.registry import TFLITE, any_known_file, format_by_content, format_by_suffix
 from litesmith.formats.unreadable import folder_refusal, kind_of
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
@@ -27,7 +21,10 @@ _VARIABLES_SUFFIX = re.compile(r"\.(index|data-\d{5}-of-\d{5})$", re.IGNORECASE)
 
 
 def find_model(path: Path) -> Path:
-    """Links are not resolved, since the files that belong to a model lie beside its name."""
+    """Return the model's main file.
+
+    Links are not resolved, since the model's other files lie beside the link.
+    """
     if path.is_dir():
         return _in_folder(path)
     if path.exists() and not _is_variables(path):
@@ -47,7 +44,7 @@ def _is_variables(file: Path) -> bool:
 
 
 def _in_folder(folder: Path) -> Path:
-    """The model that lies least deep, if it is the only one at that depth."""
+    """Return the model nearest the top of a folder. Several at that depth are refused."""
     seen: dict[Path, list[Path]] = {}
     for level in _levels(folder):
         models = [model for files in level.values() for model in _models_among(files)]
@@ -61,7 +58,7 @@ def _in_folder(folder: Path) -> Path:
 
 
 def _levels(top: Path) -> Iterator[dict[Path, list[Path]]]:
-    """For each depth, its folders with their files. Hidden ones are left out."""
+    """Yield the folders at each depth, with their files. Hidden ones are left out."""
     folders = [top]
     count = 0
     for _ in range(MAX_DEPTH + 1):
@@ -84,11 +81,11 @@ def _levels(top: Path) -> Iterator[dict[Path, list[Path]]]:
 
 
 def _models_among(files: list[Path]) -> list[Path]:
-    """TensorFlow leaves other graphs beside a SavedModel or a checkpoint. They do not count."""
+    """Return the models, less the graphs that TensorFlow leaves by a SavedModel or checkpoint."""
     if saved_models := [file for file in files if file.name.lower() in SAVED_MODEL_NAMES]:
         return saved_models[:1]
     models = [file for file in files if _is_model(file)]
-    checkpoints = [file for file in models if format_by_suffix(file) is META_GRAPH]
+    checkpoints = [file for file in models if _is_checkpoint(file)]
     return checkpoints or models
 
 
@@ -97,8 +94,13 @@ def _is_model(file: Path) -> bool:
     content = Content(file)
     if format_by_content(content):
         return True
-    # Many files that are no models end in .pb, .txt or .meta.
-    return format_by_suffix(file) not in (None, GRAPH_DEF, META_GRAPH) and not kind_of(content)
+    format = format_by_suffix(file)
+    return format is not None and not format.has_common_suffixes and not kind_of(content)
+
+
+def _is_checkpoint(model: Path) -> bool:
+    format = format_by_suffix(model)
+    return format is not None and format.is_checkpoint
 
 
 def _is_our_output(file: Path) -> bool:
@@ -111,14 +113,14 @@ def _several(folder: Path, models: list[Path]) -> Refusal:
     names = [str(model.relative_to(folder)) for model in models[:MAX_NAMED]]
     if len(models) > MAX_NAMED:
         names.append(f"and {len(models) - MAX_NAMED:,} more")
-    are_checkpoints = all(format_by_suffix(model) is META_GRAPH for model in models)
+    are_checkpoints = all(_is_checkpoint(model) for model in models)
     what = "checkpoints" if are_checkpoints else "models"
     message = f"{folder} holds {len(models):,} {what}: {', '.join(names)}"
     return Refusal(message, f"name one, such as {models[-1]}")
 
 
 def _no_model(top: Path, folders: dict[Path, list[Path]]) -> Refusal:
-    """Says what comes nearest to a model."""
+    """Return a refusal that names the file or folder that is most like a model."""
     for folder, files in folders.items():
         if refusal := folder_refusal(folder):
             return refusal
@@ -126,5 +128,5 @@ def _no_model(top: Path, folders: dict[Path, list[Path]]) -> Refusal:
             if kind := kind_of(Content(file)):
                 refusal = kind.refusal(file)
                 return Refusal(f"{top} holds no model to convert: {refusal.message}", refusal.hint)
-    hint = "give a SavedModel, GraphDef, checkpoint, Keras, ONNX or .tflite file, or its folder"
+    hint = f"give {any_known_file()}, or its folder"
     return Refusal(f"{top} holds no model, or only damaged ones", hint)

@@ -17,7 +17,9 @@ _Field = descriptor_pb2.FieldDescriptorProto
 
 
 def message_classes(messages: Mapping[str, str], enums: Enums) -> Callable[[str], Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="model", package="litesmith", syntax="proto3")
+    """Return a function that gives the class for the name of a message."""
+    # It has no package, whose name would show in the text parser's errors.
+    file = descriptor_pb2.FileDescriptorProto(name="model", syntax="proto3")
     for name, values in enums.items():
         enum = file.enum_type.add(name=name)
         for value, number in values:
@@ -28,9 +30,7 @@ def message_classes(messages: Mapping[str, str], enums: Enums) -> Callable[[str]
             _declare(message, int(number_text), field, type, enums)
     pool: Any = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
-    return lambda name: message_factory.GetMessageClass(
-        pool.FindMessageTypeByName(f"litesmith.{name}")
-    )
+    return lambda name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 def _declare(

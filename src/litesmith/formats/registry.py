@@ -1,16 +1,22 @@
-"""The formats that can be read. Each is recognised by content, without importing its reader."""
+"""The formats that can be read. Each is recognised by content, without importing its reader.
+
+Whatever differs between formats is a field of `Format`, so that no other module has to ask which
+format it has. A new format is a package with a reader, and one record in `FORMATS`.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from litesmith.diagnostics.errors import Refusal
+from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
 from litesmith.formats.files import AGAIN, check_readable
+from litesmith.formats.interface import DEFAULT_SIGNATURE
+from litesmith.formats.parts import onnx_model_of, onnx_parts, tensorflow_parts
 from litesmith.formats.unreadable import kind_of
 from litesmith.formats.wire import Fields, inner_fields
 
@@ -26,16 +32,45 @@ _SAVED_MODEL_TEXT = r"saved_model_schema_version\s*:|meta_graphs[\s:]*[{<\[]"
 
 
 class Format(NamedTuple):
-    name: str  # as it stands in a sentence
+    name: str  # as it stands in a sentence: "an ONNX model"
+    label: str  # as it stands in a list of formats: "ONNX"
+
+    # How it is recognised.
     matches: Callable[[Content], bool]
-    package: str | None  # under formats/, with a module `reader`
-    suffixes: tuple[str, ...]  # they decide only for a file whose content is too damaged to tell
+    suffixes: tuple[str, ...] = ()  # they decide only for a file that is too damaged to match
+    has_common_suffixes: bool = False  # many files that are no models end in them too
+    is_checkpoint: bool = False  # in a folder, it is preferred to the other models beside it
+    is_live: Callable[[Any], bool] = lambda _: False  # for a model that is given as an object
+    parts: Callable[[Content], list[Path]] = lambda _: []  # the model's other files
+
+    # How it is read. Modules are given by name, and imported on first use.
+    reader: str = ""  # has `read(path, options)`
+    exporter: str = ""  # has `exported(model, options)`, if it must become another format first
+    tensorflow_message: str = ""  # the protocol buffer, for a format that `transform` takes
+    # Which of the options that only some formats have it takes.
+    takes: tuple[Literal["signatures", "tags", "channels_last"], ...] = ()
+
+    # What runs the source to give the reference answers for --verify.
+    framework: str = ""  # the name of both a module in runtimes/ and the package that it needs
+    runs_in_litert: bool = False
 
     def read(self, path: Path, options: Options) -> Model:
-        assert self.package, f"{self.name} is exported before it is read"
-        reader = import_module(f"litesmith.formats.{self.package}.reader")
-        model: Model = reader.read(path, options)
+        assert self.reader, f"{self.name} is exported before it is read"
+        self.check_options(options)
+        model: Model = import_module(self.reader).read(path, options)
         return model
+
+    def check_options(self, options: Options) -> None:
+        """Refuse the options that mean nothing for this format."""
+        if options.channels_last and "channels_last" not in self.takes:
+            formats = [format for format in FORMATS if "channels_last" in format.takes]
+            raise Refusal(f"--channels-last is for {labels_of(formats)} models")
+        if "signatures" not in self.takes:
+            named = set(options.signatures) - {DEFAULT_SIGNATURE}
+            hint = "leave those flags out; to choose a part, use --inputs and --outputs"
+            require(not (named or options.tags), f"{self.name} has no signatures or tags", hint)
+        if "tags" not in self.takes:
+            require(not options.tags, f"{self.name} has no tags", "leave out --tags")
 
 
 def _is_tflite(content: Content) -> bool:
@@ -95,13 +130,87 @@ def _text_starts_with(pattern: str, content: Content) -> bool:
     return bool(re.match(pattern, content.uncommented_text))
 
 
-TFLITE = Format("a .tflite model", _is_tflite, "tflite", (".tflite", ".lite"))
-KERAS = Format("a Keras model", _is_keras, None, (".keras", ".h5", ".hdf5"))
-ONNX = Format("an ONNX model", _is_onnx, "onnx", (".onnx",))
-SAVED_MODEL = Format("a SavedModel", _is_saved_model, "tensorflow", ())
-META_GRAPH = Format("a TensorFlow meta graph", _is_meta_graph, "tensorflow", (".meta",))
-GRAPH_DEF = Format("a GraphDef", _is_graph_def, "tensorflow", (".pb", *TEXT_SUFFIXES))
+TFLITE = Format(
+    name="a .tflite model",
+    label=".tflite",
+    matches=_is_tflite,
+    suffixes=(".tflite", ".lite"),
+    reader="litesmith.formats.tflite.reader",
+    takes=("signatures",),
+    runs_in_litert=True,
+)
+KERAS = Format(
+    name="a Keras model",
+    label="Keras",
+    matches=_is_keras,
+    suffixes=(".keras", ".h5", ".hdf5"),
+    is_live=lambda model: hasattr(model, "trainable_weights"),
+    exporter="litesmith.formats.keras.exporter",
+)
+ONNX = Format(
+    name="an ONNX model",
+    label="ONNX",
+    matches=_is_onnx,
+    suffixes=(".onnx",),
+    parts=onnx_parts,
+    reader="litesmith.formats.onnx.reader",
+    takes=("channels_last",),
+    framework="onnxruntime",
+)
+SAVED_MODEL = Format(
+    name="a SavedModel",
+    label="SavedModel",
+    matches=_is_saved_model,
+    parts=tensorflow_parts,
+    reader="litesmith.formats.tensorflow.reader",
+    tensorflow_message="SavedModel",
+    takes=("signatures", "tags"),
+    framework="tensorflow",
+)
+META_GRAPH = Format(
+    name="a TensorFlow meta graph",
+    label="checkpoint",
+    matches=_is_meta_graph,
+    suffixes=(".meta",),
+    has_common_suffixes=True,
+    is_checkpoint=True,
+    parts=tensorflow_parts,
+    reader="litesmith.formats.tensorflow.reader",
+    tensorflow_message="MetaGraphDef",
+    takes=("signatures", "tags"),
+    framework="tensorflow",
+)
+GRAPH_DEF = Format(
+    name="a GraphDef",
+    label="GraphDef",
+    matches=_is_graph_def,
+    suffixes=(".pb", *TEXT_SUFFIXES),
+    has_common_suffixes=True,
+    reader="litesmith.formats.tensorflow.reader",
+    tensorflow_message="GraphDef",
+    framework="tensorflow",
+)
+# The first match counts, so the formats with the surest tests come first.
 FORMATS = (TFLITE, KERAS, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF)
+
+
+def labels_of(formats: Iterable[Format]) -> str:
+    """Return a list for a sentence, such as "Keras, ONNX or GraphDef"."""
+    *others, last = [format.label for format in formats]
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def any_known_file() -> str:
+    return f"a {labels_of(FORMATS)} file"
+
+
+def live_format(model: Any) -> Format | None:
+    """Return the format of a model that is given as an object, and None for a path."""
+    return next((format for format in FORMATS if format.is_live(model)), None)
+
+
+def is_live(model: Any) -> bool:
+    return live_format(model) is not None
 
 
 def format_by_content(content: Content) -> Format | None:
@@ -113,7 +222,7 @@ def format_by_suffix(file: Path) -> Format | None:
 
 
 def format_of(file: Path) -> Format:
-    """Refuses a file of any other kind, and says what it is."""
+    """Return the format of a file. A file of any other kind is refused, with what it is."""
     check_readable(file)
     content = Content(file)
     if format := format_by_content(content):
@@ -122,5 +231,7 @@ def format_of(file: Path) -> Format:
         raise kind.refusal(file)
     if format := format_by_suffix(file):
         return format  # its reader can say best what is wrong
-    hint = f"give a SavedModel, GraphDef, checkpoint, Keras, ONNX or .tflite file, or {AGAIN}"
+    if model := onnx_model_of(file):
+        raise Refusal(f"{file} is the external data of an ONNX model", f"give {model}")
+    hint = f"give {any_known_file()}, or {AGAIN}"
     raise Refusal(f"{file} is in no format that Litesmith knows, or is truncated or damaged", hint)

@@ -15,31 +15,61 @@ from litesmith.formats.files import AGAIN
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 _MAX_SAFETENSORS_HEADER = 100_000_000  # bytes; the format's own limit
 _TAR_BLOCK = 512
+_SORTED_TABLE_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")  # ends a checkpoint's index
+
+# How each kind of text starts.
+_ONNX_JSON = (
+    r'\{\s*"(ir_?[vV]ersion"|opset_?[iI]mport"|graph"\s*:\s*\{\s*"(node|initializer|input)")'
+)
+_ONNX_TEXTPROTO = r"ir_version\s*:\s*\d+\s+(producer_\w+|domain|model_version|doc_string|graph)\b"
+_ONNX_SYNTAX = r"<\s*ir_version\s*:"
+_GRAPH_DEF_JSON = r'\{\s*"node"\s*:\s*\[\s*\{\s*"(name|op|attr)"'
+_KERAS_JSON = (
+    r'\{\s*("module"\s*:\s*"[\w.]+"\s*,\s*)?"class_name"\s*:\s*"(Sequential|Functional|Model)"'
+)
+_TFLITE_JSON = r'\{\s*"?version"?\s*:\s*3\s*,\s*"?(operator_codes|subgraphs)\b'
+_SHARD_INDEX_JSON = r'\{\s*("metadata"\s*:\s*\{[^{}]*\}\s*,\s*)?"weight_map"\s*:'
 
 _TORCH_EXPORT = 'torch.onnx.export(model.eval(), (example,), "model.onnx")'
 _FROM_WEIGHTS = f"load it into its model in PyTorch, and export that to ONNX: {_TORCH_EXPORT}"
+_GIVE_CHECKPOINTS_GRAPH = "give its SavedModel, or the .meta file that was saved with it"
 _OPTIMUM = "pip install optimum-onnx, then optimum-cli export onnx --model"
 # With a newer ydf, tensorflowjs fails on import: the two need different versions of protobuf.
 _INSTALL_TFJS = 'in a new environment, pip install tensorflowjs tfjs-graph-converter "ydf<0.13"'
 
 
 class Kind(NamedTuple):
+    """A kind of file that is recognised only to tell the user what to do with it."""
+
     name: str  # as it stands in a sentence
     matches: Callable[[Content], bool]
-    step: str  # the path replaces {shell} in a command, and {python} in code
+    hint: str  # the path replaces {shell} in a command, and {python} in code
 
     def refusal(self, path: Path) -> Refusal:
-        return Refusal(f"{path} is {self.name}", _with_path(self.step, path))
+        return Refusal(f"{path} is {self.name}", _with_path(self.hint, path))
 
 
-def _with_path(step: str, path: Path) -> str:
+def _with_path(hint: str, path: Path) -> str:
     import shlex
 
-    return step.format(shell=shlex.quote(str(path)), python=repr(str(path)))
+    return hint.format(shell=shlex.quote(str(path)), python=repr(str(path)))
 
 
 def _starts_with(*magics: bytes) -> Callable[[Content], bool]:
     return lambda content: content.head.startswith(magics)
+
+
+def _text_starts_with(pattern: str) -> Callable[[Content], bool]:
+    return lambda content: bool(re.match(pattern, content.uncommented_text))
+
+
+def _is_binary_named(ending: str) -> Callable[[Content], bool]:
+    """Raw weights have no header, so only the name of their file tells what they are."""
+    return lambda content: bool(re.search(ending, content.path.name.lower())) and content.is_binary
+
+
+def _save_as_binary_onnx(form: str) -> str:
+    return f'save it in binary: onnx.save(onnx.load({{python}}, format="{form}"), "model.onnx")'
 
 
 def _is_pytorch(content: Content) -> bool:
@@ -52,7 +82,7 @@ def _is_pickle(content: Content) -> bool:
 
 
 def _is_safetensors(content: Content) -> bool:
-    """It starts with the length of a header, and that header in JSON."""
+    """A safetensors file starts with the length of a header, and that header in JSON."""
     length = int.from_bytes(content.head[:8], "little")
     return length <= _MAX_SAFETENSORS_HEADER and content.head[8:10] == b'{"'
 
@@ -62,8 +92,8 @@ def _is_truncated_safetensors(content: Content) -> bool:
         return False
     start = 8 + int.from_bytes(content.head[:8], "little")
     offsets = rb'"data_offsets":\s*\[\s*\d+,\s*(\d{1,20})'
-    ends = re.findall(offsets, memoryview(content.data)[:start])
-    return start + max(map(int, ends), default=0) > len(content.data)
+    end_offsets = re.findall(offsets, memoryview(content.data)[:start])
+    return start + max(map(int, end_offsets), default=0) > len(content.data)
 
 
 def _is_tfjs(content: Content) -> bool:
@@ -148,6 +178,42 @@ KINDS = (
         f"make a Keras file of it: {_INSTALL_TFJS}, then tensorflowjs_converter "
         "--input_format=tfjs_layers_model --output_format=keras {shell} model.h5",
     ),
+    Kind("an ONNX model in JSON form", _text_starts_with(_ONNX_JSON), _save_as_binary_onnx("json")),
+    Kind(
+        "an ONNX model in textproto form",
+        _text_starts_with(_ONNX_TEXTPROTO),
+        _save_as_binary_onnx("textproto"),
+    ),
+    Kind(
+        "an ONNX model in ONNX's text syntax",
+        _text_starts_with(_ONNX_SYNTAX),
+        _save_as_binary_onnx("onnxtxt"),
+    ),
+    Kind(
+        "a GraphDef in JSON form",
+        _text_starts_with(_GRAPH_DEF_JSON),
+        "parse it with google.protobuf.json_format, and save it with tf.io.write_graph",
+    ),
+    Kind(
+        "a Keras model in JSON form, which holds no weights",
+        _text_starts_with(_KERAS_JSON),
+        "build it with keras.models.model_from_json, load its weights, and save it as model.keras",
+    ),
+    Kind(
+        "a .tflite model in JSON form",
+        _text_starts_with(_TFLITE_JSON),
+        "make a binary file of it with LiteRT's schema: flatc -b schema.fbs {shell}",
+    ),
+    Kind(
+        "the index of a sharded checkpoint",
+        _text_starts_with(_SHARD_INDEX_JSON),
+        "for a Hugging Face model, give its folder to see how to export it",
+    ),
+    Kind(
+        "the index of a TensorFlow checkpoint",
+        lambda content: content.data[-8:] == _SORTED_TABLE_MAGIC,
+        _GIVE_CHECKPOINTS_GRAPH,
+    ),
     Kind("damaged: it is a truncated HDF5 file", lambda content: content.is_truncated_hdf5, AGAIN),
     Kind(
         "an HDF5 file that holds weights but no model",
@@ -178,28 +244,44 @@ KINDS = (
         lambda content: bool(re.match(rb"BZh[1-9]1AY&SY", content.head)),
         _decompress("bzip2"),
     ),
+    Kind(
+        "the external data of an ONNX model",
+        _is_binary_named(r"\.onnx[._]data(_\d+)?( \(\d+\))?$"),
+        "give the .onnx file beside it",
+    ),
+    Kind(
+        "a shard of a TensorFlow checkpoint",
+        _is_binary_named(r"\.data-\d{5}-of-\d{5}$"),
+        _GIVE_CHECKPOINTS_GRAPH,
+    ),
+    Kind(
+        "a shard of a TensorFlow.js model's weights",
+        _is_binary_named(r"^group\d+-shard\d+of\d+(\.bin)?$"),
+        "give the model.json beside it to see how to convert the model",
+    ),
 )
 
 
 def kind_of(content: Content) -> Kind | None:
+    """Return what an unreadable file is, going by the file alone."""
     return next((kind for kind in KINDS if kind.matches(content)), None)
 
 
 def folder_refusal(folder: Path) -> Refusal | None:
-    """For a folder whose files make up one model that cannot be read."""
+    """Return the refusal for a folder whose files make up one unreadable model, or None."""
     config = folder / "config.json"
     if (folder / "variables").is_dir():
         return Refusal(f"{folder} is no SavedModel: it has no saved_model.pb", AGAIN)
     if not config.is_file():
         return None
     if (folder / "metadata.json").is_file() and (folder / "model.weights.h5").is_file():
-        step = 'save it as one file: keras.saving.load_model({python}).save("model.keras")'
-        return Refusal(f"{folder} is an unzipped Keras model", _with_path(step, folder))
+        hint = 'save it as one file: keras.saving.load_model({python}).save("model.keras")'
+        return Refusal(f"{folder} is an unzipped Keras model", _with_path(hint, folder))
     if re.search(r'"(model_type|architectures?)"\s*:', Content(config).text):
-        step = (
+        hint = (
             f"export it to ONNX, and give that folder: {_OPTIMUM} {{shell}} --task TASK exported "
             "(a TASK is, for instance, text-classification or feature-extraction)"
         )
         message = f"{folder} is a Hugging Face model, which has weights but no graph"
-        return Refusal(message, _with_path(step, folder))
+        return Refusal(message, _with_path(hint, folder))
     return None

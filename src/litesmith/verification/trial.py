@@ -23,8 +23,6 @@ from litesmith.rewrite import Journal
 from litesmith.runtimes import RunFailure, run, run_litert
 from litesmith.samples import Feed
 
-# For each format, the module that runs it, here and among the installed packages.
-FRAMEWORKS = {"tensorflow": "tensorflow", "onnx": "onnxruntime"}
 UNOPTIMIZED = "the unoptimized conversion"
 
 
@@ -42,17 +40,20 @@ class Trial:
         self.feeds = feeds
         self._options = replace(options, dump_folder=None, recipe=Recipe())
         self._scratch = scratch
-        self.framework = FRAMEWORKS.get(format_of(find_model(source)).package or "", "")
+        self._format = format_of(find_model(source))
+        self.framework = self._format.framework
         self.litert_settings: dict[str, bool] = {}  # for LiteRT
         self.fallback_reason = ""  # why the source itself is not the reference
 
     def reference(self) -> tuple[str, list[Feed]]:
         """Who gave the answers, and the answers."""
         options = self._options
-        if not self.framework:
+        if self._format.runs_in_litert:
             if not (options.inputs or options.outputs or options.shapes):
                 return "the source file in LiteRT", self.answers_of(self.source)
             reason = "the source file cannot be run in part or at other sizes"
+        elif not self.framework:
+            reason = f"Litesmith knows no framework that runs {self._format.name}"
         elif find_spec(self.framework):
             try:
                 result: tuple[str, list[Feed]] = self.ask_framework("answers", self.feeds)
@@ -65,7 +66,7 @@ class Trial:
         return UNOPTIMIZED, self.answers_of(self.compiled(optimize=False))
 
     def ask_framework(self, function: str, feeds: Sequence[Feed], *rest: object) -> Any:
-        keys = [self.key] if self.framework == "tensorflow" else []
+        keys = [self.key] if "signatures" in self._format.takes else []
         options = replace(self._options.for_reading(), signatures=keys)
         return run(f"{self.framework}.{function}", str(self.source), options, feeds, *rest)
 

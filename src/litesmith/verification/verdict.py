@@ -13,7 +13,7 @@ from litesmith.compile import stages
 from litesmith.diagnostics.errors import MismatchError, Refusal, require
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.filesystem.scratch import scratch_folder
-from litesmith.formats.registry import TFLITE, format_of
+from litesmith.formats.registry import format_of
 from litesmith.ir import Constant, Graph, Model
 from litesmith.options import Options
 from litesmith.options.recipe import Recipe
@@ -42,7 +42,7 @@ class Verification:
 def compare_with_source(source: Path, converted: Path, options: Options) -> Verification:
     """Raises MismatchError if an answer is wrong."""
     with collecting_warnings():
-        is_tflite = not converted.is_dir() and format_of(converted) is TFLITE
+        is_tflite = not converted.is_dir() and format_of(converted).runs_in_litert
         hint = "give the source first, and then the converted model"
         require(is_tflite, f"{converted} is no .tflite file", hint)
         result = stages.read(converted, Options(verbatim=True))

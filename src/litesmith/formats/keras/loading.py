@@ -13,7 +13,7 @@ from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import AGAIN, check_fetched
-from litesmith.formats.keras.exporting import FAILURES, gist
+from litesmith.formats.keras.saving import FAILURES, gist
 
 OWN_CODE = "load it yourself, and pass the live model to litesmith.convert"
 _RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper")

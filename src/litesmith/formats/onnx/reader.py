@@ -24,8 +24,6 @@ TO_LAST = (0, 2, 3, 1)
 
 
 def read(path: Path, options: Options) -> Model:
-    has_others = options.tags or set(options.signatures) - {DEFAULT_SIGNATURE}
-    require(not has_others, "an ONNX model has no signatures or tags", "leave those flags out")
     source = parse(path)
     importer = Importer(path, source, options)
     graph = Graph()

@@ -84,7 +84,6 @@ def read_file(file: File, options: Options) -> Model:
 
 def _entries(file: File, options: Options) -> dict[str, int]:
     """The subgraphs to offer, each under the first key that names it."""
-    require(not options.tags, "a .tflite file has no tags", "leave out --tags")
     known = {text_of(each.signatureKey): each.subgraphIndex for each in file.model.signatureDefs}
     if 0 not in known.values():
         known = {UNSIGNED + "_" * (UNSIGNED in known): 0, **known}

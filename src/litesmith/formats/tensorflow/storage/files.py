@@ -12,9 +12,6 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content, decode
 from litesmith.formats.files import AGAIN, mapped
 from litesmith.formats.registry import (
-    GRAPH_DEF,
-    META_GRAPH,
-    SAVED_MODEL,
     TEXT_SUFFIXES,
     Format,
     is_text_proto,
@@ -24,7 +21,6 @@ from litesmith.formats.wire import slimmed
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1  # protobuf's limit
 MOSTLY_WEIGHTS = 1 << 23  # bytes; a smaller file is parsed faster than it is searched for constants
-_MESSAGES = {SAVED_MODEL: "SavedModel", META_GRAPH: "MetaGraphDef", GRAPH_DEF: "GraphDef"}
 _WAYS = {
     "SavedModel": {2: "MetaGraphDef"},
     "MetaGraphDef": {2: "GraphDef"},
@@ -41,7 +37,7 @@ _WAYS = {
 def parse(file: Path, format: Format, is_lean: bool) -> Any:
     data = _read(file)
     content = Content(file)
-    kind = _MESSAGES[format]
+    kind = format.tensorflow_message
     is_too_damaged_to_tell = not format.matches(content)
     is_text = is_text_proto(content) or (
         is_too_damaged_to_tell and file.suffix.lower() in TEXT_SUFFIXES
@@ -50,7 +46,7 @@ def parse(file: Path, format: Format, is_lean: bool) -> Any:
         message = _parse_text(file, data, kind) if is_text else _parse_binary(data, kind, is_lean)
     except DecodeError:
         raise Refusal(f"{file} is truncated, damaged, or no TensorFlow model", AGAIN) from None
-    require(_holds_nodes(message, format), f"{file} is truncated, or holds no nodes", AGAIN)
+    require(_holds_nodes(message), f"{file} is truncated, or holds no nodes", AGAIN)
     return message
 
 
@@ -80,7 +76,7 @@ def _parse_text(file: Path, data: memoryview, kind: str) -> Any:
     return message
 
 
-def _holds_nodes(message: Any, format: Format) -> bool:
-    if format is SAVED_MODEL:
+def _holds_nodes(message: Any) -> bool:
+    if isinstance(message, schema.SavedModel):
         return any(meta.graph_def.node for meta in message.meta_graphs)
-    return bool(message.graph_def.node if format is META_GRAPH else message.node)
+    return bool(message.node if isinstance(message, schema.GraphDef) else message.graph_def.node)

@@ -9,9 +9,9 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import link_chain
 from litesmith.formats.finding import find_model
 from litesmith.formats.interface import DEFAULT_SIGNATURE
-from litesmith.formats.registry import GRAPH_DEF, META_GRAPH, format_of
+from litesmith.formats.registry import format_of
 from litesmith.formats.tensorflow.graph import signatures
-from litesmith.formats.tensorflow.storage import files
+from litesmith.formats.tensorflow.storage import files, schema
 from litesmith.options import Options
 
 DEBUG_FILE = Path("debug", "saved_model_debug_info.pb")
@@ -27,9 +27,6 @@ class Source(NamedTuple):
     def signature_keys(self, options: Options) -> list[str]:
         """Those to read. None at all means that inputs and outputs come from the graph."""
         if self.meta_graph is None:
-            named = set(options.signatures) - {DEFAULT_SIGNATURE}
-            hint = "name nodes with --inputs and --outputs instead"
-            require(not (named or options.tags), "a GraphDef has no signatures or tags", hint)
             return []
         wanted = options.signatures
         has_signatures = bool(signatures.signature_keys(self.meta_graph, ()))
@@ -47,11 +44,12 @@ def open_source(path: Path, options: Options, is_lean: bool = False) -> Source:
     file = find_model(path)
     format = format_of(file)
     hint = "use `litesmith convert` for other formats"
-    require(format.package == "tensorflow", f"{file} is {format.name}, no TensorFlow graph", hint)
+    require(format.tensorflow_message, f"{file} is {format.name}, no TensorFlow graph", hint)
+    format.check_options(options)
     message = files.parse(file, format, is_lean)
-    if format is GRAPH_DEF:
+    if isinstance(message, schema.GraphDef):
         return Source(file, message)
-    if format is META_GRAPH:
+    if not isinstance(message, schema.SavedModel):
         return Source(file, message.graph_def, message, _checkpoint_prefix(file))
     meta_graph = signatures.choose_meta_graph(message, options.tags)
     folders = [each.parent for each in link_chain(file)]

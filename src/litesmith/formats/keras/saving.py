@@ -25,7 +25,7 @@ FAILURES = (
 )
 
 
-def export(model: Any, folder: Path) -> tuple[list[str], list[str]]:
+def save(model: Any, folder: Path) -> tuple[list[str], list[str]]:
     """Returns the names of the inputs and of the outputs, in the model's own order.
 
     Tracing records the Python stacks, so that errors point into the user's own layers.
