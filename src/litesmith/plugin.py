@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.tensorflow.graph.facts import facts_of
-from litesmith.formats.tensorflow.graph.nodes import Node, Origin
+from litesmith.formats.tensorflow.graph.nodes import GraphContext, Node
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
 from litesmith.formats.tensorflow.storage.schema import GraphDef, NodeDef
@@ -37,14 +37,14 @@ def tf(operator: str, *operands: Any, **attributes: Any) -> Any:
         operator in LOWERINGS and operator not in LIST_OPERANDS, f"a plugin cannot use {operator}"
     )
     proto = NodeDef(op=operator)
-    facts = facts_of(operator)
+    op_def = op_def_of(operator)
     for name, given in attributes.items():
-        if facts and name not in facts.fields:
-            hint = f"it has {', '.join(facts.fields) or 'none'}"
+        if op_def and name not in op_def.fields:
+            hint = f"it has {', '.join(op_def.fields) or 'none'}"
             raise Refusal(f"{operator} has no attribute named '{name}'", hint)
         _store(proto.attr[name], given)
     values = [x if isinstance(x, Value) else constant(x) for x in unwrapped(operands)]
-    return wrapped(lower_node(Node(proto, Origin(Stacks(GraphDef(), None))), *values))
+    return wrapped(lower_node(Node(proto, GraphContext(Stacks(GraphDef(), None))), *values))
 
 
 def made_by(x: Tensor, operator: str) -> list[Tensor] | None:

@@ -18,7 +18,7 @@ from litesmith.formats.opening import identify
 from litesmith.formats.registry import GRAPH_DEF, TEXT_SUFFIXES
 from litesmith.formats.tensorflow import transforms
 from litesmith.formats.tensorflow.storage.source import open_source
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.output import serialize
 
 
@@ -63,19 +63,19 @@ def transform(
     check_destinations([(destination, GRAPH_DEF)], source)
     with collecting_warnings() as warnings:
         with Stage("read"):
-            draft = Draft(open_source(source, options), options)
-        before = len(draft.nodes)
+            editor = GraphEditor(open_source(source, options), options)
+        before = len(editor.nodes)
         for name, settings in pipeline:
             with Stage(name):
-                transforms.TRANSFORMS[name].run(draft, **settings)
+                transforms.TRANSFORMS[name].run(editor, **settings)
         with Stage("write"), replacing(destination) as file:
-            file.write(serialize(draft, destination.suffix.lower() in TEXT_SUFFIXES))
+            file.write(serialize(editor, destination.suffix.lower() in TEXT_SUFFIXES))
     return Transformation(
         destination,
-        draft.inputs if draft.has_boundary else {},
-        draft.outputs if draft.has_boundary else {},
+        editor.inputs if editor.has_boundary else {},
+        editor.outputs if editor.has_boundary else {},
         before,
-        len(draft.nodes),
+        len(editor.nodes),
         destination.stat().st_size,
         time.perf_counter() - started,
         warnings,

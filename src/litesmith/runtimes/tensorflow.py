@@ -14,7 +14,7 @@ from litesmith.formats.content import Content
 from litesmith.formats.registry import is_text_proto
 from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.formats.tensorflow.transforms import freezing, inlining, pruning
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.output import serialize
 from litesmith.options import Options
 from litesmith.samples import Feed
@@ -22,7 +22,7 @@ from litesmith.samples import Feed
 
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
     source = open_source(Path(path), options)
-    draft = Draft(source, options)
+    editor = GraphEditor(source, options)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         if source.debug_file:
             tags = list(source.meta_graph.meta_info_def.tags)
@@ -32,8 +32,8 @@ def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, li
             if saver:
                 saver.restore(session, str(source.checkpoint))
         else:
-            _import(draft)
-        results = _run(session, draft.inputs, draft.outputs, feeds)
+            _import(editor)
+        results = _run(session, editor.inputs, editor.outputs, feeds)
     return f"TensorFlow {tf.__version__}", results
 
 
@@ -41,22 +41,22 @@ def inner_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
 ) -> list[Feed]:
     """Those of the named tensors that can be had. Only a flat graph gives them away."""
-    draft = Draft(open_source(Path(path), options), options)
-    freezing.freeze(draft)
-    inlining.inline(draft)
-    pruning.prune(draft)
-    parts = [(name, name.split("/")) for name in draft.nodes]
+    editor = GraphEditor(open_source(Path(path), options), options)
+    freezing.freeze(editor)
+    inlining.inline(editor)
+    pruning.prune(editor)
+    parts = [(name, name.split("/")) for name in editor.nodes]
     by_ending = {"/".join(words[at:]): name for name, words in parts for at in range(len(words))}
-    by_ending |= {name: name for name in draft.nodes}
+    by_ending |= {name: name for name in editor.nodes}
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
-        _import(draft)
+        _import(editor)
         tensors = {}
         for name in names:
             node, _, index = name.rpartition(":")
             with suppress(KeyError):
                 tensor = graph.get_tensor_by_name(f"{by_ending[node]}:{index}")
                 tensors.update({name: tensor.name} if graph.is_fetchable(tensor) else {})
-        return _run(session, draft.inputs, tensors, feeds)
+        return _run(session, editor.inputs, tensors, feeds)
 
 
 def _saved_model_folder(source: Source) -> Path:
@@ -74,8 +74,8 @@ def _saved_model_folder(source: Source) -> Path:
     return links
 
 
-def _import(draft: Draft) -> None:
-    graph_def = tf.compat.v1.GraphDef.FromString(serialize(draft, as_text=False))
+def _import(editor: GraphEditor) -> None:
+    graph_def = tf.compat.v1.GraphDef.FromString(serialize(editor, as_text=False))
     tf.compat.v1.import_graph_def(graph_def, name="")
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from litesmith.diagnostics.errors import require
 from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names
-from litesmith.formats.tensorflow.graph import signatures
+from litesmith.formats.tensorflow.graph import boundaries
+from litesmith.formats.tensorflow.graph.boundaries import Boundary
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
-from litesmith.formats.tensorflow.graph.signatures import Signature
+from litesmith.formats.tensorflow.graph.variables import Variables
 from litesmith.formats.tensorflow.importing.importer import Importer
 from litesmith.formats.tensorflow.importing.state import State
-from litesmith.formats.tensorflow.importing.variables import Variables
 from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.ir import Model
 from litesmith.options import Options
@@ -43,7 +43,7 @@ def read(path: Path, options: Options) -> Model:
 
 def _lower(
     model: Model,
-    chosen: dict[str, Signature],
+    chosen: dict[str, Boundary],
     nodes: NodeGraph,
     variables: Variables,
     options: Options,
@@ -65,22 +65,22 @@ def _lower(
 
 def _choose_signatures(
     model: Model, nodes: NodeGraph, source: Source, options: Options
-) -> dict[str, Signature]:
+) -> dict[str, Boundary]:
     keys = source.signature_keys(options)
     if not keys:
-        return {DEFAULT_SIGNATURE: signatures.found_signature(nodes, options)}
+        return {DEFAULT_SIGNATURE: boundaries.inferred_boundary(nodes, options)}
     if (options.inputs or options.outputs) and len(keys) > 1:
         is_clear = not options.signatures and keys[0] == DEFAULT_SIGNATURE
         require(is_clear, "--inputs and --outputs cut one signature", "choose it with --signature")
         keys = keys[:1]
     if not options.signatures:
         model.optional = set(keys) - {DEFAULT_SIGNATURE}
-    chosen: dict[str, Signature] = {}
+    chosen: dict[str, Boundary] = {}
     for key in keys:
         with model.attempting(key):
             declared = source.meta_graph.signature_def[key]
-            signature = signatures.declared_signature(nodes, declared, options)
+            signature = boundaries.declared_boundary(nodes, declared, options)
             default = chosen.get(DEFAULT_SIGNATURE) if key in model.optional else None
-            if not (default and signatures.are_duplicates(nodes, default, signature)):
+            if not (default and boundaries.are_duplicates(nodes, default, signature)):
                 chosen[key] = signature
     return chosen

@@ -14,16 +14,16 @@ from litesmith.diagnostics.errors import (
     require,
     unknown_name,
 )
-from litesmith.formats.tensorflow.graph.facts import changes_state
 from litesmith.formats.tensorflow.graph.nodes import (
     DAMAGE_HINT,
     OWNERS,
     Call,
+    GraphContext,
     Node,
-    Origin,
     Output,
     Region,
 )
+from litesmith.formats.tensorflow.graph.op_defs import changes_state
 from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 
@@ -44,9 +44,9 @@ class NodeGraph:
     ) -> None:
         """`protos` stands in for the GraphDef's own nodes."""
         self.proto = graph_def
-        self.origin = Origin(Stacks(graph_def, debug_file), file)
+        self.context = GraphContext(Stacks(graph_def, debug_file), file)
         self.functions = {f.signature.name: f for f in graph_def.library.function}
-        self.nodes = _by_name(graph_def.node if protos is None else protos, self.origin, None)
+        self.nodes = _by_name(graph_def.node if protos is None else protos, self.context, None)
         self._inlined_sizes: dict[str, int] = {}
         self._inlined = 0
         self.may_inline: Callable[[Node, str], bool] = lambda _call, _function: True
@@ -147,7 +147,7 @@ class NodeGraph:
         definition = self.functions[function.name]
         names = [argument.name for argument in definition.signature.input_arg] if is_loop else []
         own: list[Output] = [
-            (Node(NodeDef(name=n, op=ARGUMENT), self.origin, call), 0) for n in names
+            (Node(NodeDef(name=n, op=ARGUMENT), self.context, call), 0) for n in names
         ]
         require(not is_loop or len(own) == len(owner.inputs), "its functions take other arguments")
         body = Body(self, definition, call, own if is_loop else owner.inputs[1:])
@@ -202,7 +202,7 @@ class Body:
             raise call.node.failure(f"it passes {len(arguments)} arguments for {len(names)}")
         self._functions = graph.functions
         self._arguments = dict(zip(names, arguments, strict=True))
-        self.nodes = _by_name(function.node_def, graph.origin, call)
+        self.nodes = _by_name(function.node_def, graph.context, call)
         for node in self.nodes.values():
             for text in node.proto.input:
                 if not text.startswith("^"):
@@ -239,10 +239,10 @@ def split_tensor_name(text: str) -> tuple[str, int]:
     return (name, int(index)) if colon and index.isdecimal() and len(index) < 10 else (text, 0)
 
 
-def _by_name(protos: Iterable[Any], origin: Origin, caller: Call | None) -> dict[str, Node]:
+def _by_name(protos: Iterable[Any], context: GraphContext, caller: Call | None) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for proto in protos:
-        node = Node(proto, origin, caller)
+        node = Node(proto, context, caller)
         if nodes.setdefault(node.name, node) is not node:
             raise node.failure("two nodes have this name")
     return nodes

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
 from litesmith.diagnostics.locations import CallSite, Location, NodeLocation
-from litesmith.formats.tensorflow.graph.facts import Argument, facts_of
+from litesmith.formats.tensorflow.graph.op_defs import Argument, op_def_of
 from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape, read_tensor
 from litesmith.ir import DType, Value
@@ -20,7 +20,7 @@ DAMAGE_HINT = "the graph is invalid: export the model again"
 Output: TypeAlias = tuple["Node", int]
 
 
-class Origin(NamedTuple):
+class GraphContext(NamedTuple):
     """Where a graph's nodes find what their own messages do not hold."""
 
     stacks: Stacks
@@ -33,20 +33,20 @@ class Node:
     __slots__ = (
         "_location",
         "caller",
+        "context",
         "controls",
         "inputs",
         "name",
         "op",
-        "origin",
         "proto",
         "regions",
     )
 
-    def __init__(self, proto: Any, origin: Origin, caller: Call | None = None) -> None:
+    def __init__(self, proto: Any, context: GraphContext, caller: Call | None = None) -> None:
         self.proto = proto
         self.name: str = proto.name
         self.op: str = proto.op
-        self.origin = origin
+        self.context = context
         self.caller = caller
         self.inputs: list[Output] = []
         self.controls: list[Node] = []
@@ -58,7 +58,7 @@ class Node:
         if self._location is None:
             function = self.caller.function if self.caller else ""
             named = NodeLocation(
-                self.name, f"tf.{self.proto.op}", function, self.origin.stacks.find
+                self.name, f"tf.{self.proto.op}", function, self.context.stacks.find
             )
             self._location = CallSite(named, self.caller.location) if self.caller else named
         return self._location
@@ -81,16 +81,16 @@ class Node:
         value = attributes[name] if name in attributes else None  # noqa: SIM401 (a map's get is slow)
         if value is not None and self.caller and value.HasField("placeholder"):
             value = self.caller.bindings.get(value.placeholder)
-        if value is None and (facts := facts_of(self.op)):
-            return facts.defaults.get(name)
+        if value is None and (op_def := op_def_of(self.op)):
+            return op_def.defaults.get(name)
         return value
 
     def __getitem__(self, name: str) -> Any:
-        facts = facts_of(self.op)
+        op_def = op_def_of(self.op)
         value = self.raw(name)
-        if facts is None or value is None:
+        if op_def is None or value is None:
             raise Refusal(f"the attribute '{name}' is missing")
-        field = facts.fields[name]
+        field = op_def.fields[name]
         present = value.WhichOneof("value")
         if field.endswith("*") and present in ("list", None):
             return list(getattr(value.list, field[:-1]))
@@ -100,57 +100,57 @@ class Node:
 
     def get(self, name: str, default: Any) -> Any:
         """For an attribute that only some versions of an operator have."""
-        facts = facts_of(self.op)
-        return self[name] if facts and name in facts.fields else default
+        op_def = op_def_of(self.op)
+        return self[name] if op_def and name in op_def.fields else default
 
     def dtype(self, name: str) -> DType:
         return read_dtype(self[name])
 
     def tensor(self, name: str) -> Value:
-        return read_tensor(self[name], self.origin.file)
+        return read_tensor(self[name], self.context.file)
 
     def count(self, argument: Argument) -> int:
         """How many tensors one of the operator's arguments stands for here."""
         if argument.count_attribute:
             return int(self[argument.count_attribute])
-        facts = facts_of(self.op)
+        op_def = op_def_of(self.op)
         is_list = (
-            facts and isinstance(argument.type, str) and facts.fields[argument.type] == "type*"
+            op_def and isinstance(argument.type, str) and op_def.fields[argument.type] == "type*"
         )
         return len(self[str(argument.type)]) if is_list else 1
 
     @property
     def output_count(self) -> int:
         """1 for an operator that we do not know."""
-        facts = facts_of(self.proto.op)
+        op_def = op_def_of(self.proto.op)
         if self.op == "IdentityN":
             return len(self.inputs)
         if self.regions:
             return len(self.regions[-1].results)
-        count = sum(map(self.count, facts.outputs)) if facts else 1
+        count = sum(map(self.count, op_def.outputs)) if op_def else 1
         require(count <= MAX_OUTPUTS, f"it has more than {MAX_OUTPUTS:,} outputs", DAMAGE_HINT)
         return count
 
     def output_offset(self, name: str) -> int:
         """Where a named output argument starts among the node's outputs."""
-        facts = facts_of(self.op)
+        op_def = op_def_of(self.op)
         offset = 0
-        for argument in facts.outputs if facts else ():
+        for argument in op_def.outputs if op_def else ():
             if argument.name == name:
                 return offset
             offset += self.count(argument)
-        if facts:
+        if op_def:
             raise Refusal(f"it has no output named '{name}'")
         return 0  # an unknown operator is refused later, whichever output is meant
 
     def output_dtype(self, index: int) -> DType:
-        facts = facts_of(self.op)
-        for argument in facts.outputs if facts else ():
+        op_def = op_def_of(self.op)
+        for argument in op_def.outputs if op_def else ():
             if index < self.count(argument):
                 declared = self[argument.type] if isinstance(argument.type, str) else argument.type
                 return read_dtype(declared[index] if isinstance(declared, list) else declared)
             index -= self.count(argument)
-        if facts:
+        if op_def:
             raise Refusal("it has no such output")
         if (declared := self.raw("T") or self.raw("dtype")) is None:
             raise Refusal("the type of its output is unknown")

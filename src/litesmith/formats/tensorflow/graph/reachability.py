@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 
-from litesmith.formats.tensorflow.graph.facts import changes_state
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import OWNERS, Node, Output
+from litesmith.formats.tensorflow.graph.op_defs import changes_state
 
 FORCE_DYNAMIC = "_force_unknown_shape"
 

@@ -170,7 +170,7 @@ class _Recovery:
     def _owner(self, op: str, beside: Node, scope: Scope) -> Node:
         owner = Node(
             NodeDef(name=beside.name.rpartition("/")[0] or beside.name, op=op),
-            beside.origin,
+            beside.context,
             beside.caller,
         )
         self._scopes[owner] = scope

@@ -13,9 +13,9 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import Node, Output, Region
 from litesmith.formats.tensorflow.graph.reachability import needed_nodes
+from litesmith.formats.tensorflow.graph.variables import skip_identities
 from litesmith.formats.tensorflow.importing.state import Handle, State
-from litesmith.formats.tensorflow.importing.tensor_list import TensorList
-from litesmith.formats.tensorflow.importing.variables import skip_identities
+from litesmith.formats.tensorflow.lowerings.tensor_list import TensorList
 from litesmith.ir import Constant, Value
 from litesmith.ops.regions import conditional, while_loop
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.scopes import control_op
 from litesmith.formats.tensorflow.storage.schema import DATA_TYPES
 from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape, read_tensor
@@ -22,8 +22,8 @@ UNRANKED = (dims.named("unknown_rank"),)
 
 
 def is_allowed(node: Node, options: Options) -> bool:
-    facts = facts_of(node.op)
-    is_plain = not control_op(node) and not (facts and facts.takes_state)
+    op_def = op_def_of(node.op)
+    is_plain = not control_op(node) and not (op_def and op_def.takes_state)
     return node.op == DETECTION or (options.allow_custom_ops and is_plain)
 
 
@@ -39,8 +39,8 @@ def lower(node: Node, operands: list[Value], read: set[int]) -> list[Value]:
 
 def plain_attributes(node: Node) -> dict[str, Any]:
     """A node's attributes as numbers, strings and lists."""
-    facts = facts_of(node.op)
-    names = sorted({*node.proto.attr, *(facts.defaults if facts else ())})
+    op_def = op_def_of(node.op)
+    names = sorted({*node.proto.attr, *(op_def.defaults if op_def else ())})
     return {name: _plain(node, name) for name in names if name[:1] != "_"}
 
 
@@ -56,14 +56,14 @@ def _types(node: Node, operands: list[Value], read: set[int]) -> list[Type]:
     listed = node.raw("_output_types")
     count = max(len(shapes), node.output_count, max(read, default=0) + 1)
     require(
-        count == 1 or facts_of(node.op) or not node.caller,
+        count == 1 or op_def_of(node.op) or not node.caller,
         "in a function, its outputs cannot be told apart",
     )
 
     def dtype(index: int) -> DType:
         if listed is not None and index < len(listed.list.type):
             return read_dtype(listed.list.type[index])
-        if facts_of(node.op) or node.raw("T") or node.raw("dtype") or not operands:
+        if op_def_of(node.op) or node.raw("T") or node.raw("dtype") or not operands:
             return node.output_dtype(index)
         return operands[0].dtype
 
@@ -104,7 +104,7 @@ def _element(node: Node, name: str, kind: str, value: Any) -> Any:
         sizes = read_shape(value)
         return None if sizes is None else [-1 if size is None else size for size in sizes]
     if kind == "tensor":
-        return array_of(read_tensor(value, node.origin.file), f"the attribute '{name}'").tolist()
+        return array_of(read_tensor(value, node.context.file), f"the attribute '{name}'").tolist()
     require(
         kind in ("i", "f", "b"), f"its attribute '{name}' cannot be stored in a custom operator"
     )

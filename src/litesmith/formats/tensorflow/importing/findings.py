@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from litesmith.diagnostics.errors import Problem, Refusal
+from litesmith.formats.tensorflow.graph.boundaries import PLACEHOLDERS
 from litesmith.formats.tensorflow.graph.node_graph import ARGUMENT, NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
 from litesmith.formats.tensorflow.graph.reachability import is_forced_dynamic
-from litesmith.formats.tensorflow.graph.signatures import PLACEHOLDERS
-from litesmith.formats.tensorflow.importing import advice
-from litesmith.formats.tensorflow.importing.variables import VARIABLES
+from litesmith.formats.tensorflow.graph.variables import VARIABLES
+from litesmith.formats.tensorflow.importing import hints
 from litesmith.ir import Type, Value, dims
 from litesmith.ir.outline import MAIN, SourceNode
 
@@ -53,7 +53,7 @@ class Findings:
             types = recorded_types(output[0])
             return str(types[output[1]] or "unknown") if output[1] < len(types) else "unknown"
 
-        cuts = advice.Cuts(self.outlined, inputs, values)
+        cuts = hints.Cuts(self.outlined, inputs, values)
         problems = []
         for node, refusal in self.failures.items():
             problem = refusal.at(

@@ -13,23 +13,23 @@ from litesmith import ops
 from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, Unsettled, require
 from litesmith.diagnostics.progress import tracked
 from litesmith.formats.interface import input_shape
-from litesmith.formats.tensorflow.graph.facts import facts_of
-from litesmith.formats.tensorflow.graph.node_graph import ARGUMENT, NodeGraph
-from litesmith.formats.tensorflow.graph.nodes import OWNERS, Node, Output, Region
-from litesmith.formats.tensorflow.graph.reachability import needed_nodes
-from litesmith.formats.tensorflow.graph.signatures import (
+from litesmith.formats.tensorflow.graph.boundaries import (
     PLACEHOLDERS,
-    Signature,
+    Boundary,
     declared_shape,
     placeholders_before,
 )
-from litesmith.formats.tensorflow.importing import advice, custom, tables
+from litesmith.formats.tensorflow.graph.node_graph import ARGUMENT, NodeGraph
+from litesmith.formats.tensorflow.graph.nodes import OWNERS, Node, Output, Region
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
+from litesmith.formats.tensorflow.graph.reachability import needed_nodes
+from litesmith.formats.tensorflow.graph.variables import VARIABLES
+from litesmith.formats.tensorflow.importing import custom, hints, tables
 from litesmith.formats.tensorflow.importing.control_flow import Item, Loop, lower_branches
 from litesmith.formats.tensorflow.importing.findings import Findings, recorded_types
 from litesmith.formats.tensorflow.importing.state import WRITES, Handle, State
-from litesmith.formats.tensorflow.importing.tensor_list import TensorList
-from litesmith.formats.tensorflow.importing.variables import VARIABLES
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
+from litesmith.formats.tensorflow.lowerings.tensor_list import TensorList
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
@@ -56,7 +56,7 @@ class Importer:
     def outline(self) -> list[SourceNode]:
         return list(self._findings.outlined.values())
 
-    def lower(self, signature: Signature) -> Graph:
+    def lower(self, signature: Boundary) -> Graph:
         self._graph = graph = Graph()
         self._fed = set(signature.inputs.values())
         for name in signature.inputs:
@@ -113,7 +113,7 @@ class Importer:
             for x in items
         ]
 
-    def _needed(self, signature: Signature) -> Mapping[Node, set[int]]:
+    def _needed(self, signature: Boundary) -> Mapping[Node, set[int]]:
         return needed_nodes(self.nodes, signature.outputs.values(), self._fed)
 
     def _lower_all(self, needed: Mapping[Node, set[int]]) -> None:
@@ -153,14 +153,14 @@ class Importer:
             )
         if plugin := self.options.plugin_lowerings.get(op):
             return _listed(plugin(custom.plain_attributes(node), *map(self.tensor, node.inputs)))
-        facts = facts_of(op)
-        if facts is None or not (
+        op_def = op_def_of(op)
+        if op_def is None or not (
             op in LOWERINGS or op in WRITES or op in tables.OPERATORS or op == "Switch"
         ):
             if not custom.is_allowed(node, self.options):
-                raise advice.unsupported(node)
+                raise hints.unsupported(node)
             return custom.lower(node, list(map(self.tensor, node.inputs)), read)
-        expected = sum(map(node.count, facts.inputs))
+        expected = sum(map(node.count, op_def.inputs))
         require(len(node.inputs) == expected, f"it has {len(node.inputs)} inputs, not {expected}")
         return self._lower_known(node)
 
@@ -180,7 +180,7 @@ class Importer:
             return tables.lower(node, self.state.variables, self.tensor)
         if op == "Switch":  # one that no Merge closes
             if not isinstance(taken := self.tensor(node.inputs[1]), Constant):
-                raise advice.unsupported(node)
+                raise hints.unsupported(node)
             return [None] * bool(taken.array) + [self.item(node.inputs[0])]
         lists = LIST_OPERANDS.get(op, ())
         operands = [
@@ -219,7 +219,7 @@ class Importer:
     def _stand_ins(self, node: Node, is_top: bool) -> list[Value | None]:
         operands = [self.values[output] for output in node.inputs if output in self.values]
         # Which output of an unknown operator is which, and of what type, is a guess.
-        types = recorded_types(node) if facts_of(node.op) else []
+        types = recorded_types(node) if op_def_of(node.op) else []
         known = tuple(type for type in types if type is not None)
         if not known:
             self._loose_ends |= {f"{node.name} <- {i}": x for i, x in enumerate(operands) if is_top}
@@ -227,7 +227,7 @@ class Importer:
         results = iter(ops.Opaque(f"tf.{node.op}", known).results(*operands))
         return [None if type is None else next(results) for type in types]
 
-    def _add_input(self, graph: Graph, signature: Signature, name: str) -> None:
+    def _add_input(self, graph: Graph, signature: Boundary, name: str) -> None:
         node, index = output = signature.inputs[name]
         if output in self.values:  # a signature may give one tensor several names
             graph.inputs.append(self.values[output])
@@ -244,7 +244,7 @@ class Importer:
         entry.graph = MAIN
         entry.sources = []
 
-    def _input_type(self, signature: Signature, name: str) -> Type:
+    def _input_type(self, signature: Boundary, name: str) -> Type:
         node, index = signature.inputs[name]
         declared = signature.shapes.get(name)
         if declared is None and node.op.startswith("Placeholder"):
@@ -263,7 +263,7 @@ class Importer:
             importer = Importer(self.nodes, State(self.state.variables), Options())
             try:
                 placeholders = placeholders_before(self.nodes, [(node, index)])
-                importer.lower(Signature(placeholders, {"cut": (node, index)}))
+                importer.lower(Boundary(placeholders, {"cut": (node, index)}))
             except (ConversionError, Refusal):
                 pass  # cutting is how users get around what does not convert
             if (value := importer.values.get((node, index))) is not None:

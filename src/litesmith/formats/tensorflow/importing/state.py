@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.importing.variables import Variables, identity
+from litesmith.formats.tensorflow.graph.variables import Variables, identity
 from litesmith.formats.tensorflow.lowerings.registry import call_with_attributes
 from litesmith.formats.tensorflow.lowerings.slicing import update_slice
 from litesmith.formats.tensorflow.storage.tensors import read_shape

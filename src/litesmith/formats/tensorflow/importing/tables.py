@@ -9,8 +9,8 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
-from litesmith.formats.tensorflow.importing.table_contents import TABLES
-from litesmith.formats.tensorflow.importing.variables import Variables
+from litesmith.formats.tensorflow.graph.table_contents import TABLES
+from litesmith.formats.tensorflow.graph.variables import Variables
 from litesmith.ir import Array, Value, constant
 from litesmith.ir.types import INT32, INT64, STRING
 from litesmith.ops.operands import integer

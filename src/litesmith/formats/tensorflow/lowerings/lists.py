@@ -8,8 +8,8 @@ from dataclasses import replace
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.importing.tensor_list import ElementShape, TensorList
 from litesmith.formats.tensorflow.lowerings.registry import lowers_lists
+from litesmith.formats.tensorflow.lowerings.tensor_list import ElementShape, TensorList
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.ir import Constant, DType, Value, constant, dims
 from litesmith.ir.types import INT32, INT64

@@ -13,8 +13,8 @@ from functools import cache
 from typing import Any
 
 from litesmith.formats.lowering_table import Lowering, LoweringT, LoweringTable, parameters_of
-from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 
 LOWERINGS = LoweringTable()
@@ -66,8 +66,8 @@ def call_with_attributes(lowering: Lowering, node: Node, *operands: Any) -> Any:
 def keyword_readers(lowering: Lowering, op: str) -> dict[str, AttributeReader]:
     """How to get each keyword argument of a lowering from a node of this operator."""
     required, defaults, takes_node = parameters_of(lowering)
-    facts = facts_of(op)
-    fields = facts.fields if facts else {}
+    op_def = op_def_of(op)
+    fields = op_def.fields if op_def else {}
     readers = {
         name: _READERS.get(fields[name], Node.__getitem__)
         for name in (*required, *defaults)

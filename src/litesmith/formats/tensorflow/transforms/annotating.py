@@ -7,15 +7,15 @@ from typing import Any
 
 from litesmith.analysis.dynamic import Dynamism
 from litesmith.diagnostics.errors import Refusal
-from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.reachability import FORCE_DYNAMIC
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
 from litesmith.formats.tensorflow.storage.schema import GraphDef, NodeDef
 from litesmith.formats.tensorflow.storage.tensors import write_shape
-from litesmith.formats.tensorflow.transforms.draft import Draft
 from litesmith.formats.tensorflow.transforms.edges import tensor_name
-from litesmith.formats.tensorflow.transforms.survey import Survey
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
+from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 from litesmith.ir.outline import MAIN
 from litesmith.options import Options
 
@@ -23,28 +23,28 @@ OUTPUT_SHAPES = "_output_shapes"
 IS_DYNAMIC = "_OwnerGraphIsUnknown"
 
 
-def drop_output_shapes(draft: Draft, skip: str = "") -> None:
+def drop_output_shapes(editor: GraphEditor, skip: str = "") -> None:
     """Remove _output_shapes from every node, except from those of the listed operators."""
     kept = {op.strip() for op in skip.split(",")}
-    for node in draft.all_nodes():
+    for node in editor.all_nodes():
         if node.op not in kept:
             node.attr.pop(OUTPUT_SHAPES, None)
 
 
-def infer_shapes(draft: Draft) -> None:
+def infer_shapes(editor: GraphEditor) -> None:
     """Write fresh _output_shapes on the top-level nodes."""
-    for proto in draft.nodes.values():
+    for proto in editor.nodes.values():
         if proto.op in LOWERINGS:
             proto.attr.pop(OUTPUT_SHAPES, None)
-    survey = Survey.of(draft)
-    for name, node in survey.nodes.nodes.items():
+    analysis = StaticAnalysis.of(editor)
+    for name, node in analysis.nodes.nodes.items():
         with suppress(Refusal):  # such as a resource, whose shape is not its value's
-            if node.op == "IdentityN" and facts_of(node.proto.op) is None:
+            if node.op == "IdentityN" and op_def_of(node.proto.op) is None:
                 count = node.output_count
             else:
-                plain = type(node)(node.proto, node.origin)
+                plain = type(node)(node.proto, node.context)
                 count = len([plain.output_dtype(index) for index in range(node.output_count)])
-            values = [survey.value(tensor_name(name, index)) for index in range(count)]
+            values = [analysis.value(tensor_name(name, index)) for index in range(count)]
             if any(value is not None for value in values) or node.op in LOWERINGS:
                 shapes = node.proto.attr[OUTPUT_SHAPES].list.shape
                 del shapes[:]
@@ -52,20 +52,20 @@ def infer_shapes(draft: Draft) -> None:
                     write_shape(shapes.add(), None if value is None else value.shape)
 
 
-def mark_dynamic(draft: Draft) -> None:
+def mark_dynamic(editor: GraphEditor) -> None:
     """Set _OwnerGraphIsUnknown on every node and function to whether its graph is dynamic."""
-    status = Dynamism(Survey.of(draft).outline).graphs
-    for node in draft.nodes.values():
+    status = Dynamism(StaticAnalysis.of(editor).outline).graphs
+    for node in editor.nodes.values():
         node.attr[IS_DYNAMIC].b = status[MAIN]
-    for function in draft.graph_def.library.function:
+    for function in editor.graph_def.library.function:
         name = function.signature.name
         if name not in status:
-            status[name] = _is_dynamic_alone(draft, function)
+            status[name] = _is_dynamic_alone(editor, function)
         for owner in (function, *function.node_def):
             owner.attr[IS_DYNAMIC].b = status[name]
 
 
-def _is_dynamic_alone(draft: Draft, function: Any) -> bool:
+def _is_dynamic_alone(editor: GraphEditor, function: Any) -> bool:
     """For a function that nothing calls, going by the shapes that it records for its arguments."""
     recorded = function.attr["_input_shapes"].list.shape if "_input_shapes" in function.attr else []
     arguments = []
@@ -78,34 +78,34 @@ def _is_dynamic_alone(draft: Draft, function: Any) -> bool:
             node.attr["shape"].shape.CopyFrom(shapes[0])
         arguments.append(node)
     call = NodeDef(name="call", op=function.signature.name, input=[node.name for node in arguments])
-    shell = GraphDef(library=draft.graph_def.library, versions={"producer": 22})
-    outline = Survey(NodeGraph(shell, protos=[*arguments, call]), {}, Options()).outline
+    shell = GraphDef(library=editor.graph_def.library, versions={"producer": 22})
+    outline = StaticAnalysis(NodeGraph(shell, protos=[*arguments, call]), {}, Options()).outline
     is_forced = any(FORCE_DYNAMIC in n.attr and n.attr[FORCE_DYNAMIC].b for n in function.node_def)
     return is_forced or Dynamism(outline).graphs.get(function.signature.name, False)
 
 
-def strip_default_attributes(draft: Draft) -> None:
+def strip_default_attributes(editor: GraphEditor) -> None:
     """Remove attributes that equal their default."""
-    for node in draft.all_nodes():
+    for node in editor.all_nodes():
         for name, default in _defaults(node).items():
             if name in node.attr and node.attr[name] == default:
                 del node.attr[name]
 
 
-def add_default_attributes(draft: Draft) -> None:
+def add_default_attributes(editor: GraphEditor) -> None:
     """Write out attributes that were left to their default."""
-    for node in draft.all_nodes():
+    for node in editor.all_nodes():
         for name, default in _defaults(node).items():
             if name not in node.attr:
                 node.attr[name].CopyFrom(default)
 
 
 def _defaults(node: Any) -> dict[str, Any]:
-    facts = facts_of(node.op)
-    return facts.defaults if facts else {}
+    op_def = op_def_of(node.op)
+    return op_def.defaults if op_def else {}
 
 
-def strip_devices(draft: Draft) -> None:
+def strip_devices(editor: GraphEditor) -> None:
     """Remove every node's device."""
-    for node in draft.all_nodes():
+    for node in editor.all_nodes():
         node.device = ""

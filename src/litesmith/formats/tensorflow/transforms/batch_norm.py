@@ -10,9 +10,9 @@ from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.data_format import is_channels_first
 from litesmith.formats.tensorflow.transforms import edges
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.node_defs import become, new_constant
-from litesmith.formats.tensorflow.transforms.survey import Survey
+from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 from litesmith.ir import Array
 
 # The rank of each operator's result, and the axes of its weights that make the output channels.
@@ -36,19 +36,19 @@ class Affine(NamedTuple):
     shift: Any = 0.0
 
 
-def fold_batch_norm(draft: Draft) -> None:
+def fold_batch_norm(editor: GraphEditor) -> None:
     """Fold batch norm and constant multiplications into a convolution or MatMul before them."""
-    protected = draft.protected()
-    fixed = draft.in_control_flow() | draft.fed
-    survey = Survey.of(draft)
-    readers = draft.readers()
-    used = {edge for node in draft.nodes.values() for edge in edges.data_inputs(node)}
-    used.update(draft.outputs.values())
+    protected = editor.protected()
+    fixed = editor.in_control_flow() | editor.fed
+    analysis = StaticAnalysis.of(editor)
+    readers = editor.readers()
+    used = {edge for node in editor.nodes.values() for edge in edges.data_inputs(node)}
+    used.update(editor.outputs.values())
     orphans: list[str] = []
-    for linear in list(survey.nodes.nodes.values()):
+    for linear in list(analysis.nodes.nodes.values()):
         if linear.op not in _LINEAR or linear.name in fixed or len(linear.inputs) < 2:
             continue
-        weights = survey.array(edges.data_inputs(linear.proto)[1])
+        weights = analysis.array(edges.data_inputs(linear.proto)[1])
         if weights is None or weights.dtype not in (np.float32, np.float64):
             continue
         chain = [linear]
@@ -56,11 +56,11 @@ def fold_batch_norm(draft: Draft) -> None:
         try:
             channels, axes = _channels(linear, weights)
             while chain[-1].name not in protected and len(readers[chain[-1].name]) == 1:
-                node = survey.nodes.nodes[readers[chain[-1].name][0].name]
+                node = analysis.nodes.nodes[readers[chain[-1].name][0].name]
                 is_free = node.name not in fixed and used.isdisjoint(
                     f"{node.name}:{i}" for i in range(1, 6)
                 )
-                step = _step(node, chain[-1].name, channels, survey) if is_free else None
+                step = _step(node, chain[-1].name, channels, analysis) if is_free else None
                 if step is None:
                     break
                 chain.append(node)
@@ -68,8 +68,8 @@ def fold_batch_norm(draft: Draft) -> None:
         except Refusal:
             continue  # an invalid node is not ours to mend
         if np.ndim(total.scale):
-            orphans += _fold(draft, chain, weights, axes, channels, total)
-    draft.sweep(orphans)
+            orphans += _fold(editor, chain, weights, axes, channels, total)
+    editor.sweep(orphans)
 
 
 def _channels(linear: Node, weights: Array) -> tuple[Channels, tuple[int, ...]]:
@@ -81,12 +81,12 @@ def _channels(linear: Node, weights: Array) -> tuple[Channels, tuple[int, ...]]:
     return Channels(count, rank, is_channels_first(linear)), axes
 
 
-def _step(node: Node, source: str, channels: Channels, survey: Survey) -> Affine | None:
+def _step(node: Node, source: str, channels: Channels, analysis: StaticAnalysis) -> Affine | None:
     """What a node does to each channel of `source`, if that is all it does."""
     data = edges.data_inputs(node.proto)
     if node.op in ("Add", "AddV2", "Mul") and data[1:] == [source]:
         data.reverse()
-    arrays = [array for edge in data[1:] if (array := survey.array(edge)) is not None]
+    arrays = [array for edge in data[1:] if (array := analysis.array(edge)) is not None]
     if data[:1] != [source] or len(arrays) < len(data) - 1:
         return None
     numbers = [array.astype(float) for array in arrays if array.dtype.kind == "f"]
@@ -128,7 +128,7 @@ def _per_channel(array: Array, channels: Channels) -> Array | None:
 
 
 def _fold(
-    draft: Draft,
+    editor: GraphEditor,
     chain: list[Node],
     weights: Array,
     axes: tuple[int, ...],
@@ -147,8 +147,8 @@ def _fold(
     orphans = [edges.node_name(edge) for node in chain for edge in node.proto.input]
     controls = [edge for node in chain[1:] for edge in edges.control_inputs(node.proto)]
     new_weights = new_constant(f"{linear.name}/scaled_weights", scaled, linear)
-    linear.input[1] = draft.add(new_weights)
-    operands = [linear.name, draft.add(new_constant(f"{last.name}/bias", bias, last))]
+    linear.input[1] = editor.add(new_weights)
+    operands = [linear.name, editor.add(new_constant(f"{last.name}/bias", bias, last))]
     become(last, "BiasAdd", operands, T=new_weights.attr["dtype"].type)
     last.attr["data_format"].s = b"NCHW" if channels.come_first else b"NHWC"
     edges.set_inputs(last, operands, controls)

@@ -10,35 +10,35 @@ from litesmith.diagnostics.notices import warn
 from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
 from litesmith.formats.tensorflow.graph.scopes import control_op
 from litesmith.formats.tensorflow.transforms import edges
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.inlining import inline
 from litesmith.formats.tensorflow.transforms.node_defs import become, new_constant
-from litesmith.formats.tensorflow.transforms.survey import Survey
+from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 
 _FUNCTIONAL = ("If", "StatelessIf", "Case", "StatelessCase")
 
 
-def settle_branches(draft: Draft) -> None:
+def settle_branches(editor: GraphEditor) -> None:
     """Settling one conditional may make the predicate of another constant, hence the rounds."""
-    while any(node.op in (*_FUNCTIONAL, "Switch", "RefSwitch") for node in draft.nodes.values()):
-        survey = Survey.of(draft)
-        if not (_settle_functional(draft, survey) or _settle_switches(draft, survey)):
+    while any(node.op in (*_FUNCTIONAL, "Switch", "RefSwitch") for node in editor.nodes.values()):
+        analysis = StaticAnalysis.of(editor)
+        if not (_settle_functional(editor, analysis) or _settle_switches(editor, analysis)):
             return
-        warn_of_defaults(draft)
+        warn_of_defaults(editor)
 
 
-def warn_of_defaults(draft: Draft) -> None:
-    for name, node in draft.nodes.items():
-        if node.op == "PlaceholderWithDefault" and name not in draft.fed:
+def warn_of_defaults(editor: GraphEditor) -> None:
+    for name, node in editor.nodes.items():
+        if node.op == "PlaceholderWithDefault" and name not in editor.fed:
             warn(f"'{name}' is taken at its default value; name it in --inputs to keep it open")
 
 
-def _settle_functional(draft: Draft, survey: Survey) -> bool:
+def _settle_functional(editor: GraphEditor, analysis: StaticAnalysis) -> bool:
     calls = set()
     predicates = []
-    for node in draft.nodes.values():
+    for node in editor.nodes.values():
         data = edges.data_inputs(node)
-        choice = survey.array(data[0]) if node.op in _FUNCTIONAL and data else None
+        choice = analysis.array(data[0]) if node.op in _FUNCTIONAL and data else None
         if choice is None or choice.ndim:
             continue
         if node.op.endswith("If"):
@@ -52,15 +52,15 @@ def _settle_functional(draft: Draft, survey: Survey) -> bool:
         calls.add(node.name)
         predicates.append(edges.node_name(data[0]))
     if calls:
-        inline(draft, only=calls)
-        draft.sweep(predicates)
+        inline(editor, only=calls)
+        editor.sweep(predicates)
     return bool(calls)
 
 
-def _settle_switches(draft: Draft, survey: Survey) -> bool:
+def _settle_switches(editor: GraphEditor, analysis: StaticAnalysis) -> bool:
     taken: dict[str, int] = {}
     dead: set[str] = set()
-    order = draft.ordered()
+    order = editor.ordered()
 
     def is_dead(edge: str) -> bool:
         name, index = split_tensor_name(edge.removeprefix("^"))
@@ -71,23 +71,23 @@ def _settle_switches(draft: Draft, survey: Survey) -> bool:
         data = edges.data_inputs(node.proto)
         if role == "Merge":
             entering = [
-                e for e in data if not draft.nodes[edges.node_name(e)].op.endswith("NextIteration")
+                e for e in data if not editor.nodes[edges.node_name(e)].op.endswith("NextIteration")
             ]
             if all(map(is_dead, entering)):
                 dead.add(node.name)
         elif any(map(is_dead, node.proto.input)):
             dead.add(node.name)
-        elif role == "Switch" and node.name not in draft.fed and len(data) == 2:
-            if (predicate := survey.array(data[1])) is not None and predicate.size == 1:
+        elif role == "Switch" and node.name not in editor.fed and len(data) == 2:
+            if (predicate := analysis.array(data[1])) is not None and predicate.size == 1:
                 taken[node.name] = int(predicate.item())
-    ends = [*draft.inputs.values(), *draft.outputs.values()]
+    ends = [*editor.inputs.values(), *editor.outputs.values()]
     if not taken or any(is_dead(end) or taken.get(edges.node_name(end)) for end in ends):
         return False
     orphans = [
-        edges.node_name(edge) for name in (*dead, *taken) for edge in draft.nodes[name].input
+        edges.node_name(edge) for name in (*dead, *taken) for edge in editor.nodes[name].input
     ]
     for name in dead:
-        del draft.nodes[name]
+        del editor.nodes[name]
     moved = {f"{name}:1": name for name in taken}
     for node in order:
         if node.name in taken:
@@ -104,18 +104,18 @@ def _settle_switches(draft: Draft, survey: Survey) -> bool:
                     f"{node.name}/value_index", np.array(live[0], np.int32), node.proto
                 )
                 index.input.append(f"^{node.name}")
-                moved[f"{node.name}:1"] = draft.add(index)
+                moved[f"{node.name}:1"] = editor.add(index)
                 orphans.append(index.name)
             elif len(live) < len(data):
                 edges.set_inputs(
                     node.proto, (data[i] for i in live), edges.control_inputs(node.proto)
                 )
                 node.proto.attr["N"].i = len(live)
-    draft.rewire(moved)
-    draft.outputs.update({key: moved[end] for key, end in draft.outputs.items() if end in moved})
-    for proto in draft.nodes.values():
+    editor.rewire(moved)
+    editor.outputs.update({key: moved[end] for key, end in editor.outputs.items() if end in moved})
+    for proto in editor.nodes.values():
         edges.retarget_colocation(proto, lambda name: None if name in dead else name)
-    draft.sweep(orphans)
+    editor.sweep(orphans)
     return True
 
 

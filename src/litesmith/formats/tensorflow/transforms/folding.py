@@ -9,72 +9,72 @@ from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.branches import warn_of_defaults
-from litesmith.formats.tensorflow.transforms.draft import Draft, is_plain
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor, is_plain
 from litesmith.formats.tensorflow.transforms.node_defs import become_constant, new_constant
-from litesmith.formats.tensorflow.transforms.survey import Survey
+from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 from litesmith.ir import Constant
 
 
-def fold_constants(draft: Draft) -> None:
+def fold_constants(editor: GraphEditor) -> None:
     """Replace what depends only on constants and known shapes with its value."""
-    fed = draft.fed
-    fixed = draft.in_control_flow()
-    survey = Survey.of(draft)
-    readers = draft.readers()
-    warn_of_defaults(draft)
-    read: dict[str, set[int]] = {name: set() for name in draft.nodes}
-    data_edges = [edge for node in draft.nodes.values() for edge in edges.data_inputs(node)]
-    for name, index in map(split_tensor_name, (*data_edges, *draft.outputs.values())):
+    fed = editor.fed
+    fixed = editor.in_control_flow()
+    analysis = StaticAnalysis.of(editor)
+    readers = editor.readers()
+    warn_of_defaults(editor)
+    read: dict[str, set[int]] = {name: set() for name in editor.nodes}
+    data_edges = [edge for node in editor.nodes.values() for edge in edges.data_inputs(node)]
+    for name, index in map(split_tensor_name, (*data_edges, *editor.outputs.values())):
         read.setdefault(name, set()).add(index)
     waits: dict[str, list[str]] = {}  # for each constant node, the control edges that it inherits
-    for node in draft.ordered():
+    for node in editor.ordered():
         may_fold = is_plain(node.proto) or node.op == "PlaceholderWithDefault"
         tensors = [edges.tensor_name(node.name, index) for index in read[node.name] or {0}]
         if may_fold and node.name not in fed and node.name not in fixed:
-            if all(isinstance(survey.value(tensor), Constant) for tensor in tensors):
+            if all(isinstance(analysis.value(tensor), Constant) for tensor in tensors):
                 inherited = [
                     edge for source, _ in node.inputs for edge in waits.get(source.name, ())
                 ]
                 waits[node.name] = list(dict.fromkeys(edges.control_inputs(node.proto) + inherited))
-    protected = draft.protected()
+    protected = editor.protected()
     moved = {}
     orphans = []
     for name, controls in waits.items():
-        proto = draft.nodes[name]
+        proto = editor.nodes[name]
         is_inner = readers[name] and all(reader.name in waits for reader in readers[name])
         if proto.op == "Const" or (is_inner and name not in protected):
             continue
         orphans += [name, *map(edges.node_name, proto.input)]
         for index in sorted(read[name] or {0}):
             tensor = edges.tensor_name(name, index)
-            array = survey.array(tensor)
+            array = analysis.array(tensor)
             assert array is not None
             if read[name] <= {0}:
                 folded = become_constant(proto, array)
                 edges.retarget_colocation(folded, lambda _: None)
             else:
                 folded = new_constant(f"{name}/folded_{index}", array, proto)
-                moved[tensor] = draft.add(folded)
+                moved[tensor] = editor.add(folded)
             edges.set_inputs(folded, [], controls)
-    draft.rewire(moved)
-    draft.sweep(name for name in [*orphans, *moved.values()] if readers.get(name, True))
+    editor.rewire(moved)
+    editor.sweep(name for name in [*orphans, *moved.values()] if readers.get(name, True))
 
 
-def share_equal_nodes(draft: Draft) -> None:
+def share_equal_nodes(editor: GraphEditor) -> None:
     """Keep one of several nodes that do the same to the same inputs, and one of equal constants."""
-    protected = draft.protected()
-    fed = draft.fed
-    fixed = draft.in_control_flow()
+    protected = editor.protected()
+    fed = editor.fed
+    fixed = editor.in_control_flow()
     firsts: dict[bytes, str] = {}
     twins: dict[str, str] = {}
-    for node in draft.ordered():
+    for node in editor.ordered():
         if is_plain(node.proto) and node.name not in fed and node.name not in fixed:
             first = firsts.setdefault(_fingerprint(node.proto, twins), node.name)
             if first != node.name and node.name not in protected:
                 twins[node.name] = first
     for name in twins:
-        del draft.nodes[name]
-    draft.rename(twins)
+        del editor.nodes[name]
+    editor.rename(twins)
 
 
 def _fingerprint(node: Any, twins: dict[str, str]) -> bytes:

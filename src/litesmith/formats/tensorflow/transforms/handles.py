@@ -12,7 +12,7 @@ from litesmith.formats.tensorflow.graph.node_graph import CALLS, MAX_REGION_DEPT
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.storage.tensors import write_shape
 from litesmith.formats.tensorflow.transforms import edges
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.node_defs import become, become_constant, new_constant
 
 WRITTEN = "it changes a variable, or uses one in a way that a constant cannot stand in for"
@@ -33,9 +33,9 @@ class Rewritten(NamedTuple):
 
 
 class HandleRemover:
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._functions = {f.signature.name: f for f in draft.graph_def.library.function}
+    def __init__(self, editor: GraphEditor) -> None:
+        self._editor = editor
+        self._functions = {f.signature.name: f for f in editor.graph_def.library.function}
         self._copies: dict[object, tuple[str, Types]] = {}
 
     def rewrite(
@@ -69,13 +69,13 @@ class HandleRemover:
                 become(node, _READS[node.op], data, **{_type_attribute(node.op): types[0]})
                 result.renamed[old] = output(node, "output", 0)
             elif node.op == "ResourceGather":
-                batch_dims = Node(node, self._draft.original.origin)["batch_dims"]
+                batch_dims = Node(node, self._editor.original.context)["batch_dims"]
                 axis = new_constant(f"{node.name}/axis", np.array(batch_dims, np.int32), node)
                 while axis.name in names:
                     axis.name += "_"
                 names.add(axis.name)
                 result.added.append(axis)
-                if not depth and self._draft.nodes[edges.node_name(data[1])].op != "Switch":
+                if not depth and self._editor.nodes[edges.node_name(data[1])].op != "Switch":
                     axis.input.append(
                         f"^{edges.node_name(data[1])}"
                     )  # keeps it in any loop's frame
@@ -103,7 +103,7 @@ class HandleRemover:
             results = self._functions[node.op].signature.output_arg
             return [((results[index].name, 0, index), type) for index, type in returned.items()]
         if kind not in (*CALLS, "If", "Case", "While", "IdentityN"):
-            raise Node(node, self._draft.original.origin).failure(WRITTEN, WRITTEN_HINT)
+            raise Node(node, self._editor.original.context).failure(WRITTEN, WRITTEN_HINT)
         arguments = {index - (kind in ("If", "Case")): type for index, type in types.items()}
         for name in ("f", "then_branch", "else_branch", "branches", "cond", "body"):
             if name in node.attr:
@@ -124,7 +124,7 @@ class HandleRemover:
         key = name, *sorted(types.items())
         if key not in self._copies:
             require(name in self._functions, f"the function '{name}' is missing")
-            function = self._draft.graph_def.library.function.add()
+            function = self._editor.graph_def.library.function.add()
             function.CopyFrom(self._functions[name])
             signature = function.signature
             while signature.name in self._functions:

@@ -7,7 +7,7 @@ from typing import Any
 from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.branches import settle_branches
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 
 _HAND_ON = (
     *("Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot"),
@@ -17,20 +17,20 @@ MAX_HANDED_CONTROLS = 32  # a node with more stays, or a chain would hand on eve
 _REFERENCES = ("Variable", "VariableV2", "TemporaryVariable", "Assign", "AssignAdd", "AssignSub")
 
 
-def strip_identity(draft: Draft) -> None:
+def strip_identity(editor: GraphEditor) -> None:
     """Remove Identity, StopGradient, CheckNumerics, Assert, and branches that are never taken."""
-    protected = draft.protected()
-    settle_branches(draft)
-    in_control_flow = draft.in_control_flow()
+    protected = editor.protected()
+    settle_branches(editor)
+    in_control_flow = editor.in_control_flow()
     # For each removed node: what stands for its outputs, and what else it had waited for.
     removed: dict[str, tuple[list[str], list[str]]] = {}
     orphans: list[str] = []
-    readers = draft.readers()
-    for node in draft.ordered():
+    readers = editor.readers()
+    for node in editor.ordered():
         proto = node.proto
         _bypass(proto, removed)
         if node.name not in in_control_flow:
-            orphans += _stop_waiting_for_constants(draft, proto)
+            orphans += _stop_waiting_for_constants(editor, proto)
         data = edges.data_inputs(proto)
         controls = edges.control_inputs(proto)
         if node.name in protected or node.name in in_control_flow:
@@ -48,18 +48,18 @@ def strip_identity(draft: Draft) -> None:
         elif node.op == "NoOp" and not controls and readers[node.name]:
             removed[node.name] = [], []
         elif node.op in _HAND_ON and data and not (controls and feeds_control_flow):
-            if all(_may_be_bypassed(proto, draft.nodes[edges.node_name(edge)]) for edge in data):
+            if all(_may_be_bypassed(proto, editor.nodes[edges.node_name(edge)]) for edge in data):
                 removed[node.name] = data, controls
                 orphans += map(edges.node_name, data)
     for name in removed:
-        del draft.nodes[name]
-    draft.sweep(orphans)
+        del editor.nodes[name]
+    editor.sweep(orphans)
 
 
-def _stop_waiting_for_constants(draft: Draft, node: Any) -> list[str]:
+def _stop_waiting_for_constants(editor: GraphEditor, node: Any) -> list[str]:
     """Freezing leaves such edges, and they would keep the constants alive."""
     controls = edges.control_inputs(node)
-    sources = [draft.nodes[edge[1:]] for edge in controls]
+    sources = [editor.nodes[edge[1:]] for edge in controls]
     idle = {source.name for source in sources if source.op == "Const" and not source.input}
     if idle:
         edges.set_inputs(node, edges.data_inputs(node), (e for e in controls if e[1:] not in idle))

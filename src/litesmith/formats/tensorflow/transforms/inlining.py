@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Container
 from functools import cache
 
-from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.node_graph import CALLS, NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.transforms import edges
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.node_defs import become
 
 
-def inline(draft: Draft, only: Container[str] | None = None) -> None:
+def inline(editor: GraphEditor, only: Container[str] | None = None) -> None:
     """Replace each function call with the function's nodes, named after the call."""
-    graph = draft.linked()
-    in_control_flow = draft.in_control_flow()
+    graph = editor.linked()
+    in_control_flow = editor.in_control_flow()
     is_readable = cache(lambda name: _is_readable(graph, name))
 
     def may_inline(call: Node, function: str) -> bool:
@@ -31,7 +31,7 @@ def inline(draft: Draft, only: Container[str] | None = None) -> None:
     for node in order:
         if node.caller:
             node.proto = _bound_copy(node)
-            inner_names.setdefault(node.caller, {})[node.name] = draft.add(node.proto)
+            inner_names.setdefault(node.caller, {})[node.name] = editor.add(node.proto)
         names[node] = node.proto.name
     for node in order:
         is_call = node.op != node.proto.op
@@ -54,7 +54,7 @@ def _is_readable(graph: NodeGraph, name: str) -> bool:
         a.number_attr or a.type_list_attr for a in (*signature.input_arg, *signature.output_arg)
     ):
         return False
-    return all(facts_of(node.op) or node.op in graph.functions for node in function.node_def)
+    return all(op_def_of(node.op) or node.op in graph.functions for node in function.node_def)
 
 
 def _bound_copy(node: Node) -> object:

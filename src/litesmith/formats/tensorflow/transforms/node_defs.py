@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_tensor
 from litesmith.formats.tensorflow.transforms.edges import control_inputs, set_inputs
@@ -17,8 +17,8 @@ _OUTDATED = ("_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_r
 
 def become(node: Any, op: str, inputs: Iterable[str], **types: int | list[int]) -> None:
     """Name, device, control inputs and annotations stay; the old operator's attributes go."""
-    facts = facts_of(op)
-    kept = facts.fields if facts and op not in ("Const", "Placeholder") else {}
+    op_def = op_def_of(op)
+    kept = op_def.fields if op_def and op not in ("Const", "Placeholder") else {}
     for name in list(node.attr):
         if name in _OUTDATED or not (name.startswith("_") or name in kept):
             del node.attr[name]

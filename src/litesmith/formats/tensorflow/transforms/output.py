@@ -1,4 +1,4 @@
-"""A finished draft as the bytes of a file."""
+"""A finished editor as the bytes of a file."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from google.protobuf.message import EncodeError
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.storage.files import MAX_MESSAGE_BYTES
 from litesmith.formats.tensorflow.storage.schema import GraphDef
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 
 TOO_LARGE = "the graph exceeds protobuf's 2 GB", "keep it as a SavedModel"
 
 
-def serialize(draft: Draft, as_text: bool) -> bytes:
+def serialize(editor: GraphEditor, as_text: bool) -> bytes:
     graph_def = GraphDef()
-    graph_def.CopyFrom(draft.graph_def)
+    graph_def.CopyFrom(editor.graph_def)
     del graph_def.node[:]
     try:
-        graph_def.node.extend(draft.nodes.values())
+        graph_def.node.extend(editor.nodes.values())
         data: bytes = graph_def.SerializeToString(deterministic=True)
     except EncodeError:
         raise Refusal(*TOO_LARGE) from None

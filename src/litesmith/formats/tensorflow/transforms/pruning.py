@@ -6,54 +6,54 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from litesmith.diagnostics.errors import ConversionError, Refusal, require
+from litesmith.formats.tensorflow.graph.boundaries import PLACEHOLDERS
 from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
-from litesmith.formats.tensorflow.graph.signatures import PLACEHOLDERS
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_shape
 from litesmith.formats.tensorflow.transforms import edges
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.node_defs import become
-from litesmith.formats.tensorflow.transforms.survey import Survey
+from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 
 
-def prune(draft: Draft) -> None:
+def prune(editor: GraphEditor) -> None:
     """Cut the graph at its inputs, and drop the nodes and functions that no output needs."""
-    for tensor in (*draft.inputs.values(), *draft.outputs.values()):
+    for tensor in (*editor.inputs.values(), *editor.outputs.values()):
         hint = "run the inline pass first"
-        require(edges.node_name(tensor) in draft.nodes, f"'{tensor}' is inside a function", hint)
-    _cut(draft)
-    kept = needed_names(draft) | _ancestors(draft, draft.fed, set())
+        require(edges.node_name(tensor) in editor.nodes, f"'{tensor}' is inside a function", hint)
+    _cut(editor)
+    kept = needed_names(editor) | _ancestors(editor, editor.fed, set())
     pending = list(kept)
     while pending:
-        for target in edges.colocation_targets(draft.nodes[pending.pop()]):
-            if target in draft.nodes and target not in kept:
-                extra = _ancestors(draft, [target], kept)
-                if not any(draft.nodes[name].op in PLACEHOLDERS for name in extra):
+        for target in edges.colocation_targets(editor.nodes[pending.pop()]):
+            if target in editor.nodes and target not in kept:
+                extra = _ancestors(editor, [target], kept)
+                if not any(editor.nodes[name].op in PLACEHOLDERS for name in extra):
                     kept |= extra
                     pending += extra
-    draft.nodes = {name: node for name, node in draft.nodes.items() if name in kept}
-    for node in draft.nodes.values():
+    editor.nodes = {name: node for name, node in editor.nodes.items() if name in kept}
+    for node in editor.nodes.values():
         edges.retarget_colocation(node, lambda name: name if name in kept else None)
-    _drop_unused_functions(draft)
+    _drop_unused_functions(editor)
 
 
-def needed_names(draft: Draft) -> set[str]:
-    ends = [_top_level(draft, tensor) for tensor in draft.outputs.values()]
-    return _ancestors(draft, ends, set())
+def needed_names(editor: GraphEditor) -> set[str]:
+    ends = [_top_level(editor, tensor) for tensor in editor.outputs.values()]
+    return _ancestors(editor, ends, set())
 
 
-def _top_level(draft: Draft, tensor: str) -> str:
+def _top_level(editor: GraphEditor, tensor: str) -> str:
     """The node, or until it is inlined the call that it lies in."""
     name = edges.node_name(tensor)
-    while name not in draft.nodes and "/" in name:
+    while name not in editor.nodes and "/" in name:
         name = name.rpartition("/")[0]
     return name
 
 
-def _ancestors(draft: Draft, roots: Iterable[str], known: set[str]) -> set[str]:
+def _ancestors(editor: GraphEditor, roots: Iterable[str], known: set[str]) -> set[str]:
     """A fed node is among them, but not what lies behind it."""
-    defaults = {name for name, node in draft.nodes.items() if node.op == "PlaceholderWithDefault"}
-    cuts = set(draft.inputs.values()) - defaults
+    defaults = {name for name, node in editor.nodes.items() if node.op == "PlaceholderWithDefault"}
+    cuts = set(editor.inputs.values()) - defaults
     found = set()
     pending = [(name, name) for name in roots]
     expanded = set()
@@ -63,48 +63,48 @@ def _ancestors(draft: Draft, roots: Iterable[str], known: set[str]) -> set[str]:
             found.add(name)
             if edges.canonical(edge.removeprefix("^")) not in cuts and name not in expanded:
                 expanded.add(name)
-                pending += [(edges.node_name(each), each) for each in draft.nodes[name].input]
+                pending += [(edges.node_name(each), each) for each in editor.nodes[name].input]
     return found
 
 
-def _cut(draft: Draft) -> None:
+def _cut(editor: GraphEditor) -> None:
     inner = {
         key: tensor
-        for key, tensor in draft.inputs.items()
-        if not draft.nodes[edges.node_name(tensor)].op.startswith("Placeholder")
+        for key, tensor in editor.inputs.items()
+        if not editor.nodes[edges.node_name(tensor)].op.startswith("Placeholder")
     }
     if not inner:
         return
-    survey = Survey.of(draft)
-    read = {edge for node in draft.nodes.values() for edge in edges.data_inputs(node)}
-    read.update(draft.outputs.values())
+    analysis = StaticAnalysis.of(editor)
+    read = {edge for node in editor.nodes.values() for edge in edges.data_inputs(node)}
+    read.update(editor.outputs.values())
     with_more_outputs = {name for name, index in map(split_tensor_name, read) if index}
     for key, tensor in inner.items():
         name, index = split_tensor_name(tensor)
-        value = survey.value(tensor)
-        source = survey.nodes.nodes[name]
+        value = analysis.value(tensor)
+        source = analysis.nodes.nodes[name]
         try:
             dtype = dtype_number(source.output_dtype(index) if value is None else value.dtype)
         except Refusal as refusal:
             raise ConversionError([refusal.at(source.location)]) from None
-        node = draft.nodes[name]
+        node = editor.nodes[name]
         if index or name in with_more_outputs:  # a placeholder has one output only
             node = NodeDef(name=f"{name}_{index}", device=node.device)
-            draft.inputs[key] = draft.add(node)
-            draft.rewire({tensor: node.name})
-            draft.outputs.update({k: node.name for k, t in draft.outputs.items() if t == tensor})
+            editor.inputs[key] = editor.add(node)
+            editor.rewire({tensor: node.name})
+            editor.outputs.update({k: node.name for k, t in editor.outputs.items() if t == tensor})
         del node.input[:]
         become(node, "Placeholder", [], dtype=dtype)
         edges.retarget_colocation(node, lambda _: None)
         write_shape(node.attr["shape"].shape, None if value is None else value.shape)
 
 
-def _drop_unused_functions(draft: Draft) -> None:
-    library = draft.graph_def.library
+def _drop_unused_functions(editor: GraphEditor) -> None:
+    library = editor.graph_def.library
     functions = {function.signature.name: function for function in library.function}
     gradients = {entry.function_name: entry.gradient_func for entry in library.gradient}
     used = set()
-    pending = list(_function_names(draft.nodes.values()))
+    pending = list(_function_names(editor.nodes.values()))
     pending += [entry.gradient_func for entry in library.registered_gradients]
     while pending:
         name = pending.pop()

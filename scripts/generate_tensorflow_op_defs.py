@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2, types_pb2
 from tensorflow.python.client import pywrap_tf_session
 
-TABLE = Path(__file__).parents[1] / "src/litesmith/formats/tensorflow/graph/facts.json"
+TABLE = Path(__file__).parents[1] / "src/litesmith/formats/tensorflow/graph/op_defs.json"
 NEVER_IN_INFERENCE = re.compile(r"^_|Dataset|TPU|Xla|BoostedTrees|Collective|Summary")
 FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 
@@ -26,7 +26,7 @@ def attribute(attr):
     return [field, attr.default_value.SerializeToString().hex()] if has_default else [field]
 
 
-def facts(op):
+def table_row(op):
     takes_state = any(arg.is_ref or arg.type == types_pb2.DT_RESOURCE for arg in op.input_arg)
     return [
         [argument(arg) for arg in op.input_arg],
@@ -45,7 +45,7 @@ def registered_operators():
 
 if __name__ == "__main__":
     lines = [
-        f'"{op.name}":{json.dumps(facts(op), separators=(",", ":"))}'
+        f'"{op.name}":{json.dumps(table_row(op), separators=(",", ":"))}'
         for op in registered_operators()
         if not NEVER_IN_INFERENCE.search(op.name)
     ]

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require, unknown_name
-from litesmith.formats.interface import DEFAULT_SIGNATURE, natural_order
-from litesmith.formats.tensorflow.graph.facts import changes_state
+from litesmith.formats.interface import natural_order
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
+from litesmith.formats.tensorflow.graph.op_defs import changes_state
 from litesmith.formats.tensorflow.graph.scopes import control_op, scopes_of
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.options import GivenShape, Options
@@ -19,33 +19,14 @@ PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
 @dataclass
-class Signature:
+class Boundary:
     inputs: dict[str, Output]
     outputs: dict[str, Output]
     shapes: dict[str, GivenShape | None] = field(default_factory=dict)  # as a SignatureDef has them
     is_ordered: bool = True  # whether the user or the source gave the order of the inputs
 
 
-def choose_meta_graph(saved_model: Any, tags: Sequence[str]) -> Any:
-    graphs = {frozenset(meta.meta_info_def.tags): meta for meta in saved_model.meta_graphs}
-    if not tags and len(graphs) == 1:
-        return saved_model.meta_graphs[0]
-    wanted = frozenset(tags or ["serve"])
-    if wanted not in graphs:
-        choices = " or ".join(f"--tags {','.join(sorted(key))}" for key in graphs)
-        raise Refusal(f"no meta graph has the tags {','.join(sorted(wanted))}", f"use {choices}")
-    return graphs[wanted]
-
-
-def signature_keys(meta_graph: Any, wanted: Sequence[str]) -> list[str]:
-    keys = [key for key in meta_graph.signature_def if not key.startswith("__saved_model_")]
-    for key in wanted:
-        if key not in keys:
-            raise unknown_name("signature", key, keys)
-    return list(wanted) or sorted(keys, key=lambda k: (k != DEFAULT_SIGNATURE, natural_order(k)))
-
-
-def declared_signature(graph: NodeGraph, signature_def: Any, options: Options) -> Signature:
+def declared_boundary(graph: NodeGraph, signature_def: Any, options: Options) -> Boundary:
     """`--inputs` and `--outputs` may name the signature's tensors, or any node."""
 
     def resolve(infos: Any, names: Sequence[str], what: str) -> dict[str, Output]:
@@ -68,7 +49,7 @@ def declared_signature(graph: NodeGraph, signature_def: Any, options: Options) -
         for name, info in signature_def.inputs.items()
         if info.HasField("tensor_shape")
     }
-    return Signature(inputs, outputs, shapes, is_ordered=bool(input_names))
+    return Boundary(inputs, outputs, shapes, is_ordered=bool(input_names))
 
 
 def _if_complete(order: Sequence[str], keys: Iterable[str]) -> Sequence[str]:
@@ -87,7 +68,7 @@ def _find_node(graph: NodeGraph, name: str, what: str, signature_def: Any, infos
         ) from None
 
 
-def found_signature(graph: NodeGraph, options: Options) -> Signature:
+def inferred_boundary(graph: NodeGraph, options: Options) -> Boundary:
     """For a graph that declares none: what the user named, and the rest from its edges."""
     everything = graph.nodes.values()
     inputs = {name: graph.find(name, "input", everything) for name in options.inputs}
@@ -95,7 +76,7 @@ def found_signature(graph: NodeGraph, options: Options) -> Signature:
     outputs = outputs or _sinks(graph, set(inputs.values()))
     if not inputs:
         inputs = placeholders_before(graph, outputs.values())
-    return Signature(inputs, outputs, is_ordered=bool(options.inputs))
+    return Boundary(inputs, outputs, is_ordered=bool(options.inputs))
 
 
 def placeholders_before(graph: NodeGraph, outputs: Iterable[Output]) -> dict[str, Output]:
@@ -147,7 +128,7 @@ def _sink_results(node: Node) -> int:
     )
 
 
-def are_duplicates(graph: NodeGraph, a: Signature, b: Signature) -> bool:
+def are_duplicates(graph: NodeGraph, a: Boundary, b: Boundary) -> bool:
     """Whether both compute the same under the same names. Calls are opened only if they differ."""
     if (list(a.inputs), list(a.outputs), a.shapes) != (list(b.inputs), list(b.outputs), b.shapes):
         return False

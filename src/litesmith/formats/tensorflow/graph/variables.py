@@ -12,7 +12,7 @@ from typing import Any
 from litesmith.diagnostics.errors import ConversionError, Refusal, require
 from litesmith.formats.tensorflow.graph.node_graph import CALLS, NodeGraph, split_tensor_name
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
-from litesmith.formats.tensorflow.importing.table_contents import Tables
+from litesmith.formats.tensorflow.graph.table_contents import Tables
 from litesmith.formats.tensorflow.storage.checkpoint import Checkpoint
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.ir import Array, Constant, Type, dims

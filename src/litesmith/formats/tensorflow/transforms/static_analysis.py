@@ -1,4 +1,4 @@
-"""Types and constant values of a draft's nodes, learnt by lowering them into a scratch graph."""
+"""Types and constant values of a editor's nodes, learnt by lowering them into a scratch graph."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ from contextlib import suppress
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
-from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph.boundaries import PLACEHOLDERS, Boundary
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph, split_tensor_name
 from litesmith.formats.tensorflow.graph.nodes import Node
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
-from litesmith.formats.tensorflow.graph.signatures import PLACEHOLDERS, Signature
+from litesmith.formats.tensorflow.graph.variables import VARIABLES, Variables
 from litesmith.formats.tensorflow.importing.control_flow import Item
 from litesmith.formats.tensorflow.importing.importer import Importer
 from litesmith.formats.tensorflow.importing.state import State
-from litesmith.formats.tensorflow.importing.variables import VARIABLES, Variables
 from litesmith.formats.tensorflow.storage.tensors import read_shape
-from litesmith.formats.tensorflow.transforms.draft import Draft
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.ir import Array, Constant, Type, Value, dims
 from litesmith.options import Options
 
 
-class Survey(Importer):
+class StaticAnalysis(Importer):
     """Unlike a conversion it visits every node, and takes nothing stateful for a constant."""
 
     def __init__(self, nodes: NodeGraph, fed: Mapping[str, str], options: Options) -> None:
@@ -35,12 +35,12 @@ class Survey(Importer):
             if node.op in PLACEHOLDERS and (node, 0) not in given:
                 inputs[f"{node.name}:0" if node.name in inputs else node.name] = node, 0
         self._inside = recover_control_flow(nodes)
-        self.lower(Signature(inputs, {}))
+        self.lower(Boundary(inputs, {}))
 
     @classmethod
-    def of(cls, draft: Draft) -> Survey:
-        fed = draft.inputs if draft.has_boundary else {}
-        return cls(draft.linked(inline=True), fed, draft.options)
+    def of(cls, editor: GraphEditor) -> StaticAnalysis:
+        fed = editor.inputs if editor.has_boundary else {}
+        return cls(editor.linked(inline=True), fed, editor.options)
 
     def value(self, tensor: str) -> Value | None:
         name, index = split_tensor_name(tensor)
@@ -52,7 +52,7 @@ class Survey(Importer):
         value = self.value(tensor)
         return value.array if isinstance(value, Constant) else None
 
-    def _needed(self, signature: Signature) -> Mapping[Node, set[int]]:
+    def _needed(self, signature: Boundary) -> Mapping[Node, set[int]]:
         order = self.nodes.sorted_from(
             n for n in self.nodes.nodes.values() if n not in self._inside
         )
@@ -74,7 +74,7 @@ class Survey(Importer):
             sizes = tuple(dims.fresh() if size is None else size for size in shape)
             return ops.Opaque(node.op, (Type(node.dtype("dtype"), sizes),)).results()
         results = super()._lower_node(node, read)
-        facts = facts_of(node.op)
-        if not (facts and (facts.is_stateful or facts.takes_state)):
+        op_def = op_def_of(node.op)
+        if not (op_def and (op_def.is_stateful or op_def.takes_state)):
             return results
         return [ops.Opaque(node.op, (x.type,))() if isinstance(x, Value) else x for x in results]

@@ -9,19 +9,19 @@ from typing import Any
 
 from litesmith.diagnostics.errors import require
 from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names, input_shape
-from litesmith.formats.tensorflow.graph import signatures
-from litesmith.formats.tensorflow.graph.facts import facts_of
+from litesmith.formats.tensorflow.graph import boundaries
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph, split_tensor_name
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.scopes import control_op, scopes_of
-from litesmith.formats.tensorflow.importing.variables import Variables
+from litesmith.formats.tensorflow.graph.variables import Variables
 from litesmith.formats.tensorflow.storage.source import Source
 from litesmith.formats.tensorflow.storage.tensors import read_shape, write_shape
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.options import Options
 
 
-class Draft:
+class GraphEditor:
     """`nodes` stands in for the GraphDef's own list, which is slow to edit."""
 
     def __init__(self, source: Source, options: Options) -> None:
@@ -42,9 +42,9 @@ class Draft:
         require(is_clear, "a GraphDef holds one signature", f"use --signature {''.join(keys[:1])}")
         if keys:
             declared = self.source.meta_graph.signature_def[keys[0]]
-            signature = signatures.declared_signature(self.original, declared, self.options)
+            signature = boundaries.declared_boundary(self.original, declared, self.options)
         else:
-            signature = signatures.found_signature(self.original, self.options)
+            signature = boundaries.inferred_boundary(self.original, self.options)
 
         def tensors(ends: Mapping[str, Output]) -> dict[str, str]:
             return {key: edges.tensor_name(node.path, index) for key, (node, index) in ends.items()}
@@ -155,7 +155,7 @@ class Draft:
                 and input_shape(self.options, key, None) is not None
             ):
                 shape = input_shape(
-                    self.options, key, signatures.declared_shape(self.original, node)
+                    self.options, key, boundaries.declared_shape(self.original, node)
                 )
                 before = read_shape(node["shape"])
                 write_shape(node.proto.attr["shape"].shape, shape)
@@ -166,7 +166,7 @@ class Draft:
 
 def is_plain(node: Any) -> bool:
     """Whether we know that running a node gives its results and does nothing else."""
-    facts = facts_of(node.op)
-    if facts is None or facts.is_stateful or facts.takes_state:
+    op_def = op_def_of(node.op)
+    if op_def is None or op_def.is_stateful or op_def.takes_state:
         return False
-    return not ("Placeholder" in node.op or {"func", "func*"} & set(facts.fields.values()))
+    return not ("Placeholder" in node.op or {"func", "func*"} & set(op_def.fields.values()))

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from litesmith.diagnostics.errors import ErrorCode, Refusal
-from litesmith.formats.tensorflow.graph.facts import facts_of
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
+from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.scopes import control_op
 from litesmith.ir import Constant, Value
 
@@ -17,7 +17,7 @@ def unsupported(node: Node) -> Refusal:
     if control_op(node):
         code = ErrorCode.ERROR_UNSUPPORTED_CONTROL_FLOW_V1
         return Refusal("it is part of no whole loop or conditional", code=code)
-    if facts_of(node.op) is None:
+    if op_def_of(node.op) is None:
         message = "this operator is unknown; a custom one needs --allow-custom-ops or a --plugin"
         return Refusal(message, code=ErrorCode.ERROR_NEEDS_CUSTOM_OPS)
     return Refusal("this operator is not supported", code=ErrorCode.ERROR_NEEDS_FLEX_OPS)

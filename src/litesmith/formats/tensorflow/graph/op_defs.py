@@ -24,7 +24,7 @@ class Argument(NamedTuple):
     count_attribute: str
 
 
-class Facts(NamedTuple):
+class OpDef(NamedTuple):
     inputs: list[Argument]
     outputs: list[Argument]
     fields: dict[str, str]  # which field of AttrValue each attribute uses; * marks a list
@@ -35,11 +35,11 @@ class Facts(NamedTuple):
 
 @cache
 def _table() -> str:
-    return Path(__file__).with_name("facts.json").read_text("ascii")
+    return Path(__file__).with_name("op_defs.json").read_text("ascii")
 
 
 @lru_cache(maxsize=2048)
-def facts_of(op: str) -> Facts | None:
+def op_def_of(op: str) -> OpDef | None:
     # The table has one operator to a line, so a model pays only for those that it uses.
     table = _table()
     label = f'\n"{op}":'
@@ -48,7 +48,7 @@ def facts_of(op: str) -> Facts | None:
         return None
     row, _ = json.JSONDecoder().raw_decode(table, start + len(label))
     inputs, outputs, attributes, is_stateful, takes_state = row
-    return Facts(
+    return OpDef(
         [Argument(*argument) for argument in inputs],
         [Argument(*argument) for argument in outputs],
         {name: entry[0] for name, entry in attributes.items()},
@@ -63,7 +63,7 @@ def facts_of(op: str) -> Facts | None:
 
 
 def changes_state(op: str) -> bool:
-    facts = facts_of(op)
+    op_def = op_def_of(op)
     return (
-        facts is not None and facts.takes_state and op not in _READERS and "TensorArray" not in op
+        op_def is not None and op_def.takes_state and op not in _READERS and "TensorArray" not in op
     )
