@@ -8,7 +8,7 @@ from support.graphs import tensor
 from litesmith import ops
 from litesmith.ir import constant
 from litesmith.ir.types import INT32
-from litesmith.nn.grids import column, places
+from litesmith.nn.grids import arange, column
 from litesmith.ops.regions import conditional
 
 
@@ -24,7 +24,7 @@ def vector(*sizes):
 # Each takes a matrix and a size of 0.
 WRITERS = {
     "where": lambda x, n: ops.NonZero()(x > 99),
-    "range": lambda x, n: places(n),
+    "range": lambda x, n: arange(n),
     "strided slice": lambda x, n: ops.StridedSlice()(x, vector(0, 0), vector(n, 3), vector(1, 1)),
     "slice": lambda x, n: ops.Window()(x, vector(0, 0), vector(n, 3)),
     "broadcast": lambda x, n: ops.broadcast_to(ops.take(x, 0, 0), [n, 3]),
@@ -32,16 +32,16 @@ WRITERS = {
     "tile": lambda x, n: ops.Tile()(x, vector(n, 1)),
     "top k": lambda x, n: ops.TopK().results(x, n),
     "one hot": lambda x, n: ops.OneHot(1)([0, 1], n, 1.0, 0.0),
-    "unique": lambda x, n: ops.Unique().results(places(n)),
+    "unique": lambda x, n: ops.Unique().results(arange(n)),
     "segments": lambda x, n: ops.SegmentReduce("segment_sum")(x, ops.cast(-x, INT32), n),
-    "scatter": lambda x, n: ops.ScatterNd()(column(places(n)), places(n), vector(n)),
-    "reshape": lambda x, n: ops.Reshape()(places(n), vector(n, n + 1)),
-    "pad": lambda x, n: ops.Pad()(places(n), ops.reshape(vector(n, n), [1, 2]), 0),
+    "scatter": lambda x, n: ops.ScatterNd()(column(arange(n)), arange(n), vector(n)),
+    "reshape": lambda x, n: ops.Reshape()(arange(n), vector(n, n + 1)),
+    "pad": lambda x, n: ops.Pad()(arange(n), ops.reshape(vector(n, n), [1, 2]), 0),
     "resize": lambda x, n: ops.Resize("resize_nearest_neighbor")(
         ops.broadcast_to(constant(1.0), [n, 1, 1, 1]), vector(n + 2, 2)
     ),
-    "product": lambda x, n: places(n) * 2,
-    "gather": lambda x, n: ops.Gather()([True, False], places(n)),
+    "product": lambda x, n: arange(n) * 2,
+    "gather": lambda x, n: ops.Gather()([True, False], arange(n)),
     "conditional": lambda x, n: conditional(
         n > 0, lambda: [x], lambda: [ops.Tile()(x, vector(n, 1))]
     ),
@@ -65,5 +65,5 @@ def test_an_empty_output_can_be_fetched(name, from_shape):
 
 
 def test_an_output_that_is_planned_ahead_or_never_empty_gets_no_copy():
-    graph = graphs.build(lambda x: [ops.exp(x), places(ops.size_of(x, 0) + 1)], tensor("n"))
+    graph = graphs.build(lambda x: [ops.exp(x), arange(ops.size_of(x, 0) + 1)], tensor("n"))
     assert "CAST" not in litert.operators(graphs.compiled(graph))

@@ -15,8 +15,8 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Array, Value, constant
 from litesmith.ir.types import FLOAT32, static
-from litesmith.nn import windows
 from litesmith.nn.complex_numbers import Parts, parts
+from litesmith.nn.padding import pad
 
 LONGEST = 1 << 22
 LONGEST_BY_MATRIX = 512  # its matrices take a megabyte
@@ -120,7 +120,7 @@ def fitted(x: Value, lengths: Sequence[int]) -> Value:
     margins: list[tuple[ops.Size, ops.Size]] = [(0, 0)] * batch
     for axis, length in enumerate(lengths, batch):
         margins.append((0, ops.as_size(ops.maximum(length - ops.size_of(x, axis), 0))))
-    x = windows.pad(x, margins)
+    x = pad(x, margins)
     if x.shape[batch:] == tuple(lengths):
         return x
     return ops.Window()(x, [0] * x.rank, [*[-1] * batch, *lengths])

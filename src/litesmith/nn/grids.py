@@ -1,4 +1,4 @@
-"""Sizes as values, and the places along an axis."""
+"""Small helpers that turn sizes into values and index vectors."""
 
 from __future__ import annotations
 
@@ -8,19 +8,21 @@ from litesmith.ir.types import INT32
 
 
 def number(size: ops.Size, dtype: DType = INT32) -> Value:
+    """A size as a scalar of this type."""
     return ops.cast(size, dtype) if isinstance(size, Value) else constant(size, dtype)
 
 
-def places(count: ops.Size, dtype: DType = INT32) -> Value:
-    """0, 1, ... up to but without `count`."""
+def arange(count: ops.Size, dtype: DType = INT32) -> Value:
+    """The vector 0, 1, ..., `count - 1`."""
     return ops.cast(ops.Range()(number(0), number(count), number(1)), dtype)
 
 
 def column(x: Value) -> Value:
+    """`x` with a new last axis of size 1."""
     return ops.expand_dims(x, -1)
 
 
 def with_last_size(x: Value, size: int) -> Value:
-    """Settle an unknown last size that only one number is valid for."""
+    """Check that the last axis has this size, and make it static if it is dynamic."""
     dims.unify(x.shape[-1], size, "the last size and the one that is needed")
     return x if x.shape[-1] == size else ops.reshape(x, [*ops.sizes_of(x)[:-1], size])

@@ -10,7 +10,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant, dims
 from litesmith.ir.types import is_float, static
-from litesmith.nn import windows
+from litesmith.nn.padding import pad
 
 LARGEST = 64  # each row costs some twenty operations
 _FIRST = ops.Span(None, 1)
@@ -70,7 +70,7 @@ def cholesky(a: Value) -> Value:
     for k in range(order):
         pivots.append(ops.subscript(a, {-2: _FIRST, -1: _FIRST}))
         column = ops.take(a, -1, _FIRST) / ops.sqrt(pivots[-1])
-        columns.append(windows.pad(column, [*[(0, 0)] * (a.rank - 2), (k, 0), (0, 0)]))
+        columns.append(pad(column, [*[(0, 0)] * (a.rank - 2), (k, 0), (0, 0)]))
         if k + 1 < order:
             below = ops.take(column, -2, _REST)
             a = ops.subscript(a, {-2: _REST, -1: _REST}) - below * ops.move_axis(below, -1, -2)

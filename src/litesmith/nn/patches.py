@@ -1,83 +1,132 @@
-"""Windows gathered into an axis of their own, and the operators that need to see them so."""
+"""Windows gathered into an axis of their own, and the layers that are built on that.
+
+A tap is one element of a window.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from litesmith import ops
+from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant, dims
-from litesmith.ir.types import BOOL, INT32, DType, static_shape
-from litesmith.nn import windows
-from litesmith.nn.grids import column, number, places
-from litesmith.ops.operands import require_rank
+from litesmith.ir.types import (
+    BOOL,
+    INT32,
+    static_shape,
+)
+from litesmith.nn.grids import arange, column
+from litesmith.nn.layouts import (
+    CHANNELS_LAST,
+    Layout,
+    from_channels_last,
+    to_channels_last,
+)
+from litesmith.nn.padding import pad_space
+from litesmith.nn.windows import Geometry, Padding, geometry_of
+from litesmith.ops.operands import (
+    require_rank,
+)
 
 
-def extract(op: ops.Sliding, x: Value, window: ops.Ints) -> Value:
-    """[batch, *places, taps * channels], with zeros for padding."""
-    margins = windows.margins_of(op, ops.sizes_of(x)[1:-1], window)
-    padded = windows.pad_space(x, margins)
-    return _gathered(padded, _sources(op, x, window))
+def extract_patches(
+    x: Value,
+    *,
+    window: Sequence[int],
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    padding: Padding = "valid",
+    layout: Layout = CHANNELS_LAST,
+) -> Value:
+    """Each window's elements as the channels of one pixel, tap by tap. The padding is zeros."""
+    geometry = geometry_of(window, strides, dilations, padding)
+    return from_channels_last(_patches(to_channels_last(x, layout), geometry), layout)
 
 
-def dilate(op: ops.Sliding, x: Value, heights: Value) -> Value:
-    """Morphology: the largest sum of a pixel and its entry in `heights`, [*window, channels]."""
+def fold_patches(
+    columns: Value,
+    sizes: Sequence[int],
+    *,
+    window: Sequence[int],
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    padding: Padding = "valid",
+) -> Value:
+    """Add each column's elements to the pixels that its window covers.
+
+    `columns` is [batch, channels * taps, windows], and the result is [batch, channels, *sizes].
+    """
+    geometry = geometry_of(window, strides, dilations, padding)
+    count = math.prod(sizes)
+    require(count <= 1 << 24, "the image is too large")
+    numbered = constant(np.arange(count, dtype=INT32).reshape(1, *sizes, 1))
+    ids = ops.reshape(ops.move_axis(_patches(numbered, geometry, filler=-1), -1, 0), [-1])
+    batch = ops.size_of(columns, 0)
+    channels = ops.size_of(columns, 1) // math.prod(window)
+    rows = ops.transpose(ops.reshape(columns, [batch * channels, ops.size_of(ids, 0)]), (1, 0))
+    sums = ops.SegmentReduce("segment_sum")(rows, ids, count)
+    return ops.reshape(ops.transpose(sums, (1, 0)), [batch, channels, *sizes])
+
+
+def morphological_dilation(
+    x: Value,
+    heights: Value,
+    *,
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    padding: Padding = "valid",
+    layout: Layout = CHANNELS_LAST,
+) -> Value:
+    """Each window's largest sum of a pixel and its entry in `heights`, [*window, channels]."""
     require_rank(heights, x.rank - 1, "the filter")
+    x = to_channels_last(x, layout)
     dims.unify(x.shape[-1], heights.shape[-1], "the input's and the filter's channels")
     window = static_shape(heights.shape[:-1], "the window's size")
-    sums = by_tap(extract(op, x, window), x, window) + ops.regroup(heights, [len(window), 1])
-    if op.padding == "same":
+    geometry = geometry_of(window, strides, dilations, padding)
+    sums = taps_of(x, geometry) + ops.regroup(heights, [len(window), 1])
+    if padding != "valid":
         image = ops.broadcast_to(constant(True, BOOL), [1, *ops.sizes_of(x)[1:-1], 1])
-        lowest = ops.finite_extremes(x.dtype)[0]
-        sums = ops.select(column(extract(op, image, window)), sums, lowest)
-    return ops.reduce_axes("max", sums, [-2])
+        lowest, _ = ops.finite_extremes(x.dtype)
+        sums = ops.select(column(_patches(image, geometry)), sums, lowest)
+    return from_channels_last(ops.reduce_axes("max", sums, [-2]), layout)
 
 
-def max_pool_with_places(
-    op: ops.Pool, x: Value, with_batch: bool, dtype: DType = INT32
-) -> tuple[Value, Value]:
-    """The maxima, and where the first of each lies in its flattened image or the whole batch."""
-    batch, *sizes, channels = ops.sizes_of(x)
-    margins = windows.margins_of(op, sizes, op.window)
-    # Repeating the edge in place of padding leaves the first maximum the first.
-    sources = [
-        ops.clip(taps - before, 0, size - 1)
-        for taps, (before, _), size in zip(_sources(op, x, op.window), margins, sizes, strict=True)
-    ]
-    taps = by_tap(_gathered(x, sources), x, op.window)
-    best = ops.ArgReduce("arg_max", taps.rank - 2)(taps)
-    flat = ops.expand_dims(places(batch), *range(1, x.rank)) if with_batch else number(0)
-    for axis, size in enumerate(sizes):
-        tap = best // math.prod(op.window[axis + 1 :]) % op.window[axis]
-        rows = places(ops.size_of(sources[axis], 0)) * op.window[axis]
-        entries = ops.expand_dims(rows, *range(1, x.rank - axis - 1)) + tap
-        flat = flat * size + ops.Gather()(ops.regroup(sources[axis], [2]), entries)
-    return ops.reduce_axes("max", taps, [-2]), ops.cast(flat * channels + places(channels), dtype)
+def taps_of(x: Value, geometry: Geometry) -> Value:
+    """From [batch, *space, channels] to [batch, *windows, taps, channels]."""
+    patches = _patches(x, geometry)
+    taps = math.prod(geometry.window)
+    return ops.reshape(patches, [*ops.sizes_of(patches)[:-1], taps, ops.size_of(x, -1)])
 
 
-def _sources(op: ops.Sliding, x: Value, window: ops.Ints) -> list[Value]:
-    """For each axis, [places, taps]: which elements of the padded input each window covers."""
-    require_rank(x, len(window) + 2)
+def _patches(x: Value, geometry: Geometry, filler: float = 0) -> Value:
+    """From [batch, *space, channels] to [batch, *windows, taps * channels]."""
+    require_rank(x, len(geometry.window) + 2)
+    padded = pad_space(x, geometry.margins(x), filler)
+    if isinstance(geometry.padding, str):
+        return _gathered(padded, _source_indices(geometry.same, x, geometry.window))
+    return _gathered(padded, _source_indices(geometry.sliding, padded, geometry.window))
+
+
+def _source_indices(op: ops.Sliding, x: Value, window: ops.Ints) -> list[Value]:
+    """For each axis, the indices in the padded input that the windows cover: [windows, taps]."""
     op.output_sizes(x.shape[1:-1], window)  # refuses what does not fit
     sources = []
-    for axis, (size, reach) in enumerate(
+    for axis, (size, extent) in enumerate(
         zip(ops.sizes_of(x)[1:], op.extents(window), strict=False)
     ):
-        room = size if op.padding == "same" else size - (reach - 1)
+        travel = size if op.padding == "same" else size - (extent - 1)
         stride = op.strides[axis]
-        starts = places((room + (stride - 1)) // stride) * stride
-        sources.append(column(starts) + places(window[axis]) * op.dilations[axis])
+        starts = arange((travel + (stride - 1)) // stride) * stride
+        sources.append(column(starts) + arange(window[axis]) * op.dilations[axis])
     return sources
 
 
 def _gathered(x: Value, sources: list[Value]) -> Value:
-    """Axis by axis, which keeps the rank low."""
+    """Gather one axis at a time, which keeps the rank low."""
     for axis, indices in reversed(list(enumerate(sources, 1))):
         taps = ops.move_axis(ops.Gather(axis)(x, indices), axis + 1, -2)
         x = ops.regroup(taps, [*[1] * (x.rank - 1), 2])
     return x
-
-
-def by_tap(patches: Value, x: Value, window: ops.Ints) -> Value:
-    return ops.reshape(
-        patches, [*ops.sizes_of(patches)[:-1], math.prod(window), ops.size_of(x, -1)]
-    )

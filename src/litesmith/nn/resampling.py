@@ -17,7 +17,7 @@ from litesmith.diagnostics.errors import require
 from litesmith.ir import Value
 from litesmith.ir.types import FLOAT32, INT32, unify_shapes
 from litesmith.nn.functions import polynomial
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
 from litesmith.ops.operands import is_all, require_positive, require_rank
 
 Sizes = Sequence[ops.Size]
@@ -39,9 +39,9 @@ def resize_bicubic(x: Value, sizes: Sizes, align_corners: bool, half_pixel_cente
     for axis, size in _axes(x, sizes):
         old = _length(x, axis)
         half = half_pixel_centers / 2
-        centers = column((places(size, FLOAT32) + half) * _step(old, size, align_corners) - half)
+        centers = column((arange(size, FLOAT32) + half) * _step(old, size, align_corners) - half)
         below = ops.floor(centers)
-        offsets = places(4, FLOAT32) - 1
+        offsets = arange(4, FLOAT32) - 1
         share = ops.rint((centers - below) * _TABLE_STEPS) / _TABLE_STEPS
         sources = below + offsets
         weights = keys_weight(-0.5 if half_pixel_centers else -0.75, abs(offsets - share))
@@ -55,7 +55,7 @@ def resize_area(x: Value, sizes: Sizes, align_corners: bool) -> Value:
     """Each new pixel is the average of what it covers."""
     for axis, size in _axes(x, sizes):
         step = _step(_length(x, axis), size, align_corners)
-        cells = column(places(size, FLOAT32))
+        cells = column(arange(size, FLOAT32))
         start = cells * step
         end = (cells + 1) * step
         sources, last = _covering(ops.floor(start), ops.ceil(end) - 1)
@@ -76,7 +76,7 @@ def scale_and_translate(
         old = _length(x, axis)
         step = 1 / ops.take(scales, 0, axis - 1)
         centers = column(
-            (places(size, FLOAT32) + 0.5) * step - step * ops.take(shifts, 0, axis - 1)
+            (arange(size, FLOAT32) + 0.5) * step - step * ops.take(shifts, 0, axis - 1)
         )
         width = ops.maximum(step, 1) if antialias else number(1, FLOAT32)
         sources, last = _covering(
@@ -122,7 +122,7 @@ def _crop_places(boxes: Value, axis: int, last: Value, size: ops.Size) -> tuple[
     """Where each box is sampled along an axis, and whether that is in the image."""
     start, end = (ops.take(boxes, 1, ops.Span(i, i + 1)) for i in (axis, axis + 2))
     gaps = number(size, FLOAT32) - 1
-    spread = start * last + places(size, FLOAT32) * ((end - start) * last / ops.maximum(gaps, 1))
+    spread = start * last + arange(size, FLOAT32) * ((end - start) * last / ops.maximum(gaps, 1))
     centers = _either(gaps > 0, spread, (start + end) * 0.5 * last)
     inside = (centers >= 0) & (centers <= last)
     return ops.select(inside, centers, 0), inside
@@ -162,7 +162,7 @@ def _step(old: Value, size: ops.Size, align_corners: bool) -> Value:
 def _covering(first: Value, last: Value) -> tuple[Value, Value]:
     """Rows that count up from `first`, all long enough to reach `last`."""
     taps = ops.cast(ops.reduce_axes("max", last - first, [0, 1]), INT32) + 1
-    return first + places(ops.maximum(taps, 1), FLOAT32), last
+    return first + arange(ops.maximum(taps, 1), FLOAT32), last
 
 
 def normalized(weights: Value) -> Value:

@@ -9,8 +9,8 @@ from itertools import accumulate
 from litesmith import ops
 from litesmith.ir import Dim, Value
 from litesmith.ir.types import INT32
-from litesmith.nn import windows
 from litesmith.nn.functions import log1p
+from litesmith.nn.padding import pad
 
 LONGEST_IN_ORDER = 16
 
@@ -66,7 +66,7 @@ def _scan(
 
 def _delayed(x: Value, axis: int, distance: int, filler: float) -> Value:
     amount = ops.as_size(ops.minimum(ops.size_of(x, axis), distance))
-    padded = windows.pad(x, [(amount if i == axis else 0, 0) for i in range(x.rank)], filler)
+    padded = pad(x, [(amount if i == axis else 0, 0) for i in range(x.rank)], filler)
     return ops.Window()(padded, [0] * x.rank, ops.shape_of(x))
 
 

@@ -11,7 +11,8 @@ from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
 from litesmith.ir import Array, Constant, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, is_integer
-from litesmith.nn import scans, scatter, windows
+from litesmith.nn import scans, scatter
+from litesmith.nn.padding import pad
 from litesmith.ops.operands import require_rank
 
 MOST_EXACT_BINS = 1 << 20
@@ -21,7 +22,7 @@ def search_sorted(rows: Value, values: Value, after_equals: bool) -> Value:
     """Where each value would go in its own ascending row, by bisection."""
     axis = rows.rank - 1
     size = ops.size_of(rows, -1)
-    padded = windows.pad(rows, [*[(0, 0)] * axis, (1, 0)])  # counts from 1, and is never empty
+    padded = pad(rows, [*[(0, 0)] * axis, (1, 0)])  # counts from 1, and is never empty
     passed = ops.broadcast_to(constant(0), ops.shape_of(values))
     for step in reversed(scans.powers_of_two_up_to(rows.shape[-1])):
         probe = ops.minimum(passed + step, size)

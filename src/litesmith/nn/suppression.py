@@ -15,8 +15,8 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Unsettled, require
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, INT32
-from litesmith.nn import windows
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
+from litesmith.nn.padding import pad
 
 MAX_ROUNDS = 512  # without the kernel, each choice is some twenty operations of its own
 _FLOATS = np.finfo(np.float32)
@@ -48,7 +48,7 @@ def suppress(boxes: Value, scores: Value, limit: ops.Size, overlap: Value, floor
     ranking = _with_spare(ops.select(is_candidate, scores, -np.inf), -np.inf)
     ordered, order = ops.TopK().results(ranking, number(size + 1))
     boxes = _rows_at(_with_areas(_with_spare(boxes, 0), overlap), order)
-    ranks = -places(size + 1, FLOAT32)
+    ranks = -arange(size + 1, FLOAT32)
     floors = -ops.cast(_count(is_candidate), FLOAT32)
     # It also drops a box at the threshold itself, so it gets the next float.
     above = ops.Bitcast(FLOAT32)(ops.Bitcast(INT32)(abs(overlap)) + 1)
@@ -92,7 +92,7 @@ def _in_rounds(
     require(rounds <= MAX_ROUNDS, f"{why}, at most {MAX_ROUNDS} boxes can be kept, not {rounds}")
     ranking = _with_spare(ops.select(scores > floor, scores, -np.inf), -np.inf)
     current = _with_spare(ops.select(scores > floor, scores, 0), 0)
-    everywhere = places(ops.size_of(ranking, 1))
+    everywhere = arange(ops.size_of(ranking, 1))
     sides = _sides(_with_spare(boxes, 0))
     areas = _areas(sides)
     picks = []
@@ -117,12 +117,12 @@ def _in_rounds(
 def with_length(x: Value, length: ops.Size) -> Value:
     """Cut the second axis, or pad it with zeros."""
     last = number(ops.size_of(x, 1))
-    return ops.Gather(1)(_with_spare(x, 0), ops.minimum(places(length), last))
+    return ops.Gather(1)(_with_spare(x, 0), ops.minimum(arange(length), last))
 
 
 def within(counts: Value, length: ops.Size) -> Value:
     """For each count a row, whose first `count` elements are true."""
-    return places(length) < column(counts)
+    return arange(length) < column(counts)
 
 
 def _choice(chosen: Value, scores: Value, counts: Value) -> Choice:
@@ -138,7 +138,7 @@ def _with_areas(boxes: Value, overlap: Value) -> Value:
     areas = _areas(_sides(boxes))
     is_real = column((areas > 0) & (areas < _FLOATS.max / 2) & (overlap < 1))
     edge = ops.reduce_axes("max", ops.select(is_real, abs(boxes), 0), [0, 1, 2]) + 1
-    slots = column(places(ops.size_of(boxes, 1), FLOAT32)) * _row(0, 1, 0, 1) + _row(0, 0, 0, 1)
+    slots = column(arange(ops.size_of(boxes, 1), FLOAT32)) * _row(0, 1, 0, 1) + _row(0, 0, 0, 1)
     return ops.select(is_real, boxes, slots + edge * _row(1, 0, 2, 0))
 
 
@@ -159,7 +159,7 @@ def _areas(sides: list[tuple[Value, Value]]) -> Value:
 
 def _with_spare(x: Value, filler: float) -> Value:
     """One more entry in each row, so that there is always something to point at."""
-    return windows.pad(x, [(0, int(axis == 1)) for axis in range(x.rank)], filler)
+    return pad(x, [(0, int(axis == 1)) for axis in range(x.rank)], filler)
 
 
 def _rows_at(x: Value, indices: Value) -> Value:

@@ -1,33 +1,87 @@
-"""Padding, and the convolutions and pooling that LiteRT has no single kernel for."""
+"""How a window slides over an image: its size, strides, dilations and padding."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.ir import Value, constant
-from litesmith.ir.types import static, static_shape, unify_shapes
-from litesmith.nn.grids import number, with_last_size
+from litesmith.ir import Value
+from litesmith.nn.grids import number
+from litesmith.nn.padding import Margins
+from litesmith.ops.operands import (
+    require_positive,
+)
 
-Margins = Sequence[tuple[ops.Size, ops.Size]]
-
-
-def pad(x: Value, margins: Margins, filler: float = 0) -> Value:
-    if all(margin == (0, 0) for margin in margins):
-        return x
-    amounts = ops.reshape(ops.vector([size for margin in margins for size in margin]), [-1, 2])
-    return ops.Pad()(x, amounts, constant(filler, x.dtype))
+# "same" pads so that the result has one element for each stride. An odd element of padding goes
+# after the axis, and with "same_lower" before it. A sequence has the amounts for each spatial axis.
+Padding: TypeAlias = Literal["valid", "same", "same_lower"] | Sequence[tuple[int, int]]
 
 
-def pad_space(x: Value, margins: Margins, filler: float = 0) -> Value:
-    """Pad the axes between batch and channels."""
-    return pad(x, [(0, 0), *margins, (0, 0)], filler)
+class Geometry(NamedTuple):
+    """The checked parameters of a sliding window. Its methods take channels last."""
+
+    window: ops.Ints
+    sliding: ops.Sliding  # the strides and dilations, with no padding
+    padding: Literal["same", "same_lower"] | list[tuple[int, int]]
+
+    @property
+    def extents(self) -> list[int]:
+        """The window's sizes once it is dilated."""
+        return self.sliding.extents(self.window)
+
+    @property
+    def same(self) -> ops.Sliding:
+        """The strides and dilations, with a kernel's own "same" padding."""
+        return ops.Sliding(self.sliding.strides, self.sliding.dilations, "same")
+
+    def margins(self, x: Value) -> Margins:
+        """What the padding adds to each spatial axis of `x`."""
+        if not isinstance(self.padding, str):
+            return self.padding
+        margins = implicit_margins(self.same, ops.sizes_of(x)[1:-1], self.window)
+        if self.padding == "same":
+            return margins
+        return [(after, before) for before, after in margins]
+
+    def trimmed(self, x: Value, margins: Margins) -> Margins:
+        """Drop the padding that no window reaches, so that the rest more often equals "same"."""
+        result = []
+        axes = zip(x.shape[1:], self.sliding.strides, self.extents, margins, strict=False)
+        for size, stride, extent, (before, after) in axes:
+            if isinstance(size, int) and isinstance(before, int) and isinstance(after, int):
+                travel = size + before + after - extent
+                if after and travel >= 0:
+                    after = max(after - travel % stride, 0)
+            result.append((before, after))
+        return result
 
 
-def margins_of(op: ops.Sliding, sizes: Sequence[ops.Size], window: ops.Ints) -> Margins:
-    """What the operator's own padding adds to each axis."""
+def geometry_of(
+    window: Sequence[int],
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    padding: Padding = "valid",
+) -> Geometry:
+    """Check a layer's parameters. Strides and dilations that are left out are 1."""
+    count = len(window)
+    strides = tuple(strides) or (1,) * count
+    dilations = tuple(dilations) or (1,) * count
+    require(len(strides) == len(dilations) == count, "its strides do not fit its input")
+    require_positive(strides + dilations, "strides and dilations")
+    sliding = ops.Sliding(strides, dilations, "valid")
+    if not isinstance(padding, str):
+        is_valid = len(padding) == count and all(min(pair) >= 0 for pair in padding)
+        require(is_valid, "its pads do not fit its input")
+        return Geometry(tuple(window), sliding, list(padding))
+    if padding == "valid":
+        return Geometry(tuple(window), sliding, [(0, 0)] * count)
+    return Geometry(tuple(window), sliding, padding)
+
+
+def implicit_margins(op: ops.Sliding, sizes: Sequence[ops.Size], window: ops.Ints) -> Margins:
+    """What the operator's own padding adds before and after each spatial axis."""
     if op.padding == "valid":
         return [(0, 0)] * len(window)
     totals = [
@@ -39,88 +93,8 @@ def margins_of(op: ops.Sliding, sizes: Sequence[ops.Size], window: ops.Ints) -> 
     return [(total // 2, total - total // 2) for total in totals]
 
 
-def spread(x: Value, axis: int, step: int) -> Value:
-    """Put `step - 1` zeros between the elements along an axis."""
-    if step == 1:
-        return x
-    margins = [(0, step - 1 if i == axis + 1 else 0) for i in range(x.rank + 1)]
-    padded = pad(ops.expand_dims(x, axis + 1), margins)
-    merged = ops.regroup(padded, [2 if i == axis else 1 for i in range(x.rank)])
-    return ops.take(merged, axis, ops.Span(None, 1 - step))
-
-
-def transposed_conv(
-    op: ops.TransposedConv, x: Value, weights: Value, shape: Value, margins: Margins = ()
-) -> Value:
-    """With any dilation, groups, and explicit `margins` on the forward convolution's input."""
-    sizes = ops.as_sizes(shape)
-    if any(margin != (0, 0) for margin in margins):
-        edges = [(0, 0), *margins, (0, 0)]
-        grown = [
-            size + (before + after) for size, (before, after) in zip(sizes, edges, strict=True)
-        ]
-        whole = transposed_conv(op, x, weights, ops.vector(grown))
-        return ops.Window()(whole, ops.vector([before for before, _ in edges]), ops.vector(sizes))
-    for axis, rate in enumerate(op.dilations, 1):
-        weights = spread(weights, axis, rate)
-    op = dataclasses.replace(op, dilations=(1,) * len(op.dilations))
-    width = static(weights.shape[0], "the number of output channels")
-    groups = sizes[-1] // width if isinstance(sizes[-1], int) and width else 1
-    if groups <= 1:
-        return op.without_bias(x, weights, shape)
-    part_shape = ops.vector([*sizes[:-1], width])
-    parts = zip(ops.split(x, -1, groups), ops.split(weights, -1, groups), strict=True)
-    return ops.concat([op.without_bias(*part, part_shape) for part in parts], -1)
-
-
-def conv_3d(op: ops.Conv3D, x: Value, weights: Value) -> Value:
-    """With any number of groups."""
-    width = static_shape(weights.shape[-2:-1], "the filter's channels")[0]
-    channels = x.shape[-1]
-    groups = channels // width if isinstance(channels, int) and 0 < width < channels else 1
-    parts = zip(ops.split(x, -1, groups), ops.split(weights, -1, groups), strict=True)
-    return ops.concat([op.without_bias(*part) for part in parts], -1)
-
-
-def transposed_depthwise_conv(
-    op: ops.Sliding, x: Value, filters: Value, sizes: Sequence[ops.Size], margins: Margins = ()
-) -> Value:
-    """The gradient for an input of these spatial sizes. `filters` is [h, w, in, multiplier]."""
-    *taps, channels, multiplier = static_shape(filters.shape, "the filter's shape")
-    window = tuple(taps)
-    margins = margins or margins_of(op, sizes, window)
-    grown = [size + before + after for size, (before, after) in zip(sizes, margins, strict=True)]
-    if len(known := [size for size in grown if isinstance(size, int)]) == len(grown):
-        forward = dataclasses.replace(op, padding="valid").output_sizes(known, window)
-        unify_shapes(x.shape[1:-1], forward)
-    x = with_last_size(x, channels * multiplier)
-    for axis, stride in enumerate(op.strides, 1):
-        x = spread(x, axis, stride)
-    # The extra stride covers the inputs that the last window stopped short of.
-    edges = [(r - 1, r + s - 2) for r, s in zip(op.extents(window), op.strides, strict=True)]
-    flipped = ops.regroup(ops.Reverse((0, 1))(filters), [0, 1, 1, 2])
-    whole = ops.DepthwiseConv((1, 1), op.dilations, "valid").without_bias(
-        pad_space(x, edges), flipped
-    )
-    starts = [0, *(before for before, _ in margins), 0]
-    outer = [ops.size_of(x, 0), *sizes]
-    x = ops.Window()(whole, ops.vector(starts), ops.vector([*outer, channels * multiplier]))
-    if multiplier == 1:
-        return x
-    return ops.reduce_axes("sum", ops.reshape(x, [*outer, channels, multiplier]), [-1])
-
-
-def pool_3d(op: ops.Pool, x: Value) -> Value:
-    """Each plane first, then across the planes: both the maximum and the average separate."""
-
-    def pooled(images: Value, strides: ops.Ints, window: ops.Ints) -> Value:
-        plane = ops.Pool(strides, (1, 1), op.padding, op.kind, window)
-        return images if strides == window == (1, 1) else plane(images)
-
-    require(op.dilations == (1, 1, 1), "pooling cannot be dilated")
-    batch, depth = ops.sizes_of(x)[:2]
-    planes = pooled(ops.regroup(x, [2, 1, 1, 1]), op.strides[1:], op.window[1:])
-    _, height, width, channels = ops.sizes_of(planes)
-    columns = ops.reshape(planes, [batch, depth, height * width, channels])
-    result = pooled(columns, (op.strides[0], 1), (op.window[0], 1))
-    return ops.reshape(result, [batch, ops.size_of(result, 1), height, width, channels])
+def kernel_arguments(op: ops.Sliding) -> tuple[ops.Ints, ops.Ints, ops.Padding]:
+    """A kernel's strides, dilations and padding. It takes a line as an image of one row."""
+    if len(op.strides) == 1:
+        return (1, *op.strides), (1, *op.dilations), op.padding
+    return op.strides, op.dilations, op.padding

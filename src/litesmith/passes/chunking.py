@@ -6,10 +6,9 @@ copies few enough that the steps' own work decides the time, up to some 100,000 
 
 from __future__ import annotations
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.ir import Operation, Value
 from litesmith.ir.types import INT32
-from litesmith.nn import windows
 from litesmith.nn.recurrent import write_rows
 from litesmith.ops.regions import replay, while_loop
 from litesmith.passes.loop_anatomy import Collector, collectors, counters, row_source
@@ -61,7 +60,7 @@ class _Nest:
         state = list(self._firsts)
         for slot, row in self._rows.items():  # the last chunk may reach past the end
             margins = [(0, ops.as_size(sizes[0])), *[(0, 0)] * (row.rank - 1)]
-            state[slot] = windows.pad(state[slot], margins)
+            state[slot] = nn.pad(state[slot], margins)
         results = self._run(state, self._sequences, None, sizes)
         for slot, row in self._rows.items():
             kept = ops.vector([ops.size_of(self._firsts[slot], 0), *[-1] * (row.rank - 1)])

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.ir import Constant, Dim, Operation, Value, constant
-from litesmith.nn import windows
 from litesmith.ops.operands import elements, is_all
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 
@@ -86,7 +85,7 @@ def blocks_as_dilation(root: Operation[ops.BatchToSpace], x: Value, crops: Value
     margins = _differences(paddings, crops)
     if margins is None:
         return Miss("the padding less the crops is not a fixed, non-negative amount")
-    padded = windows.pad_space(source, margins)
+    padded = nn.pad_space(source, margins)
     if len(block) > 1:
         return replace(op, dilations=block)(padded, *parameters)
     for axis in (1, 2):
@@ -94,7 +93,7 @@ def blocks_as_dilation(root: Operation[ops.BatchToSpace], x: Value, crops: Value
         if shapes == [inner.shape, conv.shape]:
             margins.insert(axis - 1, (0, 0))
             dilated = replace(op, dilations=(1, block[0]) if axis == 1 else (block[0], 1))
-            padded = windows.pad_space(ops.expand_dims(source, axis), margins)
+            padded = nn.pad_space(ops.expand_dims(source, axis), margins)
             return ops.squeeze(dilated(padded, *parameters), axis)
     return None
 

@@ -149,7 +149,7 @@ def expand_one_hot(
     axis = root.op.axis
     shape = static_shape(root.result.shape)
     classes = ops.reshape(
-        grids.places(shape[axis], indices.dtype), [-1, *[1] * (indices.rank - axis)]
+        grids.arange(shape[axis], indices.dtype), [-1, *[1] * (indices.rank - axis)]
     )
     return ops.select(ops.equal(ops.expand_dims(indices, axis), classes), *values)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.ir import Op, Operation, Value
 from litesmith.ir.types import BOOL, FLOAT32, is_integer
-from litesmith.nn import functions, windows
+from litesmith.nn import functions
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.target import Target
 
@@ -83,7 +83,7 @@ def expand_space_to_batch(root: Operation[ops.SpaceToBatch], x: Value, paddings:
     if x.rank == len(block) + 2 and len(block) in (1, 2):
         return None
     count = len(block)
-    padded = windows.pad(x, [(0, 0), *_margins(paddings), *[(0, 0)] * (x.rank - count - 1)])
+    padded = nn.pad(x, [(0, 0), *_margins(paddings), *[(0, 0)] * (x.rank - count - 1)])
     batch, *sizes = ops.sizes_of(padded)
     outer = [size // step for size, step in zip(sizes, block, strict=False)]
     split = [size for pair in zip(outer, block, strict=True) for size in pair]

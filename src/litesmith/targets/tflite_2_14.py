@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.ir import Operation, Value
 from litesmith.ir.types import dtype_name
 from litesmith.kernels import KERNELS
@@ -54,8 +54,8 @@ def pad_for_wide_strides(root: Operation[ops.Convolution], x: Value, *rest: Valu
     window = root.op.window(rest[0])
     if op.padding == "valid" or all(map(int.__le__, op.strides, op.extents(window))):
         return None
-    margins = windows.margins_of(op, ops.sizes_of(x)[1:-1], window)
-    return replace(op, padding="valid")(windows.pad_space(x, margins), *rest)
+    margins = windows.implicit_margins(op, ops.sizes_of(x)[1:-1], window)
+    return replace(op, padding="valid")(nn.pad_space(x, margins), *rest)
 
 
 TARGET = Target(

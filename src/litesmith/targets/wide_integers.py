@@ -7,7 +7,7 @@ from litesmith.ir import Constant, Op, Operation, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, INT32_MAX, INT64, is_float
 from litesmith.nn import bits
 from litesmith.nn.bits import UINT32, UINT64
-from litesmith.nn.grids import column, places
+from litesmith.nn.grids import arange, column
 from litesmith.ops.operands import Movement
 from litesmith.ops.regions import while_loop
 from litesmith.rewrite import Outcome, RuleSet
@@ -105,7 +105,7 @@ def wide_segments(
         return ops.cast(_segment_sum(rows, ids, count), x.dtype)
     if root.op.kind == "segment_prod":
         # No kernel multiplies by index, so every segment looks at every row.
-        is_member = ops.equal(column(places(ops.as_size(count))), ids)
+        is_member = ops.equal(column(arange(ops.as_size(count))), ids)
         factors = ops.select(ops.expand_dims(is_member, *range(2, rows.rank + 1)), rows, 1)
         return ops.cast(ops.reduce_axes("prod", factors, [1]), x.dtype)
     extreme = _segment_extreme(root.op, rows, ids, count)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.precision import precision_for
@@ -15,8 +15,7 @@ from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.ir import DType, Value, constant
 from litesmith.ir.types import BOOL, INT32, static
 from litesmith.ir.values import known_elements
-from litesmith.nn import windows
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
 from litesmith.nn.recurrent import scan
 
 
@@ -100,7 +99,7 @@ def attention_mask(
     if given is not None:
         if given.rank and given.shape[-1] != known_elements(number(keys)).item():
             margins = [*[(0, 0)] * (given.rank - 1), (0, keys - ops.size_of(given, -1))]
-            given = windows.pad(given, margins, 0 if given.dtype == BOOL else -np.inf)
+            given = nn.pad(given, margins, 0 if given.dtype == BOOL else -np.inf)
         if given.dtype == BOOL:
             conditions.append(given)
         else:
@@ -110,9 +109,9 @@ def attention_mask(
     first_query = past
     if lengths is not None:
         valid = ops.expand_dims(lengths, 1, 2, 3)
-        conditions.append(places(keys) < valid)
+        conditions.append(arange(keys) < valid)
         first_query = valid - queries
-    steps_behind = column(places(queries)) + first_query - places(keys)
+    steps_behind = column(arange(queries)) + first_query - arange(keys)
     if is_causal:
         conditions.append(steps_behind >= 0)
     if left_window >= 0:

@@ -12,7 +12,7 @@ from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import BOOL, INT32, INT64, is_float, normalize_axis
 from litesmith.nn import scatter, searching, suppression
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
 from litesmith.ops.operands import integer, require_rank
 
 
@@ -59,7 +59,7 @@ def _flat_indices(x: Value, indices: Value, axis: int) -> Value:
     sizes = ops.sizes_of(x)
     require_rank(indices, x.rank, "the indices")
     terms = [
-        ops.expand_dims(places(ops.size_of(indices, each)), *range(1, x.rank - each))
+        ops.expand_dims(arange(ops.size_of(indices, each)), *range(1, x.rank - each))
         * ops.size_product(sizes[each + 1 :])
         for each in range(x.rank)
         if each != axis
@@ -149,11 +149,11 @@ def write_cache(
     axis = normalize_axis(axis, cache.rank)
     length = ops.size_of(cache, axis)
     offsets = constant(0) if starts is None else column(ops.saturate(starts))
-    steps = ops.broadcast_to(places(length) - offsets, [ops.size_of(cache, 0), length])
+    steps = ops.broadcast_to(arange(length) - offsets, [ops.size_of(cache, 0), length])
     if mode == "circular":
         steps = steps % length
     is_updated = (steps >= 0) & (steps < ops.size_of(update, axis))
-    chosen = ops.select(is_updated, steps + length, places(length))
+    chosen = ops.select(is_updated, steps + length, arange(length))
     return ops.Gather(axis, 1)(ops.concat([cache, update], axis), chosen)
 
 
@@ -216,7 +216,7 @@ def unique(x: Value, *, axis: int | None = None, sorted: int = 1) -> list[Value]
     distinct, ids = searching.unique_slices(x, axis)
     count = ops.size_of(distinct, axis)
     if sorted:
-        order = places(count)
+        order = arange(count)
         rows = ops.regroup(ops.move_axis(distinct, axis, 0), [1, x.rank - 1])
         for keys in reversed(ops.unstack(rows, 1)):  # a stable sort by each column in turn
             _, ranking = ops.TopK().results(
@@ -225,7 +225,7 @@ def unique(x: Value, *, axis: int | None = None, sorted: int = 1) -> list[Value]
             order = ops.Gather()(order, ranking)
         distinct = ops.Gather(axis)(distinct, order)
         ids = ops.Gather()(scatter.last_writers(order, count), ids)
-    firsts = ops.SegmentReduce("segment_min")(places(ops.size_of(ids, 0)), ids, count)
+    firsts = ops.SegmentReduce("segment_min")(arange(ops.size_of(ids, 0)), ids, count)
     counts = ops.SegmentReduce("segment_sum")(ops.full_like(ids, 1), ids, count)
     return [distinct, *(ops.cast(each, INT64) for each in (firsts, ids, counts))]
 

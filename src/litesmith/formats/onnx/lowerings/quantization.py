@@ -6,13 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
 from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.arithmetic import matmul
-from litesmith.formats.onnx.lowerings.convolution import convolution, window_of
-from litesmith.formats.onnx.lowerings.geometry import geometry_of
+from litesmith.formats.onnx.lowerings.convolution import conv
 from litesmith.formats.onnx.lowerings.precision import DOUBLE, FLOAT, FLOAT16
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Context, Node
@@ -27,9 +26,8 @@ from litesmith.ir.types import (
     normalize_axis,
     static_shape,
 )
-from litesmith.nn import windows
 from litesmith.nn.functions import warn_of_float32
-from litesmith.nn.grids import places
+from litesmith.nn.grids import arange
 from litesmith.ops.operands import is_all
 
 UINT8 = np.dtype(np.uint8)
@@ -41,7 +39,7 @@ def _beside(numbers: Value, x: Value, axis: int, block: int = 0) -> Value:
         return ops.reshape(numbers, [])
     axis = normalize_axis(axis, x.rank)
     if block:
-        return ops.Gather(axis)(numbers, places(ops.size_of(x, axis)) // block)
+        return ops.Gather(axis)(numbers, arange(ops.size_of(x, axis)) // block)
     return ops.expand_dims(numbers, *range(1, x.rank - axis)) if numbers.rank == 1 else numbers
 
 
@@ -125,7 +123,7 @@ def _scaled_weights(
     if block:
         sizes[axis] += -length % block  # the last block may be short
         margins = [(0, new - old) for new, old in zip(sizes, static_shape(x.shape), strict=True)]
-        signed = windows.pad(signed, margins)
+        signed = nn.pad(signed, margins)
         signed = ops.reshape(signed, [*sizes[:axis], -1, block, *sizes[axis + 1 :]])
         terms = [ops.expand_dims(each, axis + 1) if each.rank else each for each in terms]
     else:
@@ -210,15 +208,21 @@ def quantized_conv(
     pads: ops.Ints = (),
     strides: ops.Ints = (),
 ) -> Value:
-    window = window_of(filters, kernel_shape)
-    geometry = geometry_of(
-        window, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides
-    )
     x = real(node.context, x, x_scale, x_zero, axis=0)
     filters = real(node.context, filters, filter_scale, filter_zero, axis=0)
     if bias is not None:
         bias = ops.cast(bias, FLOAT32) * (x_scale * filter_scale)
-    y = convolution(x, filters, bias, geometry=geometry, groups=group)
+    y = conv(
+        x,
+        filters,
+        bias,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
     return quantized(node.context, y, y_scale, y_zero)
 
 
@@ -255,14 +259,19 @@ def integer_conv(
     pads: ops.Ints = (),
     strides: ops.Ints = (),
 ) -> Value:
-    window = window_of(filters, kernel_shape)
-    geometry = geometry_of(
-        window, auto_pad=auto_pad, dilations=dilations, pads=pads, strides=strides
-    )
     _warn_if_inexact("ConvInteger", terms=dims.product(filters.shape[1:]))
     x = real(node.context, x, constant(1.0), x_zero, axis=-2)
     filters = real(node.context, filters, _unit_scales(filter_zero), filter_zero, axis=0)
-    y = convolution(x, filters, None, geometry=geometry, groups=group)
+    y = conv(
+        x,
+        filters,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
     return ops.cast(ops.rint(y), INT32)
 
 

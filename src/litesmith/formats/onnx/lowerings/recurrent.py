@@ -17,7 +17,7 @@ from litesmith.ir import Dim, Value, constant
 from litesmith.ir.types import static
 from litesmith.ir.values import is_small, known_elements
 from litesmith.nn import functions
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
 from litesmith.nn.recurrent import scan
 from litesmith.ops.operands import require_rank
 
@@ -193,7 +193,7 @@ def _run(
     steps = ops.size_of(rows, 0)
     sequences = [rows]
     if lengths is not None:
-        sequences.append(column(column(places(steps)) < lengths))
+        sequences.append(column(column(arange(steps)) < lengths))
 
     def step(now: list[Value], old: list[Value]) -> tuple[list[Value], list[Value]]:
         new = cell.step(now[0], *old)

@@ -13,7 +13,7 @@ from litesmith.formats.onnx.lowerings.shapes import listed_axes
 from litesmith.ir import Value
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, is_float, normalize_axis
 from litesmith.nn import functions, scans
-from litesmith.nn.grids import column, places
+from litesmith.nn.grids import arange, column
 from litesmith.ops.operands import axis_of
 
 Reducer = Callable[[Value, Sequence[int], bool], Value]  # of a tensor, the axes and `keepdims`
@@ -105,7 +105,7 @@ def running_log_sum_exp(x: Value, *, axis: int = 0) -> Value:
 
 def _hardmax(x: Value) -> Value:
     best = ops.ArgReduce("arg_max", x.rank - 1)(x)
-    return ops.cast(ops.equal(column(best), places(ops.size_of(x, -1))), x.dtype)
+    return ops.cast(ops.equal(column(best), arange(ops.size_of(x, -1))), x.dtype)
 
 
 def along_axis(function: RowFunction, x: Value, *, axis: int = -1) -> Value:

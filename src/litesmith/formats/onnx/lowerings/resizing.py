@@ -16,7 +16,7 @@ from litesmith.ir import Constant, Dim, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, is_float, normalize_axis
 from litesmith.ir.values import known_elements
 from litesmith.nn import resampling
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
 from litesmith.ops.operands import is_all, scalar
 
 _MAPPINGS = (
@@ -172,7 +172,7 @@ def _centers(mapping: str, stretch: Stretch) -> Value:
     """Where each new pixel lies among the old ones."""
     old = number(stretch.old, FLOAT32)
     new = number(stretch.new, FLOAT32)
-    steps = places(stretch.new, FLOAT32)
+    steps = arange(stretch.new, FLOAT32)
 
     def shrunk(where: Value) -> Value:
         return where * old / new if stretch.scale is None else where / stretch.scale
@@ -213,7 +213,7 @@ def _interpolated(x: Value, axis: int, stretch: Stretch, method: Method) -> Valu
         ratio = number(stretch.new, FLOAT32) / old if stretch.scale is None else stretch.scale
         scale = ops.minimum(ratio, 1)
     radius = ops.ceil((1 if method.mode == "linear" else 2) / scale)
-    sources = ops.floor(centers) + places(ops.cast(radius, INT32) * 2, FLOAT32) + (1 - radius)
+    sources = ops.floor(centers) + arange(ops.cast(radius, INT32) * 2, FLOAT32) + (1 - radius)
     distances = abs(sources - centers) * scale
     if method.mode == "linear":
         weights = ops.relu(1 - distances)

@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import require_choice
-from litesmith.formats.onnx.lowerings.convolution import convolve, window_of
-from litesmith.formats.onnx.lowerings.geometry import geometry_of
+from litesmith.formats.onnx.lowerings.geometry import checked_window, padding_of
 from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.ir import Value, constant
 from litesmith.ir.types import INT32, is_float
 from litesmith.nn import resampling
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
+from litesmith.nn.layouts import CHANNELS_FIRST
+from litesmith.nn.windows import geometry_of
 from litesmith.ops.operands import require_rank
 
 
@@ -120,7 +121,7 @@ def grid_sample(
         )
         for coordinate, size in zip(coordinates, sizes, strict=True)
     ]
-    images = ops.expand_dims(places(batch), *range(1, grid.rank - 1))
+    images = ops.expand_dims(arange(batch), *range(1, grid.rank - 1))
     return ops.move_axis(reduce(ops.add, _read(_pixels(x), sizes, taps, images)), -1, 1)
 
 
@@ -132,7 +133,7 @@ def affine_grid(theta: Value, shape: Value, *, align_corners: int = 0) -> Value:
     batch, _, *sizes = ops.as_sizes(ops.saturate(shape))
     columns = []
     for axis, size in enumerate(sizes):
-        steps = places(size, theta.dtype)
+        steps = arange(size, theta.dtype)
         count = number(size, theta.dtype)
         if align_corners:
             line = steps * 2 / ops.maximum(count - 1, 1) - 1
@@ -157,10 +158,10 @@ def _bin_taps(
     needed = constant(samples, dtype) if samples > 0 else ops.ceil(step)
     largest = ops.reduce_axes("max", needed, range(needed.rank))
     count = ops.as_size(ops.cast(ops.maximum(largest, 1), INT32))
-    indices = places(count, dtype)
+    indices = arange(count, dtype)
     divisor = ops.maximum(needed, 1)
     within_bin = (ops.minimum(indices, divisor - 1) + 0.5) / divisor
-    where = start + (column(places(bins, dtype)) + within_bin) * step
+    where = start + (column(arange(bins, dtype)) + within_bin) * step
     is_inside = (where >= -1) & (where <= size)
     if is_average:
         share = ops.cast(is_inside & (indices < needed), dtype) / divisor
@@ -236,8 +237,8 @@ def deformable_conv(
     """Gathers the pixels of each deformed window, and applies the filters as a 1x1 convolution."""
     require_rank(x, 4)
     require_rank(filters, 4, "the filter")
-    window = window_of(filters, kernel_shape)
-    geometry = geometry_of(window, dilations=dilations, pads=pads, strides=strides)
+    window = checked_window(filters, kernel_shape)
+    geometry = geometry_of(window, strides, dilations, padding_of("NOTSET", pads))
     batch, channels, *sizes = ops.sizes_of(x)
     images = batch * offset_group  # the channels that share their offsets count as one image
     depth = channels // offset_group
@@ -245,17 +246,19 @@ def deformable_conv(
     outer = ops.sizes_of(offsets)[2:]
     moves = ops.unstack(ops.reshape(offsets, [images, count, 2, *outer]), 2)
     taps = []
-    for axis, (before, _) in enumerate(geometry.pads):
+    for axis, (before, _) in enumerate(geometry.margins(x)):
         within = np.indices(window)[axis].reshape(-1, 1, 1) * geometry.sliding.dilations[axis]
-        starts = places(outer[axis], x.dtype) * geometry.sliding.strides[axis]
-        regular = ops.expand_dims(starts, 1 - axis) + constant(within - before, x.dtype)
+        starts = arange(outer[axis], x.dtype) * geometry.sliding.strides[axis]
+        regular = ops.expand_dims(starts, 1 - axis) + (
+            constant(within, x.dtype) - number(before, x.dtype)
+        )
         taps.append(_zero_outside(_linear(moves[axis] + regular), number(sizes[axis], x.dtype)))
     pixels = _pixels(ops.reshape(x, [images, depth, *sizes]))
-    read = reduce(ops.add, _read(pixels, sizes, taps, ops.expand_dims(places(images), 1, 2, 3)))
+    read = reduce(ops.add, _read(pixels, sizes, taps, ops.expand_dims(arange(images), 1, 2, 3)))
     if mask is not None:
         read = read * ops.reshape(mask, [images, count, *outer, 1])
     read = ops.reshape(read, [batch, offset_group, count, *outer, depth])
     columns = ops.regroup(ops.transpose(read, (0, 3, 4, 1, 5, 2)), [1, 1, 1, 3])
     flat_filters = ops.expand_dims(ops.regroup(filters, [1, 3]), 2, 3)
-    y = convolve(ops.Sliding((1, 1), (1, 1), "valid"), columns, flat_filters, group)
+    y = nn.conv(columns, flat_filters, groups=group, filter_layout=CHANNELS_FIRST)
     return ops.move_axis(y if bias is None else y + bias, -1, 1)

@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 
-import numpy as np
-
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.precision import FLOAT, precision_for
@@ -18,7 +16,6 @@ from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Constant, DType, Value, constant, dims
 from litesmith.ir.types import (
     FLOAT32,
-    INT32,
     INT32_MAX,
     INT64,
     STRING,
@@ -27,8 +24,9 @@ from litesmith.ir.types import (
     static,
 )
 from litesmith.ir.values import known_elements
-from litesmith.nn import windows
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
+from litesmith.nn.layouts import CHANNELS_FIRST
+from litesmith.nn.padding import Margins
 from litesmith.ops.operands import elements, integers
 
 
@@ -65,7 +63,7 @@ def fill(shape: Value, *, value: Value | None = None) -> Value:
 
 
 @lowers("Range")
-def arange(start: Value, limit: Value, step: Value, *, stash_type: int = FLOAT) -> Value:
+def range_(start: Value, limit: Value, step: Value, *, stash_type: int = FLOAT) -> Value:
     """With its limit behind its start it is empty, where LiteRT's kernel would fail."""
     dtype = start.dtype
     precision = precision_for(dtype, "stash_type", stash_type)
@@ -90,7 +88,7 @@ def _dtype_or_own(dtype: int | None, x: Value) -> DType:
 
 @lowers("EyeLike")
 def eye(x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
-    rows, columns = map(places, ops.sizes_of(x))
+    rows, columns = map(arange, ops.sizes_of(x))
     return ops.cast(ops.equal(column(rows) + k, columns), _dtype_or_own(dtype, x))
 
 
@@ -363,7 +361,7 @@ def pad_by_attributes(
     return pad(x, constant(pads, INT64), constant(value, x.dtype), mode=mode)
 
 
-def pad_with_mode(x: Value, margins: windows.Margins, *, mode: str, filler: Value) -> Value:
+def pad_with_mode(x: Value, margins: Margins, *, mode: str, filler: Value) -> Value:
     matrix = ops.reshape(ops.vector([amount for pair in margins for amount in pair]), [-1, 2])
     if mode == "constant":
         return ops.Pad()(x, matrix, filler)
@@ -377,7 +375,7 @@ def pad_with_mode(x: Value, margins: windows.Margins, *, mode: str, filler: Valu
     for axis, (before, after) in enumerate(margins):
         if (before, after) != (0, 0):
             size = ops.size_of(x, axis)
-            indices = places(size + before + after) - before
+            indices = arange(size + before + after) - before
             x = ops.Gather(axis)(x, _brought_inside(indices, size, mode))
     return x
 
@@ -407,37 +405,29 @@ def center_crop_pad(x: Value, shape: Value, *, axes: ops.Ints = ()) -> Value:
         missing = _at_least_zero(new - old)
         margins: list[tuple[ops.Size, ops.Size]] = [(0, 0)] * x.rank
         margins[axis] = (missing // 2, missing - missing // 2)
-        x = windows.pad(window(x, {axis: (extra // 2, old - extra)}), margins)
+        x = nn.pad(window(x, {axis: (extra // 2, old - extra)}), margins)
     return x
-
-
-def _channels_transposed(x: Value, rows: int, columns: int) -> Value:
-    """In the mode CRD the channel is the slower index of the depth, and in LiteRT the faster."""
-    order = np.arange(static(x.shape[-1], "the number of channels"), dtype=INT32)
-    return ops.Gather(3)(x, order.reshape(rows, columns).T.ravel())
 
 
 @lowers("DepthToSpace")
 def depth_to_space(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
     require_choice("mode", mode, "DCR", "CRD")
-    x = ops.move_axis(x, 1, -1)
-    if mode == "CRD":
-        x = _channels_transposed(x, -1, blocksize * blocksize)
-    return ops.move_axis(ops.DepthToSpace(blocksize)(x), -1, 1)
+    return nn.depth_to_space(
+        x, block_size=blocksize, channel_is_outer=mode == "CRD", layout=CHANNELS_FIRST
+    )
 
 
 @lowers("SpaceToDepth")
 def space_to_depth(x: Value, *, blocksize: int, mode: str = "DCR") -> Value:
     require_choice("mode", mode, "DCR", "CRD")
-    y = ops.SpaceToDepth(blocksize)(ops.move_axis(x, 1, -1))
-    if mode == "CRD":
-        y = _channels_transposed(y, blocksize * blocksize, -1)
-    return ops.move_axis(y, -1, 1)
+    return nn.space_to_depth(
+        x, block_size=blocksize, channel_is_outer=mode == "CRD", layout=CHANNELS_FIRST
+    )
 
 
 @lowers("Trilu")
 def triangle(x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
-    rows, columns = map(places, ops.sizes_of(x)[-2:])
+    rows, columns = map(arange, ops.sizes_of(x)[-2:])
     offset = constant(0) if k is None else ops.reshape(ops.saturate(k), [])
     compare = ops.greater_equal if upper else ops.less_equal
     return ops.select(compare(columns - column(rows), offset), x, constant(0, x.dtype))

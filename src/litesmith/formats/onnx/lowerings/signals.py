@@ -14,7 +14,7 @@ from litesmith.ir import Value
 from litesmith.ir.types import FLOAT32, normalize_axis, static
 from litesmith.nn import fourier
 from litesmith.nn.complex_numbers import Parts
-from litesmith.nn.grids import column, number, places
+from litesmith.nn.grids import arange, column, number
 from litesmith.ops.operands import axis_of, integer
 
 
@@ -73,8 +73,8 @@ def stft(
     else:
         size = static(x.shape[1] if window is None else window.shape[0], "the frame length")
     hop = ops.as_size(ops.saturate(step))
-    starts = places((ops.size_of(x, 1) - size) // hop + 1) * hop
-    frames = ops.Gather(1)(x, column(starts) + places(size))
+    starts = arange((ops.size_of(x, 1) - size) // hop + 1) * hop
+    frames = ops.Gather(1)(x, column(starts) + arange(size))
     if window is not None:
         frames = frames * column(window)
     return _transform(frames, size, inverse=False, onesided=bool(onesided))
@@ -86,7 +86,7 @@ def cosine_window(
     """A sum of cosines of rising frequency, with these weights and alternating signs."""
     count = ops.as_size(ops.saturate(size))
     period = number(count, FLOAT32) - (0 if periodic else 1)
-    angles = places(count, FLOAT32) * (2 * math.pi / period)
+    angles = arange(count, FLOAT32) * (2 * math.pi / period)
     waves = [ops.cos(angles * k) * (weight * (-1) ** k) for k, weight in enumerate(weights)]
     return ops.cast(reduce(ops.add, waves), dtype_of(output_datatype))
 

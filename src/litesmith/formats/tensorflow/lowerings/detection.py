@@ -11,7 +11,7 @@ from litesmith.formats.tensorflow.lowerings.registry import lowers
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, unify_shapes
 from litesmith.nn import suppression
-from litesmith.nn.grids import column, number, places, with_last_size
+from litesmith.nn.grids import arange, column, number, with_last_size
 from litesmith.ops.operands import array_of, require_rank, scalar
 
 
@@ -35,7 +35,7 @@ def non_max_suppression(
         choice = suppression.suppress(rows[0], rows[1], size, _overlap(overlap), floor)
     chosen, kept, count = (ops.squeeze(x, 0) for x in choice)
     if not is_padded:
-        chosen, kept = (ops.Gather()(x, places(count)) for x in (chosen, kept))
+        chosen, kept = (ops.Gather()(x, arange(count)) for x in (chosen, kept))
     if node.op.endswith("V5"):
         return [chosen, ops.cast(kept, scores.dtype), count]
     return [chosen, count][: node.output_count]
@@ -69,8 +69,8 @@ def combined_non_max_suppression(
 
     # TensorFlow sorts a class's unused slots along with the rest, as if they scored -1.
     is_used = suppression.within(choice.counts, slots)
-    unused = ops.select(places(slots) < number(count), constant(-1, FLOAT32), -np.inf)
-    labels = ops.cast(column(places(batch * classes) % number(classes)), FLOAT32)
+    unused = ops.select(arange(slots) < number(count), constant(-1, FLOAT32), -np.inf)
+    labels = ops.cast(column(arange(batch * classes) % number(classes)), FLOAT32)
     corners = ops.Gather(1, 1)(suppression.with_length(boxes, count + 1), choice.places)
     corners, kept, labels = (
         ops.reshape(x, [batch, classes * slots, *ops.sizes_of(x)[2:]])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.lowerings.data_format import to_channels_last, to_node_layout
+from litesmith.formats.tensorflow.lowerings.data_format import (
+    layout_of,
+)
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
 from litesmith.ir import Value
 from litesmith.ir.types import FLOAT32, INT32
@@ -71,10 +73,14 @@ def crop_and_resize(
     return resampling.crop_and_resize(x, boxes, images, sizes, method == "nearest", filler)
 
 
-@lowers("SpaceToDepth", "DepthToSpace")
-def space_and_depth(x: Value, *, node: Node, block_size: int) -> Value:
-    op = (ops.SpaceToDepth if node.op == "SpaceToDepth" else ops.DepthToSpace)(block_size)
-    return to_node_layout(node, op(to_channels_last(node, x)))
+@lowers("SpaceToDepth")
+def space_to_depth(x: Value, *, block_size: int, data_format: str) -> Value:
+    return nn.space_to_depth(x, block_size=block_size, layout=layout_of(data_format))
+
+
+@lowers("DepthToSpace")
+def depth_to_space(x: Value, *, block_size: int, data_format: str) -> Value:
+    return nn.depth_to_space(x, block_size=block_size, layout=layout_of(data_format))
 
 
 @lowers("SpaceToBatchND", "BatchToSpaceND", "SpaceToBatch", "BatchToSpace")

@@ -5,12 +5,8 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.lowerings.data_format import (
-    to_channels_last,
-    to_node_layout,
-)
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import Value, constant, dims
+from litesmith.ir import Value, constant
 from litesmith.ir.types import normalize_axis
 from litesmith.nn import functions
 from litesmith.nn.fake_quantization import fake_quantize, round_symmetrically
@@ -38,15 +34,6 @@ lower_directly(
 @lowers("LeakyRelu")
 def leaky_relu(x: Value, *, alpha: float) -> Value:
     return ops.LeakyRelu(alpha)(x)
-
-
-@lowers("BiasAdd", "BiasAddV1")
-def bias_add(x: Value, bias: Value, *, node: Node) -> Value:
-    require_rank(bias, 1, "the bias")
-    require(x.rank > 0, "the input is a scalar")
-    x = to_channels_last(node, x)
-    dims.unify(x.shape[-1], bias.shape[0], "the input's and the bias's channels")
-    return to_node_layout(node, x + bias)
 
 
 @lowers("LRN")

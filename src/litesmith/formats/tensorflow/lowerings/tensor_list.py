@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import Refusal, Unsettled, require
 from litesmith.ir import Constant, DType, Value, constant
 from litesmith.ir.types import STRING
-from litesmith.nn import scatter, windows
+from litesmith.nn import scatter
 from litesmith.nn.recurrent import write_rows
 
 MAX_SEPARATE = 1 << 12
@@ -198,7 +198,7 @@ class TensorList:
         added = ops.as_size(ops.maximum(length - self.length, 0))
 
         def resize(rows: Value, filler: int) -> Value:
-            longer = windows.pad(rows, [(0, added), *[(0, 0)] * (rows.rank - 1)], filler)
+            longer = nn.pad(rows, [(0, added), *[(0, 0)] * (rows.rank - 1)], filler)
             sizes = ops.vector([length, *[-1] * (rows.rank - 1)])
             return ops.Window()(longer, [0] * rows.rank, sizes)
 
@@ -249,7 +249,7 @@ def _padded_to(rows: Value, others: Value) -> Value:
             return 0
         return ops.as_size(ops.maximum(ops.size_of(others, axis) - ops.size_of(rows, axis), 0))
 
-    return windows.pad(rows, [(0, lack(axis)) for axis in range(rows.rank)])
+    return nn.pad(rows, [(0, lack(axis)) for axis in range(rows.rank)])
 
 
 def _counts_from_zero(indices: Value) -> bool:

@@ -8,12 +8,13 @@ import numpy as np
 
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.lowerings.data_format import is_channels_first
+from litesmith.formats.tensorflow.lowerings.data_format import layout_of
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.node_defs import become, new_constant
 from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 from litesmith.ir import Array
+from litesmith.nn.layouts import CHANNELS_FIRST
 
 # The rank of each operator's result, and the axes of its weights that make the output channels.
 _LINEAR = {
@@ -78,7 +79,7 @@ def _channels(linear: Node, weights: Array) -> tuple[Channels, tuple[int, ...]]:
         raise Refusal("the weights have the wrong rank")
     axes = (0,) if linear.get("transpose_b", False) else axes
     count = int(np.prod([weights.shape[axis] for axis in axes]))
-    return Channels(count, rank, is_channels_first(linear)), axes
+    return Channels(count, rank, _is_channels_first(linear)), axes
 
 
 def _step(node: Node, source: str, channels: Channels, analysis: StaticAnalysis) -> Affine | None:
@@ -101,7 +102,7 @@ def _step(node: Node, source: str, channels: Channels, analysis: StaticAnalysis)
                 return Affine(scale=vector if node.op == "Mul" else 1 / vector)
         return Affine(shift=-vector if node.op == "Sub" else vector)
     fits = all(vector.shape == (channels.size,) for vector in numbers)
-    if not fits or is_channels_first(node) != channels.come_first:
+    if not fits or _is_channels_first(node) != channels.come_first:
         return None
     if node.op == "BiasAdd" and len(numbers) == 1:
         return Affine(shift=numbers[0])
@@ -153,3 +154,7 @@ def _fold(
     last.attr["data_format"].s = b"NCHW" if channels.come_first else b"NHWC"
     edges.set_inputs(last, operands, controls)
     return orphans
+
+
+def _is_channels_first(node: Node) -> bool:
+    return layout_of(node.get("data_format", "NHWC")) == CHANNELS_FIRST
