@@ -39,7 +39,7 @@ def test_the_report_of_a_success(model, tmp_path, out):
     passes = {entry["name"]: entry for entry in report["passes"]}
     assert list(passes) == [
         "read",
-        *(each.name for each in pipeline.PASSES),
+        *dict.fromkeys(each.name for each in pipeline.PASSES),
         "build-program",
         "write",
     ]

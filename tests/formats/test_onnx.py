@@ -126,7 +126,7 @@ def test_a_decomposed_transformer_block_ends_lean():
     found = check(
         model_of(text, 14, row=numbers(8), w=numbers(8, 8), **constants), {"x": numbers(2, 5, 8)}
     )
-    assert found == "MEAN SUB SQUARE MEAN ADD SQRT DIV FULLY_CONNECTED GELU".split()
+    assert found == "MEAN SUB SQUARE MEAN ADD RSQRT MUL FULLY_CONNECTED GELU".split()
 
 
 CONTROL = {

@@ -78,6 +78,8 @@ def evaluate(graph, inputs):
 
 
 def _results(op, operands, types):
+    if isinstance(op, ops.Composite):
+        return evaluate(op.as_graph([Type(x.dtype, x.shape) for x in operands]), operands)
     if isinstance(op, ops.If):
         return evaluate(op.then if operands[0] else op.otherwise, operands[1:])
     if isinstance(op, ops.While):

@@ -45,6 +45,8 @@ def _multiply_adds(operation: Operation[Op]) -> Dim:
     result = operation.result.type
     if isinstance(op, ops.Opaque) and op.shape_graph:
         return multiply_adds(op.shape_graph)
+    if isinstance(op, ops.Composite):
+        return multiply_adds(op.as_graph([x.type for x in operation.inputs]))
     if isinstance(op, ops.MatMul):
         return result.size * operation.inputs[0].shape[-2 if op.transpose_x else -1]
     if isinstance(op, ops.Weighted):

@@ -62,7 +62,10 @@ def _region_line(region: dict[str, Any]) -> str:
 
 def passes_text() -> str:
     lines = ["Passes of `convert`, with their rules\n"]
-    for each in PASSES:
+    for number, each in enumerate(PASSES):
+        if each in PASSES[:number]:
+            lines.append(f"{each.name}: once more, where a layer was written out")
+            continue
         lines.append(f"{each.name}: {each.summary}{'' if each.is_optional else ' (always runs)'}")
         rules = all_rules(each, Options())
         lines += [f"  {r.name:30} {r.effect.value:17} {r.summary}".rstrip() for r in rules]

@@ -59,5 +59,5 @@ class Compilation:
         if folder := self.options.dump_folder:
             with self.stage("dump-ir"):
                 folder.mkdir(parents=True, exist_ok=True)
-                with replacing(folder / f"{number}-{name}.ir") as file:
+                with replacing(folder / f"{number:02}-{name}.ir") as file:
                     file.write(model_text(model).encode())

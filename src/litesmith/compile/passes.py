@@ -43,13 +43,25 @@ def _assume_input_ranges(model: Model, options: Options, rewriter: Rewriter) -> 
 
 
 def _optimize(model: Model, options: Options, rewriter: Rewriter) -> None:
+    if model.is_optimized:
+        return
     keeps_float16 = "float16" in options.narrow_weights
     guard = WeightGuard(model.graphs.values(), rewriter.on_trial, keeps_float16)
     rewriter.for_each_graph(lambda graph: rewriter.to_fixed_point(graph, guard))
-    for rule in passes.RULES_BY_RNN_FORM[options.rnn]:
-        operations = (each for graph in model.graphs.values() for each in graph.operations())
-        if any(isinstance(each.op, ops.While) for each in operations):
-            warn(f"--rnn {options.rnn} left a loop as it was; --why {rule.name} gives the reason")
+    model.is_optimized = True
+
+
+def _rewrite_layers(model: Model, options: Options, rewriter: Rewriter) -> None:
+    rewriter.for_each_graph(rewriter.to_fixed_point)
+    if rewriter.hits:
+        model.is_optimized = False
+
+
+def _warn_of_loops(model: Model, options: Options, rewriter: Rewriter) -> None:
+    rule = {"unroll": "unroll_loop", "fused": "fuse_lstm"}.get(options.rnn)
+    operations = (each for graph in model.graphs.values() for each in graph.operations())
+    if rule and any(isinstance(each.op, ops.While) for each in operations):
+        warn(f"--rnn {options.rnn} left a loop as it was; --why {rule} gives the reason")
 
 
 def _share_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
@@ -89,6 +101,13 @@ def _check_ir(model: Model, options: Options, rewriter: Rewriter) -> None:
     rewriter.for_each_graph(check)
 
 
+_OPTIMIZE = Pass(
+    "optimize",
+    "simplify and fuse, to a fixed point",
+    passes.optimizing_rules,
+    _optimize,
+    is_optional=True,
+)
 PASSES = [
     Pass("input-ranges", "apply TensorFlow 1's input statistics", run=_assume_input_ranges),
     Pass(
@@ -96,13 +115,23 @@ PASSES = [
         "compute in int32 what is proven to fit",
         lambda _: passes.NARROWING_RULES,
     ),
+    _OPTIMIZE,
     Pass(
-        "optimize",
-        "simplify and fuse, to a fixed point",
-        passes.optimizing_rules,
-        _optimize,
+        "recover-layers",
+        "find the norms, attention and recurrent layers that the source spells out",
+        passes.layer_rules,
+        _rewrite_layers,
         is_optional=True,
     ),
+    # Here every layer is one operation. A pass that needs to know the layers goes here.
+    Pass(
+        "write-out-layers",
+        "turn the layers that remain into simple operators",
+        lambda _: passes.layers.WRITING_RULES,
+        _rewrite_layers,
+    ),
+    _OPTIMIZE,
+    Pass("check-loops", "warn of the loops that --rnn has left", run=_warn_of_loops),
     Pass("share-weights", "store weights once, however many layers read them", run=_share_weights),
     Pass(
         "chunk-loops",
@@ -151,4 +180,4 @@ PASSES = [
     ),
     Pass("check-ir", "check the IR's invariants", run=_check_ir),
 ]
-OPTIONAL_PASSES = [each.name for each in PASSES if each.is_optional]
+OPTIONAL_PASSES = [*dict.fromkeys(each.name for each in PASSES if each.is_optional)]

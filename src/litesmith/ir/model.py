@@ -25,6 +25,7 @@ class Model:
     unordered: set[str] = field(default_factory=set)  # signatures whose inputs we sorted by name
     notes: list[str] = field(default_factory=list)  # advice to show beside any problem
     is_quantized: bool = False  # a change of rounding could then move a result by a whole step
+    is_optimized: bool = False  # and no layer has been written out since
     source_file: Any = None  # what a .tflite source holds besides these graphs, for the writer
 
     @contextmanager

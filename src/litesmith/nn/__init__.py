@@ -12,8 +12,28 @@ from typing import TYPE_CHECKING
 
 # Each module, with its layers. No layer may have the name of a module.
 _LAYERS = {
+    "attention": [
+        "attention_mask",
+        "attention_stages",
+        "dot_product_attention",
+        "join_heads",
+        "split_heads",
+    ],
     "convolutions": ["bias_add", "causal_conv", "conv", "depthwise_conv"],
     "depth_and_space": ["depth_to_space", "space_to_depth"],
+    "linear_attention": ["gated_linear_attention"],
+    "normalization": [
+        "batch_norm",
+        "batch_norm_by_own_statistics",
+        "group_norm",
+        "instance_norm",
+        "layer_norm",
+        "layer_norm_with_statistics",
+        "local_response_norm",
+        "mean_variance_norm",
+        "rms_norm",
+        "unit_norm",
+    ],
     "padding": ["pad", "pad_space"],
     "patches": ["extract_patches", "fold_patches", "morphological_dilation"],
     "pooling": [
@@ -27,6 +47,8 @@ _LAYERS = {
         "max_pool_with_indices",
         "max_unpool",
     ],
+    "recurrent_layers": ["recurrent_layer"],
+    "rotary": ["rotary_embedding"],
     "transposed_convolutions": [
         "conv_transpose",
         "conv_transpose_to_shape",
@@ -36,11 +58,16 @@ _LAYERS = {
 _MODULE_OF = {layer: module for module, layers in _LAYERS.items() for layer in layers}
 
 if TYPE_CHECKING:
+    from litesmith.nn.attention import *
     from litesmith.nn.convolutions import *
     from litesmith.nn.depth_and_space import *
+    from litesmith.nn.linear_attention import *
+    from litesmith.nn.normalization import *
     from litesmith.nn.padding import *
     from litesmith.nn.patches import *
     from litesmith.nn.pooling import *
+    from litesmith.nn.recurrent_layers import *
+    from litesmith.nn.rotary import *
     from litesmith.nn.transposed_convolutions import *
 else:
 

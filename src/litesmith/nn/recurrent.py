@@ -1,9 +1,8 @@
-"""Recurrent cells, and running one over a sequence."""
+"""Runs a function over the rows of sequences, in a loop."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from litesmith import ops
 from litesmith.ir import Value, constant
@@ -12,35 +11,6 @@ from litesmith.ops.regions import while_loop
 # From one step's rows (or without sequences, its number) and the state, to the new state and
 # what is to be collected.
 Cell = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]
-
-
-class LstmStep(NamedTuple):
-    input_gate: Value
-    cell: Value
-    forget_gate: Value
-    output_gate: Value
-    candidate: Value
-    squashed_cell: Value
-    hidden: Value
-
-
-def lstm_step(
-    gates: Sequence[Value], cell: Value, peepholes: Sequence[Value] = (), limit: float = 0
-) -> LstmStep:
-    """`gates` are the sums for input, forget, cell and output; `peepholes` lack the third."""
-    admit, forget, candidate, emit = gates
-    if peepholes:
-        admit = admit + cell * peepholes[0]
-        forget = forget + cell * peepholes[1]
-    admit = ops.sigmoid(admit)
-    forget = ops.sigmoid(forget)
-    candidate = ops.tanh(candidate)
-    cell = forget * cell + admit * candidate
-    if limit > 0:
-        cell = ops.clip(cell, -limit, limit)
-    emit = ops.sigmoid(emit + cell * peepholes[2] if peepholes else emit)
-    squashed = ops.tanh(cell)
-    return LstmStep(admit, cell, forget, emit, candidate, squashed, emit * squashed)
 
 
 def write_rows(rows: Value, start: ops.Size, block: Value) -> Value:

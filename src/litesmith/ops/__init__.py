@@ -4,6 +4,7 @@ Classes and lower-case instances are operators. Functions are conveniences that 
 """
 
 # ruff: noqa: F403
+from litesmith.ops.composite import *
 from litesmith.ops.control import *
 from litesmith.ops.convolution import *
 from litesmith.ops.detection import *

@@ -8,6 +8,7 @@ from litesmith.passes import (
     arithmetic,
     chunking,
     convolutions,
+    layers,
     layout,
     loops,
     lstm,
@@ -40,11 +41,6 @@ RULES = [
     *loops.rules,
     *projections.rules,
 ]
-RULES_BY_RNN_FORM: dict[str, list[Rule]] = {
-    "while": [],
-    "unroll": loops.unrolling_rules,
-    "fused": lstm.rules,
-}
 NARROWING_RULES = narrowing.rules
 CHUNKING_RULES = chunking.rules
 
@@ -54,9 +50,10 @@ TIDYING_RULES = [rule for rule in RULES if rule.name in _TIDYING]
 
 
 def optimizing_rules(options: Options) -> list[Rule]:
-    return [
-        *options.plugin_rules,
-        *RULES,
-        *RULES_BY_RNN_FORM[options.rnn],
-        *options.target.optimizing_rules,
-    ]
+    unrolling = loops.unrolling_rules if options.rnn == "unroll" else []
+    return [*options.plugin_rules, *RULES, *unrolling, *options.target.optimizing_rules]
+
+
+def layer_rules(options: Options) -> list[Rule]:
+    fusing = lstm.rules if options.rnn == "fused" else []
+    return [*layers.RECOVERING_RULES, *fusing]

@@ -110,3 +110,9 @@ def whole_clamp_of(x: Value) -> Clamp | None:
 def activation_for(clamp: Clamp) -> ops.Unary | None:
     kinds = [kind for kind, bounds in _BOUNDS.items() if bounds == clamp[1:]]
     return getattr(ops, kinds[0]) if kinds else None
+
+
+def is_square_of(x: Value, squares: Value) -> bool:
+    if squares.op == ops.squared_difference:
+        return x.op == ops.sub and list(squares.inputs) == list(x.inputs)
+    return squares.op == ops.square and squares.inputs[0] is x

@@ -10,6 +10,7 @@ from litesmith import ops
 from litesmith.ir import Op, Operation, Value
 from litesmith.ir.types import FLOAT32
 from litesmith.ops.operands import is_all, scalar
+from litesmith.passes.algebra import is_square_of
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 
 rules = RuleSet()
@@ -62,7 +63,7 @@ def _guards(root: Operation[Op], x: Value, factor: Value) -> list[Guard] | Miss 
     else:
         total = _under_safe_root(factor) if root.op == ops.div else None
     match total:
-        case Value(ops.Reduce("sum", axes, keep_dims), [squares]) if _is_square_of(x, squares):
+        case Value(ops.Reduce("sum", axes, keep_dims), [squares]) if is_square_of(x, squares):
             if axes != (x.rank - 1,) or not (keep_dims or x.rank == 1):
                 return Miss("the kernel normalizes the last axis only")
             if root.result.shape != x.shape or x.dtype != FLOAT32:
@@ -95,9 +96,3 @@ def _under_safe_root(x: Value) -> Value | None:
         ) if same is total and scalar(zero) == 0 and scalar(tiny) == SMALLEST_NORMAL:
             return total if is_all(at_zero, 0) else None
     return None
-
-
-def _is_square_of(x: Value, squares: Value) -> bool:
-    if squares.op == ops.squared_difference:
-        return x.op == ops.sub and list(squares.inputs) == list(x.inputs)
-    return squares.op == ops.square and squares.inputs[0] is x

@@ -8,7 +8,8 @@ from litesmith import ops
 from litesmith.formats.tensorflow.lowerings.registry import lowers
 from litesmith.ir import Value
 from litesmith.ir.types import INT32
-from litesmith.nn.recurrent import LstmStep, lstm_step, scan
+from litesmith.nn.recurrent import scan
+from litesmith.nn.recurrent_cells import GruStep, LstmStep, gru_step, lstm_step, split_gates
 from litesmith.ops.operands import require_rank
 
 
@@ -22,15 +23,13 @@ def lstm_cell(
     cell_clip: float,
     forget_bias: float,
     use_peephole: bool,
-    forget_gate_is_second: bool = False,
+    gate_order: str = "icfo",
 ) -> LstmStep:
     *peepholes, bias = rest
-    admit, second, third, emit = ops.split(
-        ops.matmul(ops.concat([x, hidden], 1), weights) + bias, 1, 4
-    )
-    forget, candidate = (second, third) if forget_gate_is_second else (third, second)
-    gates = admit, forget + forget_bias, candidate, emit
-    return lstm_step(gates, cell, peepholes if use_peephole else (), cell_clip)
+    sums = split_gates(ops.matmul(ops.concat([x, hidden], 1), weights) + bias, gate_order)
+    sums["f"] += forget_bias
+    by_gate = dict(zip("ifo", peepholes, strict=True)) if use_peephole else {}
+    return lstm_step(sums, cell, peepholes=by_gate, cell_limit=cell_clip)
 
 
 @lowers("BlockLSTM")
@@ -43,7 +42,7 @@ def lstm_block(
     cell_clip: float,
     use_peephole: bool,
     forget_bias: float = 0,
-    forget_gate_is_second: bool = False,
+    gate_order: str = "icfo",
 ) -> list[Value]:
     require_rank(x, 3)
 
@@ -55,20 +54,23 @@ def lstm_block(
             cell_clip=cell_clip,
             forget_bias=forget_bias,
             use_peephole=use_peephole,
-            forget_gate_is_second=forget_gate_is_second,
+            gate_order=gate_order,
         )
         return [result.cell, result.hidden], result
 
     return scan(step, [x], [cell, hidden], [hidden] * 7, ops.cast(count, INT32))[1]
 
 
-lowers("BlockLSTMV2")(partial(lstm_block, forget_gate_is_second=True))
+lowers("BlockLSTMV2")(partial(lstm_block, gate_order="ifco"))
 
 
 @lowers("GRUBlockCell")
-def gru_cell(x: Value, hidden: Value, *parameters: Value) -> list[Value]:
+def gru_cell(x: Value, hidden: Value, *parameters: Value) -> GruStep:
     gate_weights, weights, gate_bias, bias = parameters
+    # One sigmoid serves both gates.
     gates = ops.sigmoid(ops.matmul(ops.concat([x, hidden], 1), gate_weights) + gate_bias)
-    reset, keep = ops.split(gates, 1, 2)
-    candidate = ops.tanh(ops.matmul(ops.concat([x, hidden * reset], 1), weights) + bias)
-    return [reset, keep, candidate, keep * (hidden - candidate) + candidate]
+
+    def candidate_sum(reset: Value) -> Value:
+        return ops.matmul(ops.concat([x, hidden * reset], 1), weights) + bias
+
+    return gru_step(split_gates(gates, "rz"), candidate_sum, hidden)

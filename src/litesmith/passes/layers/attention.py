@@ -1,0 +1,108 @@
+"""Attention with its mask, from the products and the softmax that a source spells it with.
+
+Before:  mat_mul(softmax(mat_mul(q, k) * scale + bias), v)
+After:   attention(q, k, v, bias)
+
+Each helper takes one optional step off a value, and notes it among the layer's parts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from litesmith import ops
+from litesmith.ir import Op, Operation, Value
+from litesmith.ir.types import FLOAT32
+from litesmith.nn.attention import Attention
+from litesmith.ops.operands import has_other_readers, is_all, scalar
+from litesmith.rewrite import Miss, Outcome, RuleSet
+
+rules = RuleSet()
+
+
+@dataclass
+class _Parts:
+    attributes: dict[str, Any] = field(default_factory=dict)
+    masks: dict[str, Value] = field(default_factory=dict)
+    inner: list[Value] = field(default_factory=list)  # values that only the layer may read
+
+
+@rules.add(ops.MatMul)
+def recover_attention(root: Operation[Op], weights: Value, v: Value) -> Outcome:
+    """A softmax of one product, with any scale and masks, that weights another is attention."""
+    if root.op != ops.matmul:
+        return None
+    parts = _Parts()
+    softmax = _before_nan_guard(_before_row_weights(weights, parts), parts)
+    if not isinstance(softmax.op, ops.Softmax) or softmax.dtype != FLOAT32:
+        return None
+    scores = _before_bias(_before_selection(softmax.inputs[0], parts), parts)
+    products = _before_scale(scores, parts)
+    if not isinstance(products.op, ops.MatMul) or products.op.transpose_x:
+        return None
+    if any(map(has_other_readers, (*parts.inner, products))):
+        return Miss("the scores or the weights have other readers")
+    layer = Attention(keys_are_transposed=not products.op.transpose_y, **parts.attributes)
+    return layer.apply(*products.inputs, v, **parts.masks)
+
+
+def _before_row_weights(x: Value, parts: _Parts) -> Value:
+    if x.op == ops.mul and isinstance(x.inputs[0].op, ops.Softmax):
+        parts.inner.append(x)
+        x, parts.masks["row_weights"] = x.inputs
+    return x
+
+
+def _before_nan_guard(x: Value, parts: _Parts) -> Value:
+    """PyTorch turns the NaN of a row that is masked whole into zeros."""
+    parts.inner.append(x)
+    match x:
+        case Value(ops.Select(), [condition, zero, weights]) if is_all(zero, 0) and not zero.rank:
+            is_nan = condition
+            if condition.op == ops.logical_or:
+                is_nan, parts.masks["empty_rows"] = condition.inputs
+            is_test = is_nan.op == ops.not_equal and list(is_nan.inputs) == [weights, weights]
+            if is_test and len(weights.users) == 2:
+                parts.attributes["zeroes_nan"] = True
+                parts.inner += [condition, is_nan]
+                return weights
+    return x
+
+
+def _before_selection(x: Value, parts: _Parts) -> Value:
+    if not isinstance(x.op, ops.Select):
+        return x
+    condition, if_true, if_false = x.inputs
+    if if_false.rank == 0 and (score := scalar(if_false)) is not None:
+        parts.masks["allowed"] = condition
+        kept = if_true
+    elif if_true.rank == 0 and (score := scalar(if_true)) is not None:
+        parts.masks["allowed"] = ~condition
+        kept = if_false
+    else:
+        return x
+    parts.attributes["masked_score"] = score
+    parts.inner.append(x)
+    return kept
+
+
+def _before_bias(x: Value, parts: _Parts) -> Value:
+    if x.op != ops.add:
+        return x
+    for scores, bias in (x.inputs, x.inputs[::-1]):
+        if isinstance(_before_scale(scores, _Parts()).op, ops.MatMul):
+            parts.masks["bias"] = bias
+            parts.inner.append(x)
+            return scores
+    return x
+
+
+def _before_scale(x: Value, parts: _Parts) -> Value:
+    match x:
+        case Value(ops.mul, [products, factor]) if factor.rank == 0:
+            if (scale := scalar(factor)) is not None:
+                parts.attributes["scale"] = scale
+                parts.inner.append(x)
+                return products
+    return x
