@@ -37,9 +37,7 @@ WRITERS = {
     "scatter": lambda x, n: ops.ScatterNd()(column(arange(n)), arange(n), vector(n)),
     "reshape": lambda x, n: ops.Reshape()(arange(n), vector(n, n + 1)),
     "pad": lambda x, n: ops.Pad()(arange(n), ops.reshape(vector(n, n), [1, 2]), 0),
-    "resize": lambda x, n: ops.Resize("resize_nearest_neighbor")(
-        ops.broadcast_to(constant(1.0), [n, 1, 1, 1]), vector(n + 2, 2)
-    ),
+    "columns": lambda x, n: ops.take(ops.Tile()(x, vector(n, 1)) + 1, 1, ops.Span(0, 2)),
     "product": lambda x, n: arange(n) * 2,
     "gather": lambda x, n: ops.Gather()([True, False], arange(n)),
     "conditional": lambda x, n: conditional(

@@ -141,7 +141,6 @@ KERNELS = [
         reads=Reads.NOTHING,
         fuses_activation=True,
         releases="2.6",
-        sizing_operands=(3,),
     ),
     Kernel(
         "DEPTHWISE_CONV_2D",
@@ -164,7 +163,6 @@ KERNELS = [
         fuses_activation=True,
         releases="1.9 2.2 2.3 2.13 2.15",
         version_rule=lambda call: 4 if call.options.get("fusedActivationFunction") else 3,
-        sizing_operands=(3,),
         integers=Integers.WEIGHTED,
     ),
     _pool(

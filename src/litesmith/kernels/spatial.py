@@ -87,7 +87,6 @@ KERNELS = [
         releases="1.7 1.14 2.2 2.5",
         versions={"int8": 2, "int16": 4},
         version_rule=lambda call: 3 if call.options.get("halfPixelCenters") else 1,
-        sizing_operands=(1,),
         integers=Integers.INTERPOLATES,
     ),
     Kernel(
@@ -100,7 +99,6 @@ KERNELS = [
         releases="1.13.1 1.14 2.3 2.4",
         versions={"int8": 2, "int16": 4},
         version_rule=_nearest_version,
-        sizing_operands=(1,),
         integers=Integers.SELECTS,
     ),
 ]
