@@ -7,16 +7,8 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value
-from litesmith.kernels.kernel import (
-    FLOAT,
-    NUMBERS,
-    SIGNED,
-    Integers,
-    Kernel,
-)
-from litesmith.kernels.versions import (
-    broadcast_above_rank_4,
-)
+from litesmith.kernels.kernel import FLOAT, NUMBERS, SIGNED, Integers, Kernel, Reads
+from litesmith.kernels.versions import broadcast_above_rank_4
 
 
 def _read_floor_div(_: Any, x: Value, y: Value) -> Value:
@@ -153,4 +145,17 @@ KERNELS = [
         overwrites=2,
         integers=Integers.ANY_SCALE,
     ),
+    # No IR operator is written as these. They come only from a .tflite source.
+    Kernel(
+        "SELECT",
+        read=lambda _, condition, x, y: x,
+        reads=Reads.SHAPES,
+        releases="1.14 1.14 2.12 2.12",
+    ),
+    Kernel("STABLEHLO_ADD", releases="2.16"),
+    Kernel("STABLEHLO_AND", releases="2.17"),
+    Kernel("STABLEHLO_MAXIMUM", releases="2.16"),
+    Kernel("STABLEHLO_MINIMUM", releases="2.16"),
+    Kernel("STABLEHLO_MULTIPLY", releases="2.16"),
+    Kernel("STABLEHLO_SHIFT_LEFT", releases="2.17"),
 ]

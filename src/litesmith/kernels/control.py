@@ -7,10 +7,7 @@ Their options and operands are subgraph indices and handles, which only a whole 
 from __future__ import annotations
 
 from litesmith import ops
-from litesmith.kernels.kernel import (
-    Kernel,
-    Reads,
-)
+from litesmith.kernels.kernel import Kernel, Reads
 
 KERNELS = [
     Kernel(

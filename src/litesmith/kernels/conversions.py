@@ -7,16 +7,12 @@ from typing import Any
 from litesmith import ops
 from litesmith.ir import Value
 from litesmith.ir.types import dtype_name
-from litesmith.kernels.kernel import (
-    CASTABLE,
-    CallTypes,
-    Kernel,
-    Reads,
-)
+from litesmith.kernels.kernel import CASTABLE, CallTypes, Kernel, Reads
 from litesmith.kernels.schema import dtype_of
-from litesmith.kernels.versions import (
-    is_per_channel,
-)
+from litesmith.kernels.versions import is_per_channel
+
+# By the type of the operand or of the result, whichever needs more.
+_CAST_VERSIONS = {"uint32": 2, "int8": 3, "uint16": 4, "float64": 5, "float16": 5, "bfloat16": 7}
 
 
 def _read_cast(options: Any, x: Value) -> Value:
@@ -27,8 +23,6 @@ def _read_cast(options: Any, x: Value) -> Value:
 def _cast_version(call: CallTypes) -> int:
     return _CAST_VERSIONS.get(dtype_name(call.result.dtype), 1)
 
-
-_CAST_VERSIONS = {"uint32": 2, "int8": 3, "uint16": 4, "float64": 5, "float16": 5, "bfloat16": 7}
 
 KERNELS = [
     Kernel(

@@ -8,19 +8,10 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value
 from litesmith.ir.types import static
-from litesmith.kernels.kernel import (
-    Arguments,
-    CallTypes,
-    Integers,
-    Kernel,
-    Reads,
-)
+from litesmith.kernels.kernel import Arguments, CallTypes, Integers, Kernel, Reads
 from litesmith.kernels.linear import apply_weights
 from litesmith.kernels.schema import schema
-from litesmith.kernels.versions import (
-    is_hybrid,
-    is_per_channel,
-)
+from litesmith.kernels.versions import is_hybrid, is_per_channel
 
 _PADDINGS = {"same": schema.Padding.SAME, "valid": schema.Padding.VALID}
 

@@ -7,12 +7,7 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Op, Value
-from litesmith.kernels.kernel import (
-    SIGNED,
-    Arguments,
-    Kernel,
-    Reads,
-)
+from litesmith.kernels.kernel import SIGNED, Arguments, Kernel, Reads
 
 
 def _read_range(_: Any, *bounds: Value) -> Value:

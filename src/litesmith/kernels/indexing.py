@@ -7,14 +7,7 @@ from typing import Any
 from litesmith import ops
 from litesmith.ir import Value
 from litesmith.ir.types import normalize_axis
-from litesmith.kernels.kernel import (
-    FLOAT,
-    NUMBERS,
-    SIGNED,
-    Integers,
-    Kernel,
-    Reads,
-)
+from litesmith.kernels.kernel import FLOAT, NUMBERS, SIGNED, Integers, Kernel, Reads
 from litesmith.kernels.schema import tensor_type
 
 

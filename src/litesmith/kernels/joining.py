@@ -9,18 +9,9 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant
 from litesmith.ir.types import normalize_axis, static
-from litesmith.kernels.kernel import (
-    FLOAT,
-    NUMBERS,
-    Arguments,
-    Integers,
-    Kernel,
-    int32s,
-)
+from litesmith.kernels.kernel import FLOAT, NUMBERS, Arguments, Integers, Kernel, int32s
 from litesmith.kernels.schema import schema
-from litesmith.kernels.versions import (
-    above_rank_4,
-)
+from litesmith.kernels.versions import above_rank_4
 from litesmith.ops.operands import axis_of, integers, is_all
 
 MAX_RESULTS = 1 << 16

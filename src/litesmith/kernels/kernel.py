@@ -67,17 +67,18 @@ class Kernel(NamedTuple):
     operator: Op | type[Op] | None = None
     kind: str = ""  # for a class that is a family of operators, the member's `kind`
     also: tuple[Op | type[Op], ...] = ()  # other IR operators that are written as this builtin
-    # If another builtin serves the same operator: `when(op, *operands)` is this one chosen.
+    # If another builtin serves the same operator, this one is chosen `when(op, *operands)`.
     when: Callable[..., bool] | None = None
 
     options_table: str = ""  # the schema's table, without the word Options
-    # Each field of that table with the operator's attribute, for both writing and reading.
+    # Maps that table's fields to the operator's attributes, for both writing and reading.
     options: Mapping[str, str] = {}
     # Where that mapping is not enough: `write(op, *operands)` gives the operands in LiteRT's order
     # and the options, and `read(options, *operands)` builds the results from IR operators.
     write: Callable[..., Arguments] | None = None
     read: Callable[..., Value | Sequence[Value]] | None = None
     reads: Reads = Reads.EXACTLY
+    is_exact: Callable[[Any], bool] | None = None  # for which options, if not for all
     reads_gaps: bool = False  # `read` takes None for an operand that is left out before others
     fuses_activation: bool = False
 
@@ -95,6 +96,7 @@ class Kernel(NamedTuple):
     overwrites: int = 0  # the result may reuse the memory of one of this many leading operands
 
     integers: Integers | FixedScale = Integers.NONE
+    hybrid_options: Mapping[str, Any] = {}  # further options for float inputs with integer weights
     float_only: tuple[str, ...] = ()  # the --quantize modes whose integers it does not take
 
 

@@ -8,19 +8,9 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Op, Value, dims
 from litesmith.ir.types import static
-from litesmith.kernels.kernel import (
-    Arguments,
-    CallTypes,
-    Integers,
-    KeptState,
-    Kernel,
-    Reads,
-)
+from litesmith.kernels.kernel import Arguments, CallTypes, Integers, KeptState, Kernel, Reads
 from litesmith.kernels.schema import schema
-from litesmith.kernels.versions import (
-    is_hybrid,
-    is_per_channel,
-)
+from litesmith.kernels.versions import is_hybrid, is_per_channel
 from litesmith.ops.operands import is_all
 
 
@@ -99,6 +89,7 @@ KERNELS = [
         versions={"int8": 4, "int16": 7},
         version_rule=_fully_connected_version,
         integers=Integers.WEIGHTED,
+        hybrid_options={"asymmetricQuantizeInputs": True},
     ),
     Kernel("RFFT2D", ops.Rfft2d, reads=Reads.NOTHING, releases="2.5"),
     Kernel(
@@ -111,5 +102,6 @@ KERNELS = [
         reads_gaps=True,
         releases="1.13.1 1.14 2.3 2.12",
         version_rule=lambda call: 3 if is_hybrid(call) else 1,
+        hybrid_options={"asymmetricQuantizeInputs": True},
     ),
 ]

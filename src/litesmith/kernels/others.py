@@ -1,4 +1,4 @@
-"""Builtins that no IR operator is written as. They reach a file only from a .tflite source."""
+"""The other builtins. No IR operator is written as one, so only a .tflite source has them."""
 
 from __future__ import annotations
 
@@ -6,10 +6,7 @@ from typing import Any
 
 from litesmith import ops
 from litesmith.ir import Value
-from litesmith.kernels.kernel import (
-    Kernel,
-    Reads,
-)
+from litesmith.kernels.kernel import Kernel, Reads
 
 
 def _first_operand(_: Any, x: Value, *rest: Value) -> Value:
@@ -26,14 +23,6 @@ KERNELS = [
         releases="1.13 1.14 1.14 2.18 2.21",
     ),
     Kernel("FAKE_QUANT", read=_first_operand, reads=Reads.SHAPES, releases="1.5 1.10"),
-    Kernel("RELU_0_TO_1", read=_first_operand, reads=Reads.SHAPES, releases="2.10"),
-    Kernel(
-        "SELECT",
-        read=lambda _, condition, x, y: x,
-        reads=Reads.SHAPES,
-        releases="1.14 1.14 2.12 2.12",
-    ),
-    Kernel("ZEROS_LIKE", read=lambda _, x: ops.full_like(x, 0), releases="1.12"),
     Kernel("BIDIRECTIONAL_SEQUENCE_LSTM", releases="1.14 1.14 1.14"),
     Kernel("BIDIRECTIONAL_SEQUENCE_RNN", releases="1.14 1.14 2.3"),
     Kernel("BUCKETIZE", releases="2.8"),
@@ -52,20 +41,13 @@ KERNELS = [
     Kernel("SEGMENT_SUM", releases="2.2"),
     Kernel("SKIP_GRAM", releases="1.5"),
     Kernel("SPARSE_TO_DENSE", releases="1.9 1.14 1.15"),
-    Kernel("STABLEHLO_ADD", releases="2.16"),
-    Kernel("STABLEHLO_AND", releases="2.17"),
     Kernel("STABLEHLO_CASE", releases="2.17"),
-    Kernel("STABLEHLO_CBRT", releases="2.17"),
     Kernel("STABLEHLO_COMPOSITE", releases="2.17", float_only=("int8", "int16x8")),
     Kernel("STABLEHLO_GATHER", releases="2.16"),
-    Kernel("STABLEHLO_MAXIMUM", releases="2.16"),
-    Kernel("STABLEHLO_MINIMUM", releases="2.16"),
-    Kernel("STABLEHLO_MULTIPLY", releases="2.16"),
     Kernel("STABLEHLO_PAD", releases="2.16"),
     Kernel("STABLEHLO_REDUCE_WINDOW", releases="2.16"),
     Kernel("STABLEHLO_RNG_BIT_GENERATOR", releases="2.15"),
     Kernel("STABLEHLO_SCATTER", releases="2.15"),
-    Kernel("STABLEHLO_SHIFT_LEFT", releases="2.17"),
     Kernel("SVDF", releases="1.5 1.14 2.2 2.3"),
     Kernel("UNIDIRECTIONAL_SEQUENCE_RNN", releases="1.14 1.14 2.3"),
 ]

@@ -39,20 +39,23 @@ def read_shapes(kernel: Kernel, options: Any, operands: Operands) -> list[Value]
 
 def has_exact_values(kernel: Kernel, options: Any) -> bool:
     """Whether the results of `read_shapes` also have the builtin's values."""
-    return kernel.reads is Reads.EXACTLY and not _activation(options)
+    return _is_exact(kernel, options) and not _activation(options)
 
 
 def read_exactly(kernel: Kernel, options: Any, operands: Operands) -> list[Value]:
     """Build what the builtin and its activation compute. Raises Refusal if the IR cannot."""
     activation = _activation(options)
-    require(kernel.reads is Reads.EXACTLY and activation in _ACTIVATIONS, "the IR lacks it")
-    require(kernel.name != "SOFTMAX" or getattr(options, "beta", 1) == 1, "it scales its input")
+    require(_is_exact(kernel, options) and activation in _ACTIVATIONS, "the IR cannot express it")
     results = read_shapes(kernel, options, operands)
     if clamp := _ACTIVATIONS[activation]:
         is_usual = kernel.fuses_activation and results[0].dtype.kind == "f"
         require(is_usual, "its activation is unusual")
         return [clamp(*results)]
     return results
+
+
+def _is_exact(kernel: Kernel, options: Any) -> bool:
+    return kernel.reads is Reads.EXACTLY and (kernel.is_exact is None or kernel.is_exact(options))
 
 
 def _activation(options: Any) -> int:

@@ -133,6 +133,7 @@ KERNELS = [
         ops.Softmax,
         options_table="Softmax",
         write=lambda _, x: ([x], {"beta": 1.0}),
+        is_exact=lambda options: options is None or options.beta == 1,
         releases="1.5 1.14 2.3 2.23",
         versions={"int8": 2, "int16": 3},
         overwrites=1,

@@ -7,14 +7,7 @@ from typing import Any
 from litesmith import ops
 from litesmith.ir import Value
 from litesmith.ir.types import INT32, normalize_axis, static
-from litesmith.kernels.kernel import (
-    ANY_DTYPE,
-    NUMBERS,
-    CallTypes,
-    Integers,
-    Kernel,
-    int32s,
-)
+from litesmith.kernels.kernel import ANY_DTYPE, NUMBERS, CallTypes, Integers, Kernel, int32s
 from litesmith.kernels.schema import tensor_type
 from litesmith.ops.operands import axis_of, integers
 
@@ -52,7 +45,7 @@ KERNELS = [
         ops.BroadcastTo,
         dtypes=NUMBERS | {"bool"},
         releases="2.5 2.5 2.5 2.23",
-        versions={"int8": 3, "int16": 3, "float16": 5},
+        versions={"int8": 3, "int16": 3},
         version_rule=lambda _: 2,  # version 1 was withdrawn
         sizing_operands=(1,),
     ),

@@ -7,18 +7,8 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Constant, Value
-from litesmith.kernels.kernel import (
-    NUMBERS,
-    SIGNED,
-    Arguments,
-    Integers,
-    Kernel,
-    Reads,
-    int32s,
-)
-from litesmith.kernels.versions import (
-    above_rank_4,
-)
+from litesmith.kernels.kernel import NUMBERS, SIGNED, Arguments, Integers, Kernel, Reads, int32s
+from litesmith.kernels.versions import above_rank_4
 from litesmith.ops.operands import axes_of, integers
 
 

@@ -6,15 +6,7 @@ from typing import Any
 
 from litesmith import ops
 from litesmith.ir import Value
-from litesmith.kernels.kernel import (
-    FLOAT,
-    NUMBERS,
-    SIGNED,
-    CallTypes,
-    Integers,
-    Kernel,
-    int32s,
-)
+from litesmith.kernels.kernel import FLOAT, NUMBERS, SIGNED, CallTypes, Integers, Kernel, int32s
 from litesmith.ops.operands import integers
 
 _RESIZE_OPTIONS = {"alignCorners": "align_corners", "halfPixelCenters": "half_pixel_centers"}

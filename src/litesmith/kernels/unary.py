@@ -6,14 +6,7 @@ from typing import Any
 
 from litesmith import ops
 from litesmith.ir import Op, Value
-from litesmith.kernels.kernel import (
-    FLOAT,
-    SIGNED,
-    Arguments,
-    FixedScale,
-    Integers,
-    Kernel,
-)
+from litesmith.kernels.kernel import FLOAT, SIGNED, Arguments, FixedScale, Integers, Kernel, Reads
 
 
 def _write_gelu(op: Op, x: Value) -> Arguments:
@@ -105,4 +98,8 @@ KERNELS = [
         versions={"int8": 2, "int16": 3},
         integers=FixedScale(1 / 128, 0),
     ),
+    # No IR operator is written as these. They come only from a .tflite source.
+    Kernel("RELU_0_TO_1", read=lambda _, x: x, reads=Reads.SHAPES, releases="2.10"),
+    Kernel("STABLEHLO_CBRT", releases="2.17"),
+    Kernel("ZEROS_LIKE", read=lambda _, x: ops.full_like(x, 0), releases="1.12"),
 ]

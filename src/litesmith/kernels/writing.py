@@ -13,9 +13,6 @@ from litesmith.kernels.passthrough import Passthrough
 from litesmith.kernels.schema import schema
 from litesmith.kernels.table import KERNELS, kernel_for, kernel_named
 
-# With float inputs and integer weights, these quantize their inputs as they run.
-_QUANTIZE_INPUTS = ("FULLY_CONNECTED", "UNIDIRECTIONAL_SEQUENCE_LSTM")
-
 
 def call_for(op: Op, operands: Sequence[Value]) -> Call:
     """Raises Refusal if no kernel's record names the operator."""
@@ -30,9 +27,7 @@ def call_for(op: Op, operands: Sequence[Value]) -> Call:
             return _with_options(call_for(op.op, operands), fusedActivationFunction=activation)
         case ops.Quantized():
             call = call_for(op.op, operands)
-            if op.quantization is None and call.name in _QUANTIZE_INPUTS:
-                return _with_options(call, asymmetricQuantizeInputs=True)
-            return call
+            return call if op.quantization else _with_options(call, **call.kernel.hybrid_options)
         case ops.Copy():
             return _copy(*operands)
         case Passthrough():

@@ -1,4 +1,4 @@
-"""IR to what a runtime can run."""
+"""The runtimes that a model can be compiled for, and the rules that make it fit them."""
 
 from litesmith.targets import (
     complex_numbers,

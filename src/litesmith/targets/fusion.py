@@ -1,4 +1,4 @@
-"""The last rewrites: forms that only LiteRT's kernels know, which no other rule should see."""
+"""Rules that use the options of LiteRT's kernels. They run late, so no other rule sees them."""
 
 from __future__ import annotations
 

@@ -53,8 +53,10 @@ def _unallocated_when_empty(graph: Graph) -> set[Value]:
     follow from shapes alone and are computed while the model is prepared.
     """
     may_be_empty = [x for x in graph.outputs if not dims.is_non_negative(x.type.size - 1)]
+    if not may_be_empty:
+        return set()
     from_shapes: set[Value] = set()
-    for operation in graph.operations() if may_be_empty else ():
+    for operation in graph.operations():
         is_prepared = all(x in from_shapes or isinstance(x, Constant) for x in operation.inputs)
         if operation.op == ops.shape_of or (operation.inputs and is_prepared):
             from_shapes.update(operation.outputs)

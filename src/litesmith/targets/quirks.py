@@ -1,4 +1,4 @@
-"""Ways around kernels that exist, but fail or miscalculate for some operands."""
+"""Workarounds for kernels that fail or miscalculate for some operands."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ rules = RuleSet()
 
 @rules.add(ops.Reduce, ops.MatMul, ops.Weighted)
 def empty_operand(root: Operation[Op], *operands: Value) -> Outcome:
-    """XNNPACK fails to sum over nothing. As a constant, an empty operand lets the result fold."""
+    """XNNPACK fails on an empty sum. An empty operand becomes a constant, so the result folds."""
     known = [
         constant(np.zeros(static_shape(x.shape), x.dtype))
         if 0 in x.shape and x.type.is_static and not isinstance(x, Constant)
@@ -57,7 +57,7 @@ def one_hot_beyond_32_bits(root: Operation[Op], indices: Value, *rest: Value) ->
 def scatter_at_one_place(
     root: Operation[Op], indices: Value, updates: Value, shape: Value
 ) -> Outcome:
-    """The kernel wants a list of places."""
+    """The kernel wants a list of indices."""
     if indices.rank > 1:
         return None
     return root.op(ops.expand_dims(indices, 0), ops.expand_dims(updates, 0), shape)
@@ -65,7 +65,7 @@ def scatter_at_one_place(
 
 @rules.add(ops.power)
 def negative_integer_power(_: Operation[Op], x: Value, exponent: Value) -> Outcome:
-    """The kernel fails on one."""
+    """The kernel fails on a negative integer exponent, so a constant one is refused."""
     if is_integer(x.dtype) and isinstance(exponent, Constant):
         require((exponent.array >= 0).all(), "an integer's power is negative", "cast it to float")
     return None
@@ -79,7 +79,7 @@ def floor_the_rounded_quotient(_: Operation[Op], x: Value, y: Value) -> Outcome:
 
 @rules.add(ops.rsqrt, effect=Effect.ROUNDING)
 def reciprocal_root_of_zero(_: Operation[Op], x: Value) -> Outcome:
-    """XNNPACK makes it NaN, not infinite. The kernel stays where an epsilon keeps zero away."""
+    """XNNPACK's rsqrt(0) is NaN, not infinity. It is kept only where an epsilon rules out 0."""
     if x.op in (ops.add, ops.maximum):
         if any(isinstance(term, Constant) and (term.array > 0).all() for term in x.inputs):
             return None
@@ -102,7 +102,7 @@ def _input_symbols(graph: Graph) -> set[dims.Symbol]:
 
 @rules.add(ops.maximum, ops.minimum, either_order=True)
 def bound_that_is_one_number(root: Operation[Op], x: Value, bound: Value) -> Outcome:
-    """XNNPACK sees through a product with zero, and forgets that its shape still broadcasts."""
+    """XNNPACK replaces a product with zero by a scalar, and so loses its broadcast shape."""
     if x.shape == root.result.shape or isinstance(x, Constant) or not _is_multiple_of_zero(bound):
         return None
     shape = ops.BroadcastShapes()(ops.shape_of(x), ops.shape_of(bound))

@@ -1,4 +1,4 @@
-"""Merges axes until an operator fits its kernel. Above some ranks LiteRT ends the process."""
+"""Merges axes until an operator fits its kernel. Above some ranks LiteRT crashes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Exact forms of the 64-bit operators that LiteRT has no kernel for."""
+"""Exact replacements for the 64-bit operators that LiteRT has no kernel for."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def cast_uint64(root: Operation[ops.Cast], x: Value) -> Outcome:
 
 @rules.add(Movement, ops.Select, ops.add, ops.sub, ops.mul, ops.equal, ops.not_equal)
 def uint64_as_int64(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
-    """These give the same bits with a sign as without."""
+    """These operators give the same bits on int64 as on uint64."""
     dtype = target.missing_dtype(root)
     if dtype is None or dtype != UINT64:
         return None
@@ -74,7 +74,7 @@ def _fixed_power(x: Value, exponent: int) -> Value:
 
 
 def _computed_power(x: Value, exponent: Value) -> Value:
-    """A step for each bit of the exponent. Only 1 and -1 have negative powers that are not 0."""
+    """Loops over the bits of the exponent. Only 1 and -1 have negative powers that are not 0."""
 
     def has_bits_left(state: list[Value]) -> Value:
         rest = state[0]

@@ -86,7 +86,8 @@ def _entries(file: File, options: Options) -> dict[str, int]:
     """The subgraphs to offer, each under the first key that names it."""
     known = {text_of(each.signatureKey): each.subgraphIndex for each in file.model.signatureDefs}
     if 0 not in known.values():
-        known = {UNSIGNED + "_" * (UNSIGNED in known): 0, **known}
+        first_key = f"{UNSIGNED}_" if UNSIGNED in known else UNSIGNED
+        known = {first_key: 0, **known}
     keys = list(known)
     if options.signatures and (len(keys) > 1 or options.signatures != [DEFAULT_SIGNATURE]):
         keys = list(options.signatures)

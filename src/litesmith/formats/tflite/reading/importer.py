@@ -64,7 +64,7 @@ class Importer:
         self._requantizes = requantizes
         self._tensors = cut.subgraph.tensors
         self._values: dict[int, Value] = {}
-        self._untrusted: set[int] = set()
+        self._untrusted: set[int] = set()  # tensors whose shapes may not be the declared ones
         self._resized: set[int] = set()  # tensors that follow from an input of another size
         self._nodes: dict[int, tuple[SourceNode, int]] = {}
         self._token: Value = Constant(passthrough.TOKEN, np.zeros((), passthrough.TOKEN.dtype))
