@@ -101,9 +101,10 @@ def test_in_a_plugin_python_operators_work_on_elements(condition, swish, tmp_pat
     assert litert.runner(out)(x=x)["y"].tolist() == expected.tolist()
 
 
-def test_a_plugin_cannot_branch_on_elements(swish, tmp_path, out):
+@pytest.mark.parametrize("test", ["x == 0", "x * 0 == x", "x.inputs[0] == 0"])
+def test_a_plugin_cannot_branch_on_elements(test, swish, tmp_path, out):
     with pytest.raises(litesmith.ConversionError, match="a tensor has no truth value"):
-        litesmith.convert(swish, out, plugins=[lowering_as(tmp_path, "x if x == 0 else -x")])
+        litesmith.convert(swish, out, plugins=[lowering_as(tmp_path, f"x if {test} else -x")])
 
 
 @pytest.mark.parametrize("test", ["a is b", "a == b", "not a != b", "a in [None, b]"])

@@ -7,7 +7,7 @@ import onnx
 import pytest
 import tensorflow as tf
 from support import litert
-from support.onnx_models import check, ints, model_of
+from support.onnx_models import check, ints, model_of, numbers
 
 import litesmith
 from benchmarks import long_graphs
@@ -76,7 +76,16 @@ def chained_loop_values_in_tensorflow(count, folder):
     return folder / "model.pb"
 
 
+def tables_and_matrices_of_one_shape(count, folder):
+    steps = " ".join(f"e{i} = Gather(t{i}, x) y{i} = MatMul(e{i}, w{i})" for i in range(count))
+    text = f"g (int64[2] x) => ({listed('float y{}', count)}) {{ {steps} }}"
+    names = [f"{kind}{i}" for i in range(count) for kind in "tw"]
+    constants = {name: numbers(32, 32, seed=seed) for seed, name in enumerate(names)}
+    return saved(model_of(text, **constants), folder)
+
+
 WIDE_FORMS = [
+    tables_and_matrices_of_one_shape,
     slices_of_a_wide_concat,
     inputs_with_their_own_sizes,
     chained_loop_values,

@@ -62,6 +62,13 @@ def test_an_empty_output_can_be_fetched(name, from_shape):
             litert.assert_same(actual, wanted)
 
 
+@pytest.mark.parametrize("columns", [ops.Span(0, 2), ops.Span(0, 3, 2), 1])
+def test_a_slice_of_an_empty_input_can_be_fetched(columns):
+    model = graphs.compiled(graphs.build(lambda x: ops.take(x, 1, columns), tensor("rows", 3)))
+    for kernels in litert.KERNEL_SETS:
+        assert len(graphs.run(model, [np.ones((0, 3), np.float32)], kernels)[0]) == 0
+
+
 def test_an_output_that_is_planned_ahead_or_never_empty_gets_no_copy():
     graph = graphs.build(lambda x: [ops.exp(x), arange(ops.size_of(x, 0) + 1)], tensor("n"))
     assert "CAST" not in litert.operators(graphs.compiled(graph))

@@ -172,3 +172,18 @@ def test_wide_segments_are_exact(kind, dtype):
     op = ops.SegmentReduce(f"segment_{kind}")
     expected = op.evaluate(x, ids, np.array(4))
     assert_exact(lambda x, ids: op(x, ids, 4), x, ids, expected=expected)
+
+
+def test_an_index_from_int32_arithmetic_needs_no_int64_kernel(tmp_path):
+    text = """g (int32[6] x) => (float[6,4] y) {
+        wide = Cast<to=7>(x) index = Sub(five, wide) y = Gather(table, index) }"""
+    model = model_of(text, five=np.int64(5), table=np.arange(24, dtype=np.float32).reshape(6, 4))
+    assert check(model, {"x": np.arange(6, dtype=np.int32)}, target="micro")[0] == "SUB"
+
+
+def test_a_truncated_product_wraps_as_in_int64():
+    x = np.int32([2**31 - 1, -70_000, 3])
+    expected = (x.astype(np.int64) * (2**33 + 70_001) + 5).astype(np.int32)
+    assert_exact(
+        lambda x: ops.cast(ops.cast(x, INT64) * (2**33 + 70_001) + 5, INT32), x, expected=expected
+    )

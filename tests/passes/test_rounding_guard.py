@@ -102,3 +102,11 @@ def test_why_names_the_step():
     assert [miss.reason for miss in driver.near_misses] == [
         "the result is rounded or compared, so its last bit matters"
     ]
+
+
+@pytest.mark.parametrize("step", [ops.floor, lambda y: ops.cast((y - 1) / 2, INT32)])
+def test_the_root_of_a_square_is_whole_ahead_of_a_step(step):
+    squares = np.arange(2000, dtype=np.float32) ** 2
+    graph = graphs.build(lambda x: step(ops.sqrt(x)), squares.shape)
+    (expected,) = graphs.evaluate(graph, [squares])
+    litert.assert_same(graphs.run(graphs.compiled(graph), [squares])[0], expected, tolerance=0)

@@ -172,3 +172,15 @@ def test_weights_are_widened_for_a_target_without_their_type(model, target, tmp_
     result = converted(model, X, tmp_path, target=target)
     ((actual,),) = other_runtimes.run(target, result.path, [[X["x"]]])
     litert.assert_same(actual, session_of(model).run(None, X)[0])
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        HEADS[0],
+        "t = Transpose<perm=[0,2,1]>(n) m = MatMul(table, t) y = Transpose<perm=[0,2,1]>(m)",
+    ],
+)
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_matrix_product_reads_a_tied_table_as_it_is(head, optimize, tmp_path):
+    assert converted(tied(head), IDS, tmp_path, optimize=optimize).size < TABLE.nbytes + OVERHEAD

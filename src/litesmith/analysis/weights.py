@@ -6,23 +6,20 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from litesmith.ir import Constant, Graph, Op, Operation
+from litesmith.ir import Constant, Graph, Use
 
-Reads = dict[Constant, list[tuple[Operation[Op], int]]]
+Reads = dict[Constant, list[Use]]
 
 
 def weight_reads(graphs: Iterable[Graph]) -> Reads:
-    """Each large constant, with the operations that read it and its position among their operands.
-
-    The graphs' regions are included.
-    """
+    """Each large constant with its uses, in these graphs and in their regions."""
     reads: Reads = {}
     for graph in graphs:
         for part in graph.with_regions():
             for operation in part.operations():
                 for position, x in enumerate(operation.inputs):
                     if isinstance(x, Constant) and x.origins:
-                        reads.setdefault(x, []).append((operation, position))
+                        reads.setdefault(x, []).append(Use(operation, position))
     return reads
 
 

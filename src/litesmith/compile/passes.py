@@ -12,10 +12,9 @@ from litesmith.diagnostics.notices import warn
 from litesmith.ir import Graph, Model
 from litesmith.ir.invariants import check_invariants
 from litesmith.options import Options
-from litesmith.passes.shared_weights import WeightGuard, share_weights
-from litesmith.precision import integer_kernels, ranges, steps
-from litesmith.precision.narrow_sources import store_narrowly
-from litesmith.rewrite import Rule
+from litesmith.passes.shared_weights import WeightGuard, sharing_rules
+from litesmith.precision import integer_kernels, narrow_sources, ranges, steps
+from litesmith.rewrite import Driver, Rule
 from litesmith.targets import copies, late_shapes, outputs
 from litesmith.targets.check import check_kernels
 
@@ -67,7 +66,8 @@ def _warn_of_loops(model: Model, options: Options, rewriter: Rewriter) -> None:
 def _share_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
     # Only a dense layer has a kernel for integer weights.
     stays_float = not options.quantizes or options.recipe.mode == "fp16"
-    share_weights(list(model.graphs.values()), shares_transposes=stays_float)
+    if rules := sharing_rules(model.graphs.values(), keeps_dense_layers=not stays_float):
+        rewriter.for_each_graph(Driver(rules, "share-weights").run)
 
 
 def _use_integer_kernels(model: Model, options: Options, rewriter: Rewriter) -> None:
@@ -84,9 +84,8 @@ def _use_integer_kernels(model: Model, options: Options, rewriter: Rewriter) -> 
 
 
 def _shrink_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
-    graphs = list(model.graphs.values())
-    steps.shrink_weights(graphs, options.recipe, options.target)
-    store_narrowly(graphs, options.narrow_weights)
+    steps.shrink_weights(list(model.graphs.values()), options.recipe, options.target)
+    rewriter.for_each_graph(rewriter.once)
 
 
 def _check_kernels(model: Model, options: Options, rewriter: Rewriter) -> None:
@@ -159,7 +158,12 @@ PASSES = [
         _use_integer_kernels,
         is_optional=True,
     ),
-    Pass("shrink-weights", "store weights as --quantize says", run=_shrink_weights),
+    Pass(
+        "shrink-weights",
+        "store weights as --quantize says, or as narrow as they came",
+        lambda _: narrow_sources.rules,
+        _shrink_weights,
+    ),
     Pass(
         "defer-shapes",
         "keep LiteRT from checking a region too early",

@@ -92,6 +92,7 @@ class Kernel(NamedTuple):
 
     sizing_operands: tuple[int, ...] = ()  # the IR operands whose elements size the result
     is_sized_by_data: bool = False  # even with constant operands, only a run sizes the result
+    is_sized_late: bool = False  # only a run sizes the result if the input's shape is dynamic
     is_view: bool = False  # the result is the first operand's memory
     overwrites: int = 0  # the result may reuse the memory of one of this many leading operands
 

@@ -142,6 +142,7 @@ KERNELS = [
     Kernel(
         "TOPK_V2",
         ops.TopK,
+        is_sized_late=True,
         dtypes=NUMBERS,
         releases="1.7 1.14 2.13",
         versions={"int8": 2},

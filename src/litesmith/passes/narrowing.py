@@ -13,12 +13,14 @@ from litesmith.ir import Builder, Constant, Graph, Op, Operation, Value
 from litesmith.ir.types import INT32, INT32_MAX, INT64
 from litesmith.ops.operands import Movement
 from litesmith.passes.integer_bounds import IntegerBounds
-from litesmith.rewrite import RuleSet
+from litesmith.rewrite import Outcome, RuleSet
 from litesmith.targets.target import Target
 
 rules = RuleSet()
 
 _CASTS = (ops.Cast, ops.SaturatingCast)
+_WRAPPING = (ops.add, ops.sub, ops.mul, ops.neg)
+MAX_TRUNCATED = 4  # operations deep
 _NARROWABLE = (Movement, ops.Select, ops.Elementwise, ops.Range, ops.Reduce, ops.Cumsum)
 
 
@@ -50,6 +52,23 @@ def expand_saturating_casts(graph: Graph) -> Iterator[dict[Value, Value]]:
         if high > INT32_MAX:
             x = ops.minimum(x, INT32_MAX)
         yield {cast.result: _as_int32(x)}
+
+
+@rules.add(ops.Cast)
+def truncate_first(root: Operation[ops.Cast], x: Value) -> Outcome:
+    """The lower 32 bits of a sum or product need only the lower 32 bits of its terms."""
+    is_arithmetic = x.dtype == INT64 and x.op in _WRAPPING
+    return _truncated(x, MAX_TRUNCATED) if root.op.dtype == INT32 and is_arithmetic else None
+
+
+def _truncated(x: Value, depth: int) -> Value | None:
+    """`x` in int32, if it is computed from constants and int32 values alone."""
+    if isinstance(x, Constant) or _is_widened(x):
+        return _as_int32(x)
+    if not depth or x.op is None or x.op not in _WRAPPING or x.is_shared:
+        return None
+    terms = [term for each in x.inputs if (term := _truncated(each, depth - 1)) is not None]
+    return x.op(*terms) if len(terms) == len(x.inputs) else None
 
 
 def _data(operation: Operation[Op]) -> list[Value]:

@@ -16,14 +16,15 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.analysis.weights import Reads, fits_float16, weight_reads
-from litesmith.ir import Array, Constant, Graph, Op, Operation, Value
+from litesmith.ir import Array, Constant, Graph, Op, Operation, Use, Value
 from litesmith.ir.copying import copy_of
 from litesmith.ir.values import Origin
 from litesmith.ops.operands import is_all
-from litesmith.rewrite import Driver, Miss, Outcome, Rule, RuleSet
+from litesmith.rewrite import Miss, Outcome, Rule, RuleSet
 
 # These only put weights into the layout of a kernel.
 _LAYOUT_RULES = ("fully_connected", "groups_as_depthwise", "move_quantized_weights")
+MAX_VERSIONS = 4  # of one matrix, which are compared with each other
 
 
 class WeightGuard:
@@ -46,14 +47,17 @@ class WeightGuard:
 
     def __call__(self, rule: Rule, created: Sequence[Operation[Op]]) -> Miss | None:
         operands = (x for operation in created for x in operation.inputs)
-        news = [x for x in operands if isinstance(x, Constant) and x.origins]
-        news = [x for x in news if x not in self._present]
-        for x in () if rule.name in _LAYOUT_RULES else news:
+        made = [x for x in operands if isinstance(x, Constant) and x.origins]
+        made = [x for x in made if x not in self._present]
+        if rule.name in _LAYOUT_RULES:
+            self._present.update(made)
+            return None
+        for x in made:
             if not self._protected.isdisjoint(x.origins):
                 return Miss("the weights have another reader, so the file would hold them twice")
             if self._keeps_float16 and x.is_from("float16") and not fits_float16(x):
                 return Miss("the weights would no longer fit in float16")
-        self._present.update(news)
+        self._present.update(made)
         return None
 
 
@@ -64,26 +68,30 @@ def _tie_embeddings(reads: Reads) -> None:
         if x.rank == 2:
             matrices.setdefault(frozenset(x.shape), []).append(x)
     for alike in matrices.values():
-        tables = [x for x in alike if all(_is_lookup(*read) for read in reads[x])]
-        for table in tables if len(tables) < len(alike) else ():
-            for x in alike:
-                if x not in tables and x.origins != table.origins and _are_tied(table, x):
+        tables = {x: None for x in alike if all(map(_is_lookup, reads[x]))}
+        others = [x for x in alike if x not in tables]
+        if not (tables and others):
+            continue
+        by_first_row = {table.array[0].tobytes(): table for table in tables}
+        for x in others:
+            array = x.array
+            for candidate in (array, array.T):
+                table = by_first_row.get(candidate[0].tobytes())
+                if table is not None and _are_equal(table.array, candidate):
                     x.origins = table.origins
 
 
-def _is_lookup(operation: Operation[Op], position: int) -> bool:
-    return isinstance(operation.op, ops.Gather) and position == 0
-
-
-def _are_tied(table: Constant, other: Constant) -> bool:
-    rows = table.array
-    array = other.array
-    return table.dtype == other.dtype and (_are_equal(rows, array) or _are_equal(rows, array.T))
+def _is_lookup(read: Use) -> bool:
+    return isinstance(read.user.op, ops.Gather) and read.position == 0
 
 
 def _are_equal(a: Array, b: Array) -> bool:
     """The first rows nearly always settle it, and the rest then need not be read."""
-    return a.shape == b.shape and np.array_equal(a[0], b[0]) and np.array_equal(a, b)
+    return (
+        (a.dtype, a.shape) == (b.dtype, b.shape)
+        and np.array_equal(a[0], b[0])
+        and np.array_equal(a, b)
+    )
 
 
 def _read_more_than_once(reads: Reads) -> set[Origin]:
@@ -95,7 +103,9 @@ def _exceeded(counts: dict[Constant, int]) -> set[Origin]:
     elements: Counter[Origin] = Counter()
     uses: Counter[Origin] = Counter()
     for x, count in counts.items():
-        for origin in () if x.is_vector else x.origins:
+        if x.is_vector:
+            continue
+        for origin in x.origins:
             elements[origin] += count * min(x.size, origin.size)
             uses[origin] += count
     return {
@@ -116,46 +126,61 @@ def _distinct(reads: Reads, origins: set[Origin]) -> dict[Constant, Constant]:
     return firsts
 
 
-def share_weights(graphs: Collection[Graph], shares_transposes: bool) -> None:
-    """Equal weights become one constant. A dense layer may also read its weights' transpose."""
+def sharing_rules(graphs: Collection[Graph], keeps_dense_layers: bool) -> list[Rule]:
+    """Rules that leave one constant where these graphs hold equal weights, or transposed ones."""
     reads = weight_reads(graphs)
     shared = _exceeded(dict.fromkeys(reads, 1))
-    if not shared:
-        return
-    for x, first in _distinct(reads, shared).items():
-        if first is not x:
-            for operation, position in reads[x]:
-                operation.set_operand(position, first)
-    if shares_transposes and (transposes := _transposes(weight_reads(graphs), shared)):
-        rules = RuleSet()
+    firsts = _distinct(reads, shared)
+    merged: Reads = {}
+    for x, first in firsts.items():
+        merged.setdefault(first, []).extend(reads[x])
+    transposes = _transposes(merged, keeps_dense_layers)
+    rules = RuleSet()
 
-        @rules.add(ops.FullyConnected)
-        def read_transpose(_: Operation[Op], x: Value, weights: Value, bias: Value) -> Outcome:
-            if weights not in transposes:
-                return None
-            product = ops.matmul(x, transposes[weights])
-            return product if is_all(bias, 0) else product + bias
+    @rules.add(Op)
+    def read_equal_weights(root: Operation[Op], *operands: Value) -> Outcome:
+        equal = [firsts.get(x, x) if isinstance(x, Constant) else x for x in operands]
+        is_changed = equal != list(operands) and root.op.is_pure
+        return root.op.results(*equal) if is_changed else None
 
-        for graph in graphs:
-            Driver(rules).run(graph)
+    @rules.add(ops.FullyConnected)
+    def read_transposed_weights(_: Operation[Op], x: Value, weights: Value, bias: Value) -> Outcome:
+        if weights not in transposes:
+            return None
+        product = ops.matmul(x, transposes[weights])
+        return product if is_all(bias, 0) else product + bias
+
+    @rules.add(ops.MatMul)
+    def read_transposed_operand(root: Operation[ops.MatMul], x: Value, y: Value) -> Outcome:
+        op = ops.MatMul(
+            root.op.transpose_x != (x in transposes), root.op.transpose_y != (y in transposes)
+        )
+        return op(transposes.get(x, x), transposes.get(y, y))
+
+    return rules if shared else []
 
 
-def _transposes(reads: Reads, origins: set[Origin]) -> dict[Value, Constant]:
-    """Weights that only dense layers read, each with a constant that is their transpose."""
+def _transposes(reads: Reads, keeps_dense_layers: bool) -> dict[Value, Value]:
+    """Weights whose readers can all take their transpose, each with that constant."""
+
+    def takes_transpose(read: Use) -> bool:
+        if isinstance(read.user.op, ops.FullyConnected) and not keeps_dense_layers:
+            return read.position == 1 and read.user.inputs[0].rank > 1
+        return isinstance(read.user.op, ops.MatMul)
+
     by_origin: dict[Hashable, list[Constant]] = {}
     for x in reads:
-        if x.rank == 2 and x.dtype.kind == "f" and not origins.isdisjoint(x.origins):
+        if x.rank == 2 and x.dtype.kind == "f":
             by_origin.setdefault(x.origins, []).append(x)
-    found: dict[Value, Constant] = {}
+    found: dict[Value, Value] = {}
+    kept: set[Value] = set()
     for versions in by_origin.values():
-        for x, other in permutations(versions, 2):
-            is_free = x not in found.values() and other not in found
-            if is_free and all(_is_dense(*read) for read in reads[x]):
-                if x.dtype == other.dtype and _are_equal(x.array.T, other.array):
+        # Those that dense layers read come last, so that the faster kernel stays where it can.
+        versions.sort(key=lambda x: any(isinstance(r.user.op, ops.Weighted) for r in reads[x]))
+        for x, other in permutations(versions[:MAX_VERSIONS], 2):
+            is_free = x not in kept and x not in found and other not in found
+            if is_free and all(map(takes_transpose, reads[x])):
+                if _are_equal(x.array.T, other.array):
                     found[x] = other
+                    kept.add(other)
     return found
-
-
-def _is_dense(operation: Operation[Op], position: int) -> bool:
-    is_layer = isinstance(operation.op, ops.FullyConnected)
-    return is_layer and position == 1 and operation.inputs[0].rank > 1

@@ -14,15 +14,15 @@ _tensors: ContextVar[dict[Value, Tensor]] = ContextVar("tensors")
 
 
 def _binary(op: ops.Binary) -> Callable[[Tensor, Any], Tensor]:
-    return lambda x, y: tensor_of(op(x.value, unwrapped(y)))
+    return lambda x, y: tensor_of(op(x.value, unwrapped(y)), is_computed=True)
 
 
 def _reflected(op: ops.Binary) -> Callable[[Tensor, Any], Tensor]:
-    return lambda x, y: tensor_of(op(unwrapped(y), x.value))
+    return lambda x, y: tensor_of(op(unwrapped(y), x.value), is_computed=True)
 
 
 def _unary(op: ops.Unary) -> Callable[[Tensor], Tensor]:
-    return lambda x: tensor_of(op(x.value))
+    return lambda x: tensor_of(op(x.value), is_computed=True)
 
 
 class Tensor:
@@ -31,15 +31,17 @@ class Tensor:
     __array_ufunc__ = None  # makes NumPy scalars defer to the operators below
     __hash__ = object.__hash__
 
-    def __init__(self, value: Value) -> None:
+    def __init__(self, value: Value, is_computed: bool = False) -> None:
         self._value = value
+        self.is_computed = is_computed  # by the plugin, which was not given it
 
     @property
     def value(self) -> Value:
         return self._value
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.value, name)
+        found = getattr(self.value, name)
+        return wrapped(found) if name == "inputs" else found
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -58,7 +60,7 @@ class Tensor:
             return NotImplemented
         if isinstance(other, Tensor):
             return _Comparison(op, self, other)
-        return tensor_of(op(self.value, other))
+        return tensor_of(op(self.value, other), is_computed=True)
 
     __add__, __radd__ = _binary(ops.add), _reflected(ops.add)
     __sub__, __rsub__ = _binary(ops.sub), _reflected(ops.sub)
@@ -74,23 +76,27 @@ class Tensor:
 
 
 class _Comparison(Tensor):
-    """Of two tensors. In an `if` it asks whether they are the same one, whatever their types."""
+    """Of two tensors. If the plugin was given both, an `if` asks whether they are the same one."""
 
     def __init__(self, op: ops.Binary, x: Tensor, y: Tensor) -> None:
         self._op = op
         self._operands = [x.value, y.value]
+        self._may_ask_identity = not (x.is_computed or y.is_computed)
+        self.is_computed = True
 
     @property
     def value(self) -> Value:
         return self._op(*self._operands)
 
     def __bool__(self) -> bool:
+        if not self._may_ask_identity:
+            return super().__bool__()
         are_same = self._operands[0] is self._operands[1]
         return are_same if self._op == ops.equal else not are_same
 
 
-def tensor_of(value: Value) -> Tensor:
-    return _tensors.get().setdefault(value, Tensor(value))
+def tensor_of(value: Value, is_computed: bool = False) -> Tensor:
+    return _tensors.get().setdefault(value, Tensor(value, is_computed))
 
 
 def wrapped(item: Any) -> Any:

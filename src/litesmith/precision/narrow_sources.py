@@ -2,53 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from litesmith import ops
-from litesmith.analysis.weights import fits_float16, weight_reads
+from litesmith.analysis.weights import fits_float16
 from litesmith.diagnostics.locations import Named, name_of
-from litesmith.ir import Array, Builder, Constant, Graph, Op, Operation, Type
+from litesmith.ir import Array, Builder, Constant, Graph, Type, Use, Value
 from litesmith.ir.types import FLOAT16, FLOAT32, INT4, INT8
+from litesmith.options import Options
 from litesmith.precision.ranges import shifted
+from litesmith.rewrite import RuleSet, computed_once
+
+rules = RuleSet()
 
 
-def store_narrowly(graphs: Collection[Graph], types: Container[str]) -> None:
-    """`types` are those that the target reads weights in."""
-    for x, reads in weight_reads(graphs).items():
-        if "float16" in types and x.dtype == FLOAT32 and x.is_from("float16") and fits_float16(x):
-            _store_as_float16(x, reads)
-        if "int4" in types and x.dtype == INT8 and x.is_from("int4"):
-            _store_as_int4(x, reads)
+@rules.add_for_graph
+def keep_float16(graph: Graph, *, options: Options) -> Iterator[dict[Use, Value]]:
+    """Weights that came in float16 are stored so, and widened by the runtime."""
+    if "float16" not in options.narrow_weights:
+        return
+    for operation in graph.operations():
+        if operation.op.is_opaque or isinstance(operation.op, ops.SequenceLstm):
+            continue
+        for position, x in enumerate(operation.inputs):
+            if isinstance(x, Constant) and x.dtype == FLOAT32 and x.is_from("float16"):
+                if (narrow := _as_float16(x)) is not None:
+                    Builder.current().location = Named(f"{name_of(operation.location)}/weights")
+                    yield {Use(operation, position): ops.Widen()(narrow)}
 
 
-def _store_as_float16(x: Constant, reads: list[tuple[Operation[Op], int]]) -> None:
-    narrow = Constant(Type(FLOAT16, x.shape), lambda: x.array.astype(FLOAT16))
-    for operation, position in reads:
-        assert operation.graph
-        if not (operation.op.is_opaque or isinstance(operation.op, ops.SequenceLstm)):
-            with Builder(operation.graph, Named(f"{name_of(operation.location)}/weights")):
-                operation.set_operand(position, ops.Widen()(narrow))
+@rules.add_for_graph
+def keep_four_bits(graph: Graph, *, options: Options) -> Iterator[dict[Value, Value]]:
+    """Integer weights that came in four bits are stored two to a byte."""
+    if "int4" not in options.narrow_weights:
+        return
+    for operation in graph.operations():
+        match operation.result if operation.outputs else None:
+            case Value(ops.Dequantize(), [Constant() as x]) if x.dtype == INT8 and x.is_from(
+                "int4"
+            ):
+                if (narrow := _as_int4(x)) is not None and narrow.type.quantization:
+                    Builder.current().location = operation.location
+                    yield {operation.result: ops.Dequantize(narrow.type.quantization)(narrow)}
 
 
-def _store_as_int4(x: Constant, reads: list[tuple[Operation[Op], int]]) -> None:
+@computed_once
+def _as_float16(x: Constant) -> Constant | None:
+    if not fits_float16(x):
+        return None
+    return Constant(Type(FLOAT16, x.shape), lambda: x.array.astype(FLOAT16))
+
+
+def _as_int4(x: Constant) -> Constant | None:
     """Four-bit levels may lie anywhere among those of int8, and move with their zero point."""
     quantization = x.type.quantization
-    if quantization is None or not all(isinstance(each.op, ops.Dequantize) for each, _ in reads):
-        return
+    if quantization is None:
+        return None
     array = x.array
-    low, high = int(array.min()), int(array.max())
-    zero_point = quantization.zero_points[0]
-    offsets = [each for each in (-zero_point, -8 - low) if -8 <= low + each <= high + each < 8]
-    if not offsets or (offsets[0] and len(quantization.scales) > 1):
-        return
-    quantization = shifted(quantization, offsets[0])
-    narrow = Constant(Type(INT4, x.shape, quantization), partial(_moved, x, offsets[0]))
-    for operation, position in reads:
-        operation.op = ops.Dequantize(quantization)
-        operation.set_operand(position, narrow)
+    low = int(array.min())
+    high = int(array.max())
+    candidates = (-quantization.zero_points[0], -8 - low)
+    offset = next((each for each in candidates if -8 <= low + each <= high + each < 8), None)
+    if offset is None or (offset and len(quantization.scales) > 1):
+        return None
+    return Constant(Type(INT4, x.shape, shifted(quantization, offset)), partial(_moved, x, offset))
 
 
 def _moved(x: Constant, offset: int) -> Array:

@@ -157,4 +157,5 @@ TARGET = Target(
     error_code=ErrorCode.ERROR_GPU_NOT_COMPATIBLE,
     caveat="the GPU check is static, by the delegate's published rules: try it on a device",
     narrow_weights=("float16",),
+    has_approximate_sqrt=False,
 )

@@ -198,4 +198,5 @@ TARGET = Target(
         "int8": "EXP SQRT",
         "int16x8": "DIV GATHER GATHER_ND MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR SQRT",
     },
+    has_approximate_sqrt=False,
 )

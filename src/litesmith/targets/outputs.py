@@ -72,7 +72,7 @@ def _is_sized_while_running(x: Value) -> bool:
         return False
     if kernel.is_sized_by_data:
         return True
-    if isinstance(op, ops.TopK) and not x.inputs[0].type.is_static:
+    if kernel.is_sized_late and not x.inputs[0].type.is_static:
         return True
     sizing = [each for position, each in enumerate(x.inputs) if position in kernel.sizing_operands]
     return not all(isinstance(operand, Constant) for operand in sizing)

@@ -7,9 +7,10 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Builder, Constant, Graph, Op, Operation, Value, constant, dims
-from litesmith.ir.types import INT32, INT64, is_float, is_integer, static_shape
+from litesmith.ir.types import FLOAT32, INT32, INT64, is_float, is_integer, static_shape
 from litesmith.ops.operands import Movement, is_all
 from litesmith.rewrite import Effect, Outcome, RuleSet, computed_once
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
@@ -84,6 +85,25 @@ def reciprocal_root_of_zero(_: Operation[Op], x: Value) -> Outcome:
         if any(isinstance(term, Constant) and (term.array > 0).all() for term in x.inputs):
             return None
     return 1 / ops.sqrt(x)
+
+
+@rules.add(ops.sqrt)
+def exact_root_before_step(root: Operation[Op], x: Value, *, target: Target) -> Outcome:
+    """XNNPACK's root of 441 is a hair under 21. It leaves a power to the plain kernel."""
+    is_at_risk = target.has_approximate_sqrt and x.dtype == FLOAT32 and _meets_step(root.result)
+    return ops.power(x, 0.5) if is_at_risk else None
+
+
+def _meets_step(x: Value, depth: int = 3) -> bool:
+    """Whether a step function reads `x`, at once or after a little arithmetic with constants."""
+    for user in x.users:
+        if user.op and user.op.is_step(user.inputs):
+            return True
+        has_constants = all(each is x or isinstance(each, Constant) for each in user.inputs)
+        if depth and isinstance(user.op, ops.Binary | Movement) and has_constants:
+            if _meets_step(user.result, depth - 1):
+                return True
+    return False
 
 
 @rules.add(ops.Unstack)

@@ -38,6 +38,7 @@ class Target(NamedTuple):
     reuses_operands: bool = True  # its planner or XNNPACK may write over an operand
 
     narrow_weights: tuple[str, ...] = ("float16", "int4")  # types that its DEQUANTIZE widens
+    has_approximate_sqrt: bool = True  # in XNNPACK
     has_uint8_kernels: bool = True
     has_hybrid_kernels: bool = True  # for float inputs with int8 weights
     has_dense_scales_by_row: bool = True  # in the hybrid FULLY_CONNECTED kernel

@@ -68,4 +68,5 @@ TARGET = Target(
     narrow_weights=("float16",),
     has_dense_scales_by_row=False,
     float_only={"int8": "DIV SQRT", "int16x8": "DIV GELU RSQRT SQRT SUM TILE"},
+    has_approximate_sqrt=False,
 )
