@@ -75,6 +75,13 @@ def test_cutting(saved, out):
     litert.assert_same(litert.runner(out)(r=numbers(1, 4, 2, 8))["d"], expected)
 
 
+def test_cutting_at_one_output_of_a_node_that_is_needed_for_another(saved, out):
+    text = "g (float[4] x) => (float[2] y) { a, b = Split <num_outputs = 2> (x) y = Sub (a, b) }"
+    litesmith.convert(saved(model_of(text)), out, inputs="a")
+    answers = litert.runner(out)(a=np.float32([10, 20]), x=np.float32([1, 2, 3, 4]))
+    np.testing.assert_array_equal(answers["y"], [7, 16])
+
+
 def test_question_marks_are_no_symbols():
     check(one_node("Reshape", ["?", "?"], ints(-1, 0)), {"x": numbers(2, 3)})
     text = "g (float[1,1] x) => (float[] y) { t = Transpose (x) s = Shape (t) y = Reshape (x, s) }"

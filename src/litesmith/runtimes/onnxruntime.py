@@ -11,11 +11,11 @@ import onnxruntime
 
 from litesmith.diagnostics.errors import require
 from litesmith.formats.files import mapped
+from litesmith.formats.named_importer import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 from litesmith.formats.onnx import schema
 from litesmith.formats.onnx.external_data import weights_file
 from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.nodes import name_of_node
-from litesmith.formats.onnx.reader import TO_FIRST, TO_LAST
 from litesmith.ir import Array
 from litesmith.options import Options
 from litesmith.samples import Feed
@@ -24,7 +24,7 @@ from litesmith.samples import Feed
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
     runs = _run(Path(path), options, feeds, options.outputs)
     return f"ONNX Runtime {onnxruntime.__version__}", [
-        _turned(run, options, TO_LAST) for run in runs
+        _turned(run, options, TO_CHANNELS_LAST) for run in runs
     ]
 
 
@@ -67,7 +67,7 @@ def _run(path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[
         )
     session = onnxruntime.InferenceSession(source, settings, ["CPUExecutionProvider"])
     names = list(outputs) or [each.name for each in session.get_outputs()]
-    runs = [session.run(names, _turned(feed, options, TO_FIRST)) for feed in feeds]
+    runs = [session.run(names, _turned(feed, options, TO_CHANNELS_FIRST)) for feed in feeds]
     return [dict(zip(names, map(np.asarray, run), strict=True)) for run in runs]
 
 

@@ -1,232 +1,202 @@
-"""Lowers graphs and functions node by node. What follows a failed node is passed over."""
+"""What ONNX adds to the importer loop: opsets, functions, graphs as attributes, and sequences."""
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from litesmith import ops
-from litesmith.diagnostics.errors import ErrorCode, Problem, Refusal, Unsettled, require
-from litesmith.diagnostics.locations import CallSite, Location, NodeLocation
-from litesmith.diagnostics.progress import tracked
+from litesmith.diagnostics.errors import ErrorCode, Refusal, require
+from litesmith.diagnostics.locations import CallSite, Location
 from litesmith.formats.files import AGAIN
-from litesmith.formats.interface import input_shape
+from litesmith.formats.importer import FunctionCall, Results
+from litesmith.formats.named_graph import NamedGraph, NamedNode, Scope
+from litesmith.formats.named_importer import NamedImporter, with_all_outputs
+from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS, lower_node
-from litesmith.formats.onnx.nodes import Item, Node, Subgraph, location_of
-from litesmith.formats.onnx.ordering import function_key, needed_nodes
+from litesmith.formats.onnx.nesting import check_size, function_key, names_read
+from litesmith.formats.onnx.nodes import STANDARD_DOMAINS, Item, Node, Subgraph, location_of
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
-from litesmith.formats.onnx.tensors import declared_shape, dtype_of, read_sparse, read_tensor
-from litesmith.ir import Builder, Quantization, Type, Value
+from litesmith.formats.onnx.tensors import ValueInfo, read_sparse, read_tensor
+from litesmith.ir import Quantization, Type, Value
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
-from litesmith.options import Options
 
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-_ROLES: dict[str, Any] = {"Constant": "parameter", "Identity": "plumbing"}
 
 
-class Failed(Refusal):
-    """Something that this needs has failed, and that has been noted."""
+class Environment(NamedTuple):
+    """What the nodes of a graph take from the model, the call or the loop that it lies in."""
 
-
-class Scope(NamedTuple):
-    """A name stands for an item, or for a function that reads one on first use."""
-
-    items: ChainMap[str, Item | Callable[[], Value]]
-    makers: ChainMap[str, tuple[SourceNode, int]]
     opset: int
-    graph: str = MAIN
-    arguments: Mapping[str, Any] = {}
-    caller: Location | None = None
-    traces: int = 1  # of the graphs around it, multiplied
+    call_attributes: Mapping[str, Any] = {}
+    call_location: Location | None = None
+    traces: int = 1  # how often each graph around it has been lowered, multiplied
 
 
-Body = tuple[Iterable[Any], Scope]
+@dataclass(eq=False, slots=True, kw_only=True)
+class OnnxNode(NamedNode):
+    """Its attributes stay in `proto` until a lowering reads them through a `Node`."""
+
+    proto: Any
+    environment: Environment
+    owned_graphs: list[str] = field(default_factory=list)
+
+    def names_read(self) -> Iterable[str]:
+        return names_read(self.proto)
 
 
-def opset_of(proto: Any, default: int) -> int:
-    versions = (each.version for each in proto.opset_import if each.domain in ("", "ai.onnx"))
-    return int(next(versions, default))
+class OnnxImporter(NamedImporter[OnnxNode]):
+    lowerings = LOWERINGS
+    where_types_are_declared = "the model's value_info"
 
-
-class Importer:
-    def __init__(self, path: Path, model: Any, options: Options) -> None:
-        self.path = path
-        self._options = options
-        self.keeps_blocks = "int4" in options.narrow_weights
-        self.functions = {function_key(each): each for each in model.functions}
+    def parse(self) -> NamedGraph[OnnxNode]:
+        model = parse(self.path)
         graph = model.graph
-        self.declarations = {d.name: d for d in (*graph.value_info, *graph.output, *graph.input)}
+        self._functions = {function_key(each): each for each in model.functions}
+        check_size(graph.node, self._functions)
+        # These two and `path` make the `Context` that lowerings see.
+        self.keeps_blocks = "int4" in self.options.narrow_weights
         self.levels: dict[Value, tuple[Value, Quantization]] = {}
-        # A loop's nodes are lowered several times. Only the last time counts.
-        self.outline: dict[tuple[str, str], SourceNode] = {}
-        self.problems: dict[tuple[str, str], Problem] = {}
-
-    def declare(self, graph: Any, scope: Scope) -> None:
-        for each in graph.initializer:
-            scope.items[each.name] = partial(read_tensor, each, self.path)
-        for each in graph.sparse_initializer:
-            scope.items[each.values.name] = partial(read_sparse, each, self.path)
-
-    def run(self, nodes: Sequence[Any], wanted: Sequence[str], scope: Scope) -> None:
-        needed = needed_nodes(nodes, wanted, scope.items.maps[0])
-        stack = [self._lower_all(needed if scope.graph else tracked(needed, "reading"), scope)]
-        while stack:
-            if body := next(stack[-1], None):
-                stack.append(self._lower_all(*body))
-            else:
-                stack.pop()
-
-    def item(self, name: str, scope: Scope) -> Item:
-        if not name:
-            return None
-        require(name in scope.items, f"nothing computes '{name}'", AGAIN)
-        if callable(found := scope.items[name]):
-            level = next(each for each in scope.items.maps if name in each)
-            found = level[name] = found()
-            place = NodeLocation(name, "", "", lambda _: ())
-            self.note(SourceNode(name, "Const", "parameter", scope.graph, place), [name], scope)
-        return found
-
-    def note(self, entry: SourceNode, names: Sequence[str], scope: Scope) -> None:
-        entry = self.outline.setdefault((scope.graph, "\0".join(names)), entry)
-        for index, name in enumerate(names):
-            if name:
-                found = scope.items.get(name)
-                entry.outputs[index] = found if isinstance(found, Value) else None
-                scope.makers[name] = entry, index
-
-    def _lower_all(self, protos: Iterable[Any], scope: Scope) -> Iterator[Body]:
-        """A call yields its function's body for `run` to lower, so that calls nest to any depth."""
-        for proto in protos:
-            yield from self._lower(proto, scope)
-
-    def _lower(self, proto: Any, scope: Scope) -> Iterator[Body]:
-        builder = Builder.current()
-        place = location_of(proto, scope.graph)
-        location = CallSite(place, scope.caller) if scope.caller else place
-        around = builder.location
-        builder.location = location
-        operands: list[Item] = []
-        owned: list[str] = []
-        bind = partial(self._bind, scope, place.name, owned)
-        node = Node(proto, scope.opset, self, scope.arguments, bind)
-        try:
-            function = self.functions.get(function_key(proto))
-            lowering = None if function else self._lowering_for(proto)  # whatever came before
-            operands += [self.item(name, scope) for name in proto.input]
-            if lowering:
-                results = _results(lowering, node, operands)
-            else:
-                results = yield from self._call(function, node, operands, scope, location)
-            require(not any(node.wanted[len(results) :]), "it cannot give all of its outputs")
-        except Refusal as refusal:
-            results = [_failed] * len(proto.output)
-            if not isinstance(refusal, Failed):
-                problem = self._problem(refusal, proto, operands, location)
-                self.problems[scope.graph, "\0".join(proto.output)] = problem
-        builder.location = around
-        scope.items.update((n, x) for n, x in zip(proto.output, results, strict=False) if n)
-        role = _ROLES.get(
-            proto.op_type, "plumbing" if function_key(proto) in self.functions else "operator"
+        declared = (*graph.value_info, *graph.output, *graph.input)
+        self._declarations = {each.name: ValueInfo(each) for each in declared}
+        weights = self._weights_of(graph)
+        return NamedGraph(
+            nodes=_nodes(graph.node, MAIN, Environment(_opset_of(model, default=1))),
+            # Older files list their weights among the inputs.
+            inputs=[each.name for each in graph.input if each.name not in weights],
+            outputs=[each.name for each in graph.output],
+            declarations=self._declarations,
+            weights=weights,
         )
-        kind = "Const" if role == "parameter" else proto.op_type
-        entry = SourceNode(place.name, kind, role, scope.graph, location, owned_graphs=owned)
-        entry.sources = [scope.makers[name] for name in proto.input if name in scope.makers]
-        self.note(entry, list(proto.output), scope)
 
-    def _lowering_for(self, proto: Any) -> Callable[..., Any]:
-        op = proto.op_type
-        is_standard = proto.domain in ("", "ai.onnx")
-        if own := self._options.plugin_lowerings.get(op):
-            return lambda node, *operands: own(node.plain_attributes(), *operands)
-        if is_standard and op in LOWERINGS:
-            return lower_node
-        if self._options.allow_custom_ops:
-            return partial(self._custom, proto)
-        code = ErrorCode.ERROR_NEEDS_FLEX_OPS if is_standard else ErrorCode.ERROR_NEEDS_CUSTOM_OPS
-        raise Refusal("this operator is not supported", code=code)
+    def _weights_of(self, graph: Any) -> dict[str, Callable[[], Value]]:
+        weights: dict[str, Callable[[], Value]] = {}
+        for each in graph.initializer:
+            weights[each.name] = partial(read_tensor, each, self.path)
+        for each in graph.sparse_initializer:
+            weights[each.values.name] = partial(read_sparse, each, self.path)
+        return weights
 
-    def _call(
-        self, function: Any, node: Node, operands: list[Item], scope: Scope, location: Location
-    ) -> Generator[Body, None, list[Any]]:
-        given: dict[str, Any] = dict.fromkeys(function.input)
-        given.update(zip(function.input, operands, strict=False))
-        arguments = {each.name: each for each in function.attribute_proto} | node.attributes
-        name, opset = f"{function.name}#{len(self.outline)}", opset_of(function, scope.opset)
-        inner = Scope(ChainMap(given), ChainMap(), opset, name, arguments, location, scope.traces)
-        wanted = [
-            n if is_wanted else ""
-            for n, is_wanted in zip(function.output, node.wanted, strict=False)
-        ]
-        yield needed_nodes(function.node, wanted, given), inner
-        return [self.item(each, inner) for each in wanted]
+    def input_type(self, name: str) -> Type:
+        if name in self._declarations:
+            hint = "export it with tensors as inputs"
+            require(self._declarations[name].is_tensor, f"the input '{name}' is no tensor", hint)
+        return super().input_type(name)
 
-    def _bind(self, scope: Scope, owner: str, owned: list[str], graph: Any) -> Subgraph:
-        name = f"{owner}/{graph.name or 'graph'}#{len(owned)}"
-        owned.append(name)
-        traces = count(scope.traces, scope.traces)
+    def lower(self, node: OnnxNode) -> Results | FunctionCall[OnnxNode]:
+        if function := self._function_called_by(node):
+            return self._call(node, function)
+        try:
+            return self.lower_operator(node)
+        except _MALFORMED as error:
+            raise Refusal(f"its operands or attributes are malformed ({error})", AGAIN) from error
+
+    def operands(self, node: OnnxNode) -> list[Item]:
+        operands = super().operands(node)
+        while operands and operands[-1] is None:
+            operands.pop()
+        if node.op not in SEQUENCE_OPERATORS:
+            has_sequence = any(isinstance(x, TensorSequence) for x in operands)
+            require(not has_sequence, "it takes no sequence here")
+        return operands
+
+    def plain_attributes(self, node: OnnxNode) -> dict[str, Any]:
+        return self._for_lowering(node).plain_attributes()
+
+    def is_built_in(self, node: OnnxNode) -> bool:
+        return node.proto.domain in STANDARD_DOMAINS and node.op in self.lowerings
+
+    def lower_built_in(self, node: OnnxNode) -> Results:
+        results = lower_node(self._for_lowering(node), *self.operands(node))
+        return [results] if isinstance(results, Value) else list(results)
+
+    def unsupported(self, node: OnnxNode) -> Refusal:
+        refusal = super().unsupported(node)
+        if node.proto.domain not in STANDARD_DOMAINS:
+            refusal.code = ErrorCode.ERROR_NEEDS_CUSTOM_OPS
+        return refusal
+
+    def describe(self, node: OnnxNode) -> SourceNode:
+        entry = super().describe(node)
+        entry.owned_graphs = node.owned_graphs
+        if node.op == "Constant":
+            entry.operator = "Const"
+            entry.role = "parameter"
+        elif node.op == "Identity" or self._function_called_by(node):
+            entry.role = "plumbing"
+        return entry
+
+    def _for_lowering(self, node: OnnxNode) -> Node:
+        environment = node.environment
+        bind = partial(self._subgraph, node)
+        return Node(node.proto, environment.opset, self, environment.call_attributes, bind)
+
+    def _function_called_by(self, node: OnnxNode) -> Any:
+        return self._functions.get(function_key(node.proto)) if self._functions else None
+
+    def _call(self, node: OnnxNode, function: Any) -> FunctionCall[OnnxNode]:
+        arguments: dict[str, Item] = dict.fromkeys(function.input)
+        arguments.update(zip(function.input, super().operands(node), strict=False))
+        scope = Scope.of(arguments, f"{function.name}#{len(self.outlined)}")
+        defaults = {each.name: each for each in function.attribute_proto}
+        environment = Environment(
+            opset=_opset_of(function, default=node.environment.opset),
+            call_attributes=defaults | self._for_lowering(node).attributes,
+            call_location=node.location,
+            traces=node.environment.traces,
+        )
+        pairs = zip(function.output, node.outputs, strict=False)
+        wanted = [inner if outer else "" for inner, outer in pairs]
+
+        def results() -> Results:
+            return with_all_outputs(node, [self.look_up(name, scope) for name in wanted])
+
+        nodes = _nodes(function.node, scope.graph_name, environment)
+        return FunctionCall(self.schedule(nodes, wanted, scope), results)
+
+    def _subgraph(self, owner: OnnxNode, graph: Any) -> Subgraph:
+        """Return a graph attribute as a function that lowers it on given arguments."""
+        graph_name = f"{owner.name}/{graph.name or 'graph'}#{len(owner.owned_graphs)}"
+        owner.owned_graphs.append(graph_name)
+        outer_traces = owner.environment.traces
+        trace_counts = count(start=outer_traces, step=outer_traces)
 
         def lower(*arguments: Item, is_unrolled: bool) -> list[Any]:
             require(len(arguments) == len(graph.input), "its graph takes other inputs", AGAIN)
-            inner = scope._replace(
-                items=scope.items.new_child(),
-                makers=scope.makers.new_child(),
-                graph=name,
-                traces=scope.traces if is_unrolled else next(traces),
-            )
-            require(inner.traces <= regions.MAX_TRACES, regions.UNSETTLED, regions.UNSETTLED_HINT)
-            self.declare(graph, inner)
-            inner.items.update(zip((each.name for each in graph.input), arguments, strict=True))
+            traces = outer_traces if is_unrolled else next(trace_counts)
+            require(traces <= regions.MAX_TRACES, regions.UNSETTLED, regions.UNSETTLED_HINT)
+            scope = owner.scope.inner(self._weights_of(graph), graph_name)
+            scope.items.update(zip((each.name for each in graph.input), arguments, strict=True))
+            nodes = _nodes(graph.node, graph_name, owner.environment._replace(traces=traces))
             wanted = [each.name for each in graph.output]
-            self.run(graph.node, wanted, inner)
-            return [self.item(each, inner) for each in wanted]
+            self.lower_inner_graph(self.schedule(nodes, wanted, scope))
+            return [self.look_up(name, scope) for name in wanted]
 
         return Subgraph(lower, len(graph.output))
 
-    def declared_type(self, name: str) -> Type | None:
-        declaration = self.declarations.get(name)
-        shape = input_shape(self._options, name, declaration and declared_shape(declaration))
-        if declaration is None or shape is None:
-            return None
-        return Type(dtype_of(declaration.type.tensor_type.elem_type), shape)
 
-    def _custom(self, proto: Any, node: Node, *operands: Value) -> list[Value]:
-        from flatbuffers import flexbuffers
-
-        types = [type for name in proto.output if (type := self.declared_type(name))]
-        hint = "declare them in the model's value_info, or lower it with a --plugin"
-        require(len(types) == len(proto.output), "the types of its results are not known", hint)
-        custom_options = bytes(flexbuffers.Dumps(node.plain_attributes()))
-        return ops.Opaque(node.op, tuple(types), custom_options).results(*operands)
-
-    @staticmethod
-    def _problem(refusal: Refusal, proto: Any, operands: list[Item], location: Location) -> Problem:
-        if isinstance(refusal, Unsettled):
-            refusal.hint = refusal.hint or "fix the inputs' sizes with --shape, or export with them"
-        before = f", or stop just before it: --outputs {proto.input[0]}" if proto.input else ""
-        refusal.hint = refusal.hint or f"replace it in the model{before}"
-        types = [x.type if isinstance(x, Value) else "sequence" for x in operands if x is not None]
-        return replace(refusal.at(location, types), stage="read")
+def _nodes(protos: Iterable[Any], graph_name: str, environment: Environment) -> list[OnnxNode]:
+    call = environment.call_location
+    nodes = []
+    for proto in protos:
+        location = location_of(proto, graph_name)
+        node = OnnxNode(
+            name=location.name,
+            op=proto.op_type,
+            inputs=proto.input[:],
+            outputs=proto.output[:],
+            location=CallSite(location, call) if call else location,
+            proto=proto,
+            environment=environment,
+        )
+        nodes.append(node)
+    return nodes
 
 
-def _failed() -> Value:
-    raise Failed("")
-
-
-def _results(lowering: Callable[..., Any], node: Node, operands: list[Item]) -> list[Any]:
-    while operands and operands[-1] is None:
-        operands.pop()
-    if node.op not in SEQUENCE_OPERATORS:
-        has_sequence = any(isinstance(x, TensorSequence) for x in operands)
-        require(not has_sequence, "it takes no sequence here")
-    try:
-        results = lowering(node, *operands)
-    except _MALFORMED as error:
-        raise Refusal(f"its operands or attributes are malformed ({error})", AGAIN) from error
-    return [results] if isinstance(results, Value) else list(results)
+def _opset_of(model_or_function: Any, default: int) -> int:
+    imports = model_or_function.opset_import
+    versions = (each.version for each in imports if each.domain in STANDARD_DOMAINS)
+    return int(next(versions, default))

@@ -15,6 +15,7 @@ from litesmith.formats.onnx.tensors import read_sparse, read_tensor
 from litesmith.ir import Quantization, Value
 
 Item: TypeAlias = Value | TensorSequence | None
+STANDARD_DOMAINS = ("", "ai.onnx")
 _FRAME = re.compile(r'File "(.+)", line (\d{1,9}), in (\S+)')
 _OLD_FRAME = re.compile(r"^(.+)\((\d{1,9})\): (\S+)$", re.MULTILINE)
 _TORCH = re.compile(r"(^|[/\\])torch[/\\]|^<")
@@ -99,7 +100,7 @@ def name_of_node(proto: Any) -> str:
 
 
 def location_of(proto: Any, function: str) -> NodeLocation:
-    domain = "onnx" if proto.domain in ("", "ai.onnx") else proto.domain
+    domain = "onnx" if proto.domain in STANDARD_DOMAINS else proto.domain
     operator = f"{domain}.{proto.op_type}"
     return NodeLocation(name_of_node(proto), operator, function, lambda _: _stack(proto))
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,20 +42,31 @@ def dtype_of(number: int) -> DType:
     return dtype_named(schema.DTYPES[number])
 
 
-def declared_shape(declaration: Any) -> list[int | str | None] | None:
-    """Exporters write "?" or "None" for sizes that have nothing to do with each other."""
-    tensor = declaration.type.tensor_type
-    require(len(tensor.shape.dim) <= MAX_RANK, f"'{declaration.name}' has too many axes")
-    sizes = [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else _symbol(dim.dim_param)
-        for dim in tensor.shape.dim
-    ]
-    return sizes if tensor.HasField("shape") else None
+class ValueInfo(NamedTuple):
+    """A tensor's declared type. It is decoded on use, so an unused one may be invalid."""
+
+    proto: Any
+
+    @property
+    def is_tensor(self) -> bool:
+        return bool(self.proto.type.HasField("tensor_type"))
+
+    @property
+    def dtype(self) -> DType:
+        return dtype_of(self.proto.type.tensor_type.elem_type)
+
+    @property
+    def shape(self) -> list[int | str | None] | None:
+        tensor = self.proto.type.tensor_type
+        require(len(tensor.shape.dim) <= MAX_RANK, f"'{self.proto.name}' has too many axes")
+        return [_size(dim) for dim in tensor.shape.dim] if tensor.HasField("shape") else None
 
 
-def _symbol(name: str) -> str | None:
+def _size(dim: Any) -> int | str | None:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return int(dim.dim_value)
+    # Exporters write "?" or "None" for sizes that have nothing to do with each other.
+    name: str = dim.dim_param
     is_name = re.search("[A-Za-z]", name) and name.lower() not in ("none", "unknown", "dynamic")
     return name.replace(",", ";") if is_name else None
 

@@ -11,7 +11,7 @@ from litesmith.formats.tensorflow.graph.boundaries import Boundary
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
 from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
 from litesmith.formats.tensorflow.graph.variables import Variables
-from litesmith.formats.tensorflow.importing.importer import Importer
+from litesmith.formats.tensorflow.importing.importer import TensorFlowImporter
 from litesmith.formats.tensorflow.importing.state import State
 from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.ir import Model
@@ -49,16 +49,17 @@ def _lower(
     options: Options,
     written: set[str],
 ) -> set[str]:
-    """The result names the variables that the signatures write."""
+    """Lower each signature into the model, and return the variables that they write."""
     found = set()
-    for key, signature in chosen.items():
+    for key, boundary in chosen.items():
         with model.attempting(key):
-            importer = Importer(nodes, state := State(variables, written), options)
-            model.graphs[key] = importer.lower(signature)
-            model.outlines[key] = importer.outline
-            model.problems[key] = importer.problems
+            state = State(variables, written)
+            importer = TensorFlowImporter(nodes, state, options)
+            model.graphs[key] = importer.read(boundary)
+            model.outlines[key] = importer.outline()
+            model.problems[key] = importer.problems()
             model.variables |= {name: x for name, x in state.initial.items() if name in written}
-            if not (importer.problems and key in model.optional):
+            if not (model.problems[key] and key in model.optional):
                 found |= state.ever_written
     return found
 
@@ -79,8 +80,8 @@ def _choose_signatures(
     for key in keys:
         with model.attempting(key):
             declared = source.meta_graph.signature_def[key]
-            signature = boundaries.declared_boundary(nodes, declared, options)
+            boundary = boundaries.declared_boundary(nodes, declared, options)
             default = chosen.get(DEFAULT_SIGNATURE) if key in model.optional else None
-            if not (default and boundaries.are_duplicates(nodes, default, signature)):
-                chosen[key] = signature
+            if not (default and boundaries.are_duplicates(nodes, default, boundary)):
+                chosen[key] = boundary
     return chosen

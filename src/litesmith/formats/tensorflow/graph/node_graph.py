@@ -14,6 +14,7 @@ from litesmith.diagnostics.errors import (
     require,
     unknown_name,
 )
+from litesmith.formats.ordering import in_dependency_order
 from litesmith.formats.tensorflow.graph.nodes import (
     DAMAGE_HINT,
     OWNERS,
@@ -82,24 +83,13 @@ class NodeGraph:
         return node.op if node.op in self.functions else None
 
     def sorted_from(self, roots: Iterable[Node], cuts: Container[Output] = ()) -> list[Node]:
-        """The roots and all that they wait for, each after its inputs, with no call left."""
-        order: list[Node] = []
-        finished: dict[Node, bool] = {}
-        stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
-        while stack:
-            for node in stack[-1][1]:
-                if node not in finished:
-                    finished[node] = False
-                    self.inline(node)
-                    stack.append((node, _predecessors(node, cuts)))
-                    break
-                if not finished[node]:
-                    raise node.failure("it depends on its own output: the graph has a cycle")
-            else:
-                if done := stack.pop()[0]:
-                    finished[done] = True
-                    order.append(done)
-        return order
+        """Return the roots and all that they wait for, each after its inputs. Calls are inlined."""
+
+        def sources_of(node: Node) -> Iterator[Node]:
+            self.inline(node)
+            return _predecessors(node, cuts)
+
+        return in_dependency_order(roots, sources_of, _refuse_cycle)
 
     def inline(self, node: Node) -> None:
         """Turn a call into an IdentityN of the results of a fresh copy of the function's body."""
@@ -158,7 +148,8 @@ class NodeGraph:
             return [proto.op]
         if proto.op not in CALLS and proto.op not in OWNERS:
             return []
-        calls = [f for value in proto.attr.values() for f in (value.func, *value.list.func)]
+        values = [proto.attr[name] for name in sorted(proto.attr)]  # a map's own order varies
+        calls = [call for value in values for call in (value.func, *value.list.func)]
         return [call.name for call in calls if call.name in self.functions]
 
     def _check_size(self, node: Node, name: str) -> None:
@@ -252,6 +243,10 @@ def _source(reader: Node, nodes: dict[str, Node], name: str) -> Node:
     if name not in nodes:
         raise reader.failure(f"its input '{name}' does not exist")
     return nodes[name]
+
+
+def _refuse_cycle(_: Node, source: Node) -> None:
+    raise source.failure("it depends on its own output: the graph has a cycle")
 
 
 def _predecessors(node: Node, cuts: Container[Output]) -> Iterator[Node]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.op_defs import op_def_of
@@ -27,14 +26,10 @@ def is_allowed(node: Node, options: Options) -> bool:
     return node.op == DETECTION or (options.allow_custom_ops and is_plain)
 
 
-def lower(node: Node, operands: list[Value], read: set[int]) -> list[Value]:
-    from flatbuffers import flexbuffers
-
-    attributes = plain_attributes(node)
-    types = _detection_types(attributes) if node.op == DETECTION else _types(node, operands, read)
-    return ops.Opaque(node.op, tuple(types), bytes(flexbuffers.Dumps(attributes))).results(
-        *operands
-    )
+def result_types(node: Node, operands: list[Value], read: set[int]) -> list[Type]:
+    if node.op == DETECTION:
+        return _detection_types(plain_attributes(node))
+    return _types(node, operands, read)
 
 
 def plain_attributes(node: Node) -> dict[str, Any]:

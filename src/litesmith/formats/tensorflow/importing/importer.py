@@ -1,17 +1,19 @@
-"""Lowers the nodes between a signature's inputs and outputs into IR.
+"""What TensorFlow adds to the importer loop: variables, lists, tables and control flow.
 
-It carries on past a node that fails, with the types that the model records for it, so that one
-run finds every problem. What merely follows from a failure is not reported.
+A node that fails is replaced by an opaque operation with the types that the model records for it,
+so that the nodes after it are still checked.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 from litesmith import ops
-from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, Unsettled, require
-from litesmith.diagnostics.progress import tracked
+from litesmith.diagnostics.errors import ConversionError, Refusal, Unsettled, require
+from litesmith.formats.importer import Importer, Results, as_results
 from litesmith.formats.interface import input_shape
 from litesmith.formats.tensorflow.graph.boundaries import (
     PLACEHOLDERS,
@@ -26,7 +28,7 @@ from litesmith.formats.tensorflow.graph.reachability import needed_nodes
 from litesmith.formats.tensorflow.graph.variables import VARIABLES
 from litesmith.formats.tensorflow.importing import custom, hints, tables
 from litesmith.formats.tensorflow.importing.control_flow import Item, Loop, lower_branches
-from litesmith.formats.tensorflow.importing.findings import Findings, recorded_types
+from litesmith.formats.tensorflow.importing.outline import outline_entry, recorded_types
 from litesmith.formats.tensorflow.importing.state import WRITES, Handle, State
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
 from litesmith.formats.tensorflow.lowerings.tensor_list import TensorList
@@ -35,218 +37,284 @@ from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
 from litesmith.options import GivenShape, Options
 
-_HAND_ON = ("Identity", "RefIdentity", "StopGradient")
+_IDENTITIES = ("Identity", "RefIdentity", "StopGradient")
 
 
-class Importer:
+class NeededNode:
+    """A node, with the indices of those of its outputs that are read."""
+
+    __slots__ = ("key", "location", "node", "op", "read")
+
+    def __init__(self, node: Node, read: set[int]) -> None:
+        self.node = node
+        self.read = read
+        self.key = node
+        self.op = node.op
+        self.location = node.location
+
+
+class TensorFlowImporter(Importer[NeededNode]):
+    """Lowers the nodes between one signature's inputs and outputs."""
+
     def __init__(self, nodes: NodeGraph, state: State, options: Options) -> None:
+        super().__init__(options)
         self.nodes = nodes
         self.state = state
-        self.options = options
         self.values: dict[Output, Value] = {}
-        self.problems: list[Problem] = []
-        self._others: dict[Output, TensorList | Handle] = {}
+        self._lists_and_handles: dict[Output, TensorList | Handle] = {}
         self._fed: set[Output] = set()
-        self._findings = Findings(nodes)
         self._tainted: set[Output] = set()  # a failed node's outputs, and all that they reach
-        self._loose_ends: dict[str, Value] = {}  # where a partial graph stops
-        self._traces: Counter[int] = Counter()  # of each region
+        self._tainted_owners: set[Node] = set()  # loops and conditionals with tainted results
+        # The operands of failed nodes. As extra outputs they keep the graph before them alive.
+        self._extra_outputs: dict[str, Value] = {}
+        self._trace_counts: Counter[int] = Counter()  # by the id of a region
 
-    @property
-    def outline(self) -> list[SourceNode]:
-        return list(self._findings.outlined.values())
+    # The graph and its regions.
 
-    def lower(self, signature: Boundary) -> Graph:
-        self._graph = graph = Graph()
-        self._fed = set(signature.inputs.values())
-        for name in signature.inputs:
-            self._add_input(graph, signature, name)
-        needed = self._needed(signature)
+    def read(self, boundary: Boundary) -> Graph:
+        graph = Graph()
+        self._graph = graph
+        self._fed = set(boundary.inputs.values())
+        for name in boundary.inputs:
+            self._add_input(graph, boundary, name)
+        needed = self._needed(boundary)
         with Builder(graph):
-            self._lower_all(needed)
-            ends = {
+            self.lower_main_graph([NeededNode(node, read) for node, read in needed.items()])
+            outputs = {
                 name: self.tensor(output)
-                for name, output in signature.outputs.items()
+                for name, output in boundary.outputs.items()
                 if output in self.values or output not in self._tainted
             }
-            ends |= self._loose_ends
-            graph.set_outputs(ends, ends.values(), self.state.current)
-        if self._findings.failures:
-            self.problems = self._findings.problems(self._fed, self.values)
+            outputs |= self._extra_outputs
+            graph.set_outputs(outputs, outputs.values(), self.state.current)
         return graph
-
-    def item(self, output: Output) -> Item:
-        if output in self._others:
-            return self._others[output]
-        if output in self.values:
-            return self.values[output]
-        if output in self._tainted:
-            raise Unsettled("an operand's type is unknown")
-        raise Refusal(f"'{output[0].name}' has no output {output[1]} that can be used")
-
-    def tensor(self, output: Output) -> Value:
-        item = self.item(output)
-        if isinstance(item, TensorList):
-            raise Refusal(
-                "it takes a list where only a tensor is supported", "stack the list first"
-            )
-        return self.state.read(item.variable) if isinstance(item, Handle) else item
 
     def lower_region(
         self, owner: Node, region: Region, bound: dict[Output, Item], results: Sequence[Output]
     ) -> list[Item]:
-        self._traces[id(region)] += 1
-        if self._traces[id(region)] > regions.MAX_TRACES:
+        """Lower what these results of a region need, with its arguments `bound` to items."""
+        self._trace_counts[id(region)] += 1
+        if self._trace_counts[id(region)] > regions.MAX_TRACES:
             raise owner.failure(regions.UNSETTLED, regions.UNSETTLED_HINT)
-        location = Builder.current().location
-        for (argument, _), item in bound.items():
-            self._record(argument, [item], {0})
+        for (node, _), item in bound.items():
+            argument = NeededNode(node, {0})
+            self.record(argument, [item], self.outline_entry(argument))
         outer = self._fed.union(owner.inputs)
         needed = needed_nodes(self.nodes, results, outer, region.effects)
-        self._lower_all({node: read for node, read in needed.items() if node.op != ARGUMENT})
-        Builder.current().location = location
+        self.lower_inner_graph(
+            [NeededNode(node, read) for node, read in needed.items() if node.op != ARGUMENT]
+        )
         if not self._tainted.isdisjoint(results):
-            self._tainted.add((owner, -1))
+            self._tainted_owners.add(owner)
         items = [self.item(output) for output in results]
         return [
             self.state.read(x.variable) if isinstance(x, Handle) and x.is_reference else x
             for x in items
         ]
 
-    def _needed(self, signature: Boundary) -> Mapping[Node, set[int]]:
-        return needed_nodes(self.nodes, signature.outputs.values(), self._fed)
+    def _needed(self, boundary: Boundary) -> Mapping[Node, set[int]]:
+        return needed_nodes(self.nodes, boundary.outputs.values(), self._fed)
 
-    def _lower_all(self, needed: Mapping[Node, set[int]]) -> None:
-        builder = Builder.current()
-        is_top = builder.graph is self._graph
-        for node in tracked(needed, "reading") if is_top else needed:
-            builder.location = node.location
-            self._findings.failures.pop(node, None)
-            try:
-                results = self._lower_node(node, needed[node])
-                has_failed = False
-            except Refusal as refusal:
-                if not (isinstance(refusal, Unsettled) and self._is_tainted(node)):
-                    self._findings.failures[node] = refusal
-                results = self._stand_ins(node, is_top)
-                has_failed = True
-            if has_failed or self._is_tainted(node):
-                self._taint(node, needed[node])
-            self._record(node, results, needed[node])
+    def _is_at_top(self) -> bool:
+        return Builder.current().graph is self._graph
 
-    def _lower_node(self, node: Node, read: set[int]) -> Sequence[Item | None]:
+    # Operands and results.
+
+    def item(self, output: Output) -> Item:
+        if output in self._lists_and_handles:
+            return self._lists_and_handles[output]
+        if output in self.values:
+            return self.values[output]
+        if output in self._tainted:
+            raise Unsettled("an operand's type is unknown")
+        node, index = output
+        raise Refusal(f"'{node.name}' has no output {index} that can be used")
+
+    def tensor(self, output: Output) -> Value:
+        item = self.item(output)
+        if isinstance(item, TensorList):
+            message = "it takes a list where only a tensor is supported"
+            raise Refusal(message, "stack the list first")
+        return self.state.read(item.variable) if isinstance(item, Handle) else item
+
+    def operands(self, needed: NeededNode) -> list[Value]:
+        return [self.tensor(output) for output in needed.node.inputs]
+
+    def plain_attributes(self, needed: NeededNode) -> dict[str, Any]:
+        return custom.plain_attributes(needed.node)
+
+    def describe(self, needed: NeededNode) -> SourceNode:
+        return outline_entry(needed.node, self.nodes, self.outlined)
+
+    def record(self, needed: NeededNode, results: Results, entry: SourceNode) -> None:
+        node = needed.node
+        if self._is_tainted(node):
+            self._taint(needed)
+        shown = entry.outputs
+        shown.update(dict.fromkeys(needed.read))
+        for index, item in enumerate(results):
+            output = (node, index)
+            if output in self._fed and output in self.values:
+                shown[index] = self.values[output]
+            elif isinstance(item, Value):
+                self.values[output] = item
+                shown[index] = item
+            elif isinstance(item, Handle):
+                self._lists_and_handles[output] = item
+                shown[index] = self.state.initial.get(item.variable)
+            elif item is not None:
+                self._lists_and_handles[output] = item
+                shown[index] = constant(0) if item.rows is None else item.rows
+
+    # Lowering a node.
+
+    def lower(self, needed: NeededNode) -> Results:
+        node = needed.node
         op = node.op
+        self.failures.pop(node, None)  # of a loop's several traces, only the last one counts
         if op == "IdentityN":
-            return [self._others.get(output) or self.values.get(output) for output in node.inputs]
+            return [self._lists_and_handles.get(x) or self.values.get(x) for x in node.inputs]
         if op in VARIABLES:
-            return [self.state.open(node, Builder.current().graph is self._graph)]
+            return [self.state.open(node, self._is_at_top())]
         if op in PLACEHOLDERS and (node, 0) in self.values:
             return []  # reached by a reader of an output that it does not have
         if op in PLACEHOLDERS:
             raise Refusal("the outputs need this input", f"add {node.name} to --inputs")
         if op in OWNERS:
             require(node.inputs, "it has no inputs")
-            return (
-                Loop(self, node, read).lower()
-                if op.endswith("While")
-                else lower_branches(self, node, read)
-            )
-        if plugin := self.options.plugin_lowerings.get(op):
-            return _listed(plugin(custom.plain_attributes(node), *map(self.tensor, node.inputs)))
-        op_def = op_def_of(op)
-        if op_def is None or not (
-            op in LOWERINGS or op in WRITES or op in tables.OPERATORS or op == "Switch"
-        ):
-            if not custom.is_allowed(node, self.options):
-                raise hints.unsupported(node)
-            return custom.lower(node, list(map(self.tensor, node.inputs)), read)
-        expected = sum(map(node.count, op_def.inputs))
-        require(len(node.inputs) == expected, f"it has {len(node.inputs)} inputs, not {expected}")
-        return self._lower_known(node)
+            if op.endswith("While"):
+                return Loop(self, node, needed.read).lower()
+            return lower_branches(self, node, needed.read)
+        return self.lower_operator(needed)
 
-    def _lower_known(self, node: Node) -> Sequence[Item | None]:
+    def is_built_in(self, needed: NeededNode) -> bool:
+        op = needed.op
+        has_lowering = op in LOWERINGS or op in WRITES or op in tables.OPERATORS or op == "Switch"
+        return has_lowering and op_def_of(op) is not None
+
+    def lower_built_in(self, needed: NeededNode) -> Results:
+        node = needed.node
         op = node.op
-        first = self._others.get(node.inputs[0]) if node.inputs else None
-        if op in _HAND_ON and first:
+        _check_input_count(node)
+        first = self._lists_and_handles.get(node.inputs[0]) if node.inputs else None
+        if op in _IDENTITIES and first:
             if not isinstance(first, Handle) or self.state.is_shared_by(node, first):
                 return [first]
         if op in WRITES:
-            self.item(node.inputs[0])
-            if not isinstance(first, Handle):
-                raise Refusal("it writes something that is no variable")
-            self.state.write(node, first, list(map(self.tensor, node.inputs[1:])))
-            return [first] if first.is_reference else []
+            return self._write_variable(node)
         if op in tables.OPERATORS:
             return tables.lower(node, self.state.variables, self.tensor)
-        if op == "Switch":  # one that no Merge closes
-            if not isinstance(taken := self.tensor(node.inputs[1]), Constant):
-                raise hints.unsupported(node)
-            return [None] * bool(taken.array) + [self.item(node.inputs[0])]
+        if op == "Switch":
+            return self._lone_switch(node)
         lists = LIST_OPERANDS.get(op, ())
         operands = [
             self.item(x) if i in lists else self.tensor(x) for i, x in enumerate(node.inputs)
         ]
         require(all(isinstance(operands[i], TensorList) for i in lists), "its operand is no list")
-        if op not in _HAND_ON:
+        if op not in _IDENTITIES:
             custom.require_known_ranks(operands)
-        return _listed(lower_node(node, *operands))
+        return as_results(lower_node(node, *operands))
 
-    def _record(self, node: Node, results: Sequence[Item | None], read: set[int]) -> None:
-        shown: dict[int, Value | None] = dict.fromkeys(read)
-        for index, item in enumerate(results):
-            output = node, index
-            if output in self._fed and output in self.values:
-                shown[index] = self.values[output]
-            elif isinstance(item, Value):
-                shown[index] = self.values[output] = item
-            elif isinstance(item, Handle):
-                self._others[output] = item
-                shown[index] = self.state.initial.get(item.variable)
-            elif item is not None:
-                self._others[output] = item
-                shown[index] = constant(0) if item.rows is None else item.rows
-        self._findings.outline(node, shown)
+    def _write_variable(self, node: Node) -> Results:
+        handle = self.item(node.inputs[0])
+        if not isinstance(handle, Handle):
+            raise Refusal("it writes something that is no variable")
+        self.state.write(node, handle, [self.tensor(output) for output in node.inputs[1:]])
+        return [handle] if handle.is_reference else []
 
-    def _is_tainted(self, node: Node) -> bool:
-        return bool(self._tainted) and not self._tainted.isdisjoint([*node.inputs, (node, -1)])
+    def _lone_switch(self, node: Node) -> Results:
+        """A Switch that no Merge closes converts only if its predicate is constant."""
+        predicate = self.tensor(node.inputs[1])
+        if not isinstance(predicate, Constant):
+            raise hints.unsupported(node)
+        data = self.item(node.inputs[0])
+        return [None, data] if predicate.array else [data]
 
-    def _taint(self, node: Node, read: set[int]) -> None:
-        for index in read:
-            is_passed_on = node.op == "IdentityN" and index < len(node.inputs)
-            if not is_passed_on or node.inputs[index] in self._tainted:
-                self._tainted.add((node, index))
+    def may_be_custom(self, needed: NeededNode) -> bool:
+        return custom.is_allowed(needed.node, self.options)
 
-    def _stand_ins(self, node: Node, is_top: bool) -> list[Value | None]:
+    def custom_types(self, needed: NeededNode, operands: list[Value]) -> list[Type]:
+        return custom.result_types(needed.node, operands, needed.read)
+
+    def unsupported(self, needed: NeededNode) -> Refusal:
+        return hints.unsupported(needed.node)
+
+    # Failures.
+
+    def follows_from_a_failure(self, needed: NeededNode, refusal: Refusal) -> bool:
+        return isinstance(refusal, Unsettled) and self._is_tainted(needed.node)
+
+    def stand_ins(self, needed: NeededNode) -> Results:
+        node = needed.node
+        self._taint(needed)
         operands = [self.values[output] for output in node.inputs if output in self.values]
-        # Which output of an unknown operator is which, and of what type, is a guess.
+        # Which output of an unknown operator is which, and of what type, would be a guess.
         types = recorded_types(node) if op_def_of(node.op) else []
         known = tuple(type for type in types if type is not None)
         if not known:
-            self._loose_ends |= {f"{node.name} <- {i}": x for i, x in enumerate(operands) if is_top}
+            if self._is_at_top():
+                self._extra_outputs |= {f"{node.name} <- {i}": x for i, x in enumerate(operands)}
             return [None] * len(types)
         results = iter(ops.Opaque(f"tf.{node.op}", known).results(*operands))
         return [None if type is None else next(results) for type in types]
 
-    def _add_input(self, graph: Graph, signature: Boundary, name: str) -> None:
-        node, index = output = signature.inputs[name]
+    def _is_tainted(self, node: Node) -> bool:
+        if not self._tainted:
+            return False
+        return node in self._tainted_owners or not self._tainted.isdisjoint(node.inputs)
+
+    def _taint(self, needed: NeededNode) -> None:
+        node = needed.node
+        for index in needed.read:
+            is_passed_on = node.op == "IdentityN" and index < len(node.inputs)
+            if not is_passed_on or node.inputs[index] in self._tainted:
+                self._tainted.add((node, index))
+
+    def operand_types(self, needed: NeededNode) -> Iterable[object]:
+        if needed.op in PLACEHOLDERS:
+            return []
+        return [self._type_of(output) or "unknown" for output in needed.node.inputs]
+
+    def _type_of(self, output: Output) -> Type | None:
+        if output in self.values:
+            return self.values[output].type
+        node, index = output
+        types = recorded_types(node)
+        return types[index] if index < len(types) else None
+
+    def hint_for(self, needed: NeededNode, refusal: Refusal) -> str:
+        return self._cuts.around(needed.node)
+
+    @cached_property
+    def _cuts(self) -> hints.Cuts:
+        nodes = [key for key in self.outlined if isinstance(key, Node)]
+        return hints.Cuts(nodes, self._fed, self.values)
+
+    # Inputs.
+
+    def _add_input(self, graph: Graph, boundary: Boundary, name: str) -> None:
+        output = boundary.inputs[name]
         if output in self.values:  # a signature may give one tensor several names
             graph.inputs.append(self.values[output])
             graph.input_names.append(name)
             return
+        node, index = output
+        needed = NeededNode(node, {index})
         try:
-            self.values[output] = graph.add_input(name, self._input_type(signature, name))
+            self.values[output] = graph.add_input(name, self._input_type(boundary, name))
         except Refusal as refusal:
-            self._findings.failures[node] = refusal
+            self.failures[node] = (needed, refusal)
             self._tainted.add(output)
-        entry = self._findings.outline(node, {index: self.values.get(output)})
+        entry = self.outline_entry(needed)
+        entry.outputs[index] = self.values.get(output)
         entry.name = name
         entry.role = "input"
         entry.graph = MAIN
         entry.sources = []
 
-    def _input_type(self, signature: Boundary, name: str) -> Type:
-        node, index = signature.inputs[name]
-        declared = signature.shapes.get(name)
+    def _input_type(self, boundary: Boundary, name: str) -> Type:
+        node, index = boundary.inputs[name]
+        declared = boundary.shapes.get(name)
         if declared is None and node.op.startswith("Placeholder"):
             declared = declared_shape(self.nodes, node)
         shape = input_shape(self.options, name, declared)
@@ -258,12 +326,12 @@ class Importer:
         return Type(node.output_dtype(index), shape)
 
     def _shape_at_cut(self, node: Node, index: int) -> GivenShape | None:
-        """The shape of an inner tensor, from the part of the graph that is cut away."""
+        """Return the shape of an inner tensor, from the part of the graph that is cut away."""
         if node.op not in PLACEHOLDERS:
-            importer = Importer(self.nodes, State(self.state.variables), Options())
+            importer = TensorFlowImporter(self.nodes, State(self.state.variables), Options())
             try:
                 placeholders = placeholders_before(self.nodes, [(node, index)])
-                importer.lower(Boundary(placeholders, {"cut": (node, index)}))
+                importer.read(Boundary(placeholders, {"cut": (node, index)}))
             except (ConversionError, Refusal):
                 pass  # cutting is how users get around what does not convert
             if (value := importer.values.get((node, index))) is not None:
@@ -272,5 +340,8 @@ class Importer:
         return shapes[index] if index < len(shapes) else None
 
 
-def _listed(results: Item | Sequence[Item | None]) -> Sequence[Item | None]:
-    return results if isinstance(results, list | tuple) else [results]  # type: ignore[list-item]
+def _check_input_count(node: Node) -> None:
+    op_def = op_def_of(node.op)
+    assert op_def is not None
+    expected = sum(map(node.count, op_def.inputs))
+    require(len(node.inputs) == expected, f"it has {len(node.inputs)} inputs, not {expected}")

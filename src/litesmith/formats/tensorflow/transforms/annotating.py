@@ -54,7 +54,7 @@ def infer_shapes(editor: GraphEditor) -> None:
 
 def mark_dynamic(editor: GraphEditor) -> None:
     """Set _OwnerGraphIsUnknown on every node and function to whether its graph is dynamic."""
-    status = Dynamism(StaticAnalysis.of(editor).outline).graphs
+    status = Dynamism(StaticAnalysis.of(editor).outline()).graphs
     for node in editor.nodes.values():
         node.attr[IS_DYNAMIC].b = status[MAIN]
     for function in editor.graph_def.library.function:
@@ -79,7 +79,7 @@ def _is_dynamic_alone(editor: GraphEditor, function: Any) -> bool:
         arguments.append(node)
     call = NodeDef(name="call", op=function.signature.name, input=[node.name for node in arguments])
     shell = GraphDef(library=editor.graph_def.library, versions={"producer": 22})
-    outline = StaticAnalysis(NodeGraph(shell, protos=[*arguments, call]), {}, Options()).outline
+    outline = StaticAnalysis(NodeGraph(shell, protos=[*arguments, call]), {}, Options()).outline()
     is_forced = any(FORCE_DYNAMIC in n.attr and n.attr[FORCE_DYNAMIC].b for n in function.node_def)
     return is_forced or Dynamism(outline).graphs.get(function.signature.name, False)
 

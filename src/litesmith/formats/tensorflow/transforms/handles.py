@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litesmith.diagnostics.errors import require
+from litesmith.formats.ordering import in_dependency_order
 from litesmith.formats.tensorflow.graph.node_graph import CALLS, MAX_REGION_DEPTH
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.storage.tensors import write_shape
@@ -160,21 +161,12 @@ def _retype(argument: Any, type: int) -> None:
 
 
 def _after_their_inputs(nodes: Sequence[Any]) -> list[Any]:
-    """Works on edges of either spelling, and ignores a loop's way back."""
+    """Sort the nodes of a graph or of a function. A loop's back edges are ignored."""
     by_name = {node.name: node for node in nodes}
-    order: list[Any] = []
-    seen = set()
-    stack = [(None, iter(nodes))]
-    while stack:
-        for node in stack[-1][1]:
-            if node.name not in seen:
-                seen.add(node.name)
-                names = [edge.partition(":")[0] for edge in node.input]
-                sources = [
-                    by_name[n] for n in names if n in by_name and by_name[n].op != "NextIteration"
-                ]
-                stack.append((node, iter(sources)))
-                break
-        else:
-            order.append(stack.pop()[0])
-    return order[:-1]
+
+    def sources_of(name: str) -> list[str]:
+        names = [edge.partition(":")[0] for edge in by_name[name].input]
+        return [each for each in names if each in by_name and by_name[each].op != "NextIteration"]
+
+    order = in_dependency_order(by_name, sources_of, on_cycle=lambda _node, _source: None)
+    return [by_name[name] for name in order]

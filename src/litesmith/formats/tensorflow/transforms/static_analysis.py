@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
+from litesmith.formats.importer import Results
 from litesmith.formats.tensorflow.graph.boundaries import PLACEHOLDERS, Boundary
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph, split_tensor_name
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
 from litesmith.formats.tensorflow.graph.variables import VARIABLES, Variables
-from litesmith.formats.tensorflow.importing.control_flow import Item
-from litesmith.formats.tensorflow.importing.importer import Importer
+from litesmith.formats.tensorflow.importing.importer import NeededNode, TensorFlowImporter
 from litesmith.formats.tensorflow.importing.state import State
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
@@ -22,7 +22,7 @@ from litesmith.ir import Array, Constant, Type, Value, dims
 from litesmith.options import Options
 
 
-class StaticAnalysis(Importer):
+class StaticAnalysis(TensorFlowImporter):
     """Unlike a conversion it visits every node, and takes nothing stateful for a constant."""
 
     def __init__(self, nodes: NodeGraph, fed: Mapping[str, str], options: Options) -> None:
@@ -35,7 +35,7 @@ class StaticAnalysis(Importer):
             if node.op in PLACEHOLDERS and (node, 0) not in given:
                 inputs[f"{node.name}:0" if node.name in inputs else node.name] = node, 0
         self._inside = recover_control_flow(nodes)
-        self.lower(Boundary(inputs, {}))
+        self.read(Boundary(inputs, {}))
 
     @classmethod
     def of(cls, editor: GraphEditor) -> StaticAnalysis:
@@ -52,7 +52,7 @@ class StaticAnalysis(Importer):
         value = self.value(tensor)
         return value.array if isinstance(value, Constant) else None
 
-    def _needed(self, signature: Boundary) -> Mapping[Node, set[int]]:
+    def _needed(self, boundary: Boundary) -> Mapping[Node, set[int]]:
         order = self.nodes.sorted_from(
             n for n in self.nodes.nodes.values() if n not in self._inside
         )
@@ -64,16 +64,17 @@ class StaticAnalysis(Importer):
             with suppress(Refusal):
                 if not read[node] and not node.caller and node.output_count:
                     read[node].add(0)
-        fed = set(signature.inputs.values())
+        fed = set(boundary.inputs.values())
         return {
             node: read[node] for node in order if not {(node, i) for i in read[node] or {0}} <= fed
         }
 
-    def _lower_node(self, node: Node, read: set[int]) -> Sequence[Item | None]:
+    def lower(self, needed: NeededNode) -> Results:
+        node = needed.node
         if node.op in VARIABLES and (shape := read_shape(node["shape"])) is not None:
             sizes = tuple(dims.fresh() if size is None else size for size in shape)
             return ops.Opaque(node.op, (Type(node.dtype("dtype"), sizes),)).results()
-        results = super()._lower_node(node, read)
+        results = super().lower(needed)
         op_def = op_def_of(node.op)
         if not (op_def and (op_def.is_stateful or op_def.takes_state)):
             return results

@@ -1,13 +1,12 @@
-"""Which nodes some results need, and in what order."""
+"""Graphs inside nodes, and functions that nodes call: what they read, and how large they are."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN
 
 MAX_NODES = 1_000_000
 MAX_NESTING = 50
@@ -18,12 +17,12 @@ _MAIN: FunctionKey = ()
 
 
 def function_key(proto: Any) -> FunctionKey:
-    """Of a function, or of a node that may call one."""
+    """Return what identifies a function, or the function that a node may call."""
     return proto.domain, getattr(proto, "op_type", None) or proto.name, proto.overload
 
 
 def names_read(node: Any) -> Iterator[str]:
-    """With those that its graphs take from outside."""
+    """Yield a node's inputs, and the names that its graphs read from outside."""
     yield from node.input
     for graph in (each.g for each in node.attribute if each.type == GRAPH):
         own = {each.name for each in (*graph.input, *graph.initializer)}
@@ -32,35 +31,14 @@ def names_read(node: Any) -> Iterator[str]:
         yield from (n for n in (*read, *(each.name for each in graph.output)) if n not in own)
 
 
-def needed_nodes(nodes: Sequence[Any], wanted: Iterable[str], given: Container[str]) -> list[Any]:
-    listed = list(nodes)
-    makers = {name: index for index, node in enumerate(listed) for name in node.output if name}
-    order: list[int] = []
-    is_open: dict[int, bool] = {}
-    stack: list[tuple[int, Iterator[str]]] = [(-1, iter(wanted))]
-    while stack:
-        for name in stack[-1][1]:
-            if name in makers and name not in given:
-                index = makers[name]
-                require(not is_open.get(index), f"'{name}' is computed from itself", AGAIN)
-                if index not in is_open:
-                    is_open[index] = True
-                    stack.append((index, names_read(listed[index])))
-                    break
-        else:
-            order.append(stack.pop()[0])
-            is_open[order[-1]] = False
-    return [listed[index] for index in order[:-1]]
-
-
 class _Extent(NamedTuple):
-    count_of_nodes: int
+    node_count: int
     nesting: int  # of graphs in graphs
     calls: list[tuple[FunctionKey, int]]  # each with the nesting that it lies in
 
 
 def check_size(nodes: Sequence[Any], functions: Mapping[FunctionKey, Any]) -> None:
-    """Before any work, since a few functions can stand for billions of nodes."""
+    """Refuse a model that is too large once inlined: a few functions can make billions of nodes."""
     extents = {_MAIN: _own_extent(nodes, functions)}
     reached = list(extents.values())
     for extent in reached:
@@ -76,7 +54,7 @@ def check_size(nodes: Sequence[Any], functions: Mapping[FunctionKey, Any]) -> No
         raise Refusal(message, "write the recursion as a loop") from None
     for key in order:
         count, nesting, calls = extents[key]
-        count += sum(extents[callee].count_of_nodes for callee, _ in calls)
+        count += sum(extents[callee].node_count for callee, _ in calls)
         nesting = max([nesting, *(depth + extents[callee].nesting for callee, depth in calls)])
         require(count <= MAX_NODES, f"the model has over {MAX_NODES:,} nodes")
         require(nesting <= MAX_NESTING, f"loops and conditionals nest over {MAX_NESTING} deep")
