@@ -12,6 +12,24 @@ from typing import TYPE_CHECKING
 
 # Each module, with its layers. No layer may have the name of a module.
 _LAYERS = {
+    "activations": [
+        "celu",
+        "elu",
+        "gelu",
+        "hard_sigmoid",
+        "hardmax",
+        "leaky_relu",
+        "log_softmax",
+        "mish",
+        "prelu",
+        "selu",
+        "shrink",
+        "softmax",
+        "softplus",
+        "softsign",
+        "swish",
+        "thresholded_relu",
+    ],
     "attention": [
         "attention_mask",
         "attention_stages",
@@ -21,7 +39,34 @@ _LAYERS = {
     ],
     "convolutions": ["bias_add", "causal_conv", "conv", "depthwise_conv"],
     "depth_and_space": ["depth_to_space", "space_to_depth"],
+    "detection": [
+        "combined_non_max_suppression",
+        "non_max_suppression",
+        "non_max_suppression_by_class",
+    ],
+    "einstein_sums": ["einsum"],
+    "fake_quantization": ["fake_quantize", "fake_quantize_symmetrically"],
+    "generators": ["eye", "linspace", "progression"],
+    "indexing": [
+        "gather",
+        "gather_elements",
+        "gather_nd",
+        "scatter_elements",
+        "scatter_nd",
+        "write_cache",
+    ],
+    "linear_algebra": [
+        "cholesky",
+        "cross",
+        "determinant",
+        "inverse",
+        "log_determinant",
+        "solve",
+        "solve_triangular",
+    ],
     "linear_attention": ["gated_linear_attention"],
+    "losses": ["cross_entropy", "negative_log_likelihood", "sparse_cross_entropy"],
+    "matrices": ["band_part", "get_diagonals", "set_diagonals", "triangle"],
     "normalization": [
         "batch_norm",
         "batch_norm_by_own_statistics",
@@ -34,7 +79,7 @@ _LAYERS = {
         "rms_norm",
         "unit_norm",
     ],
-    "padding": ["pad", "pad_space"],
+    "padding": ["center_crop_or_pad", "pad", "pad_or_crop", "pad_space", "pad_with_mode"],
     "patches": ["extract_patches", "fold_patches", "morphological_dilation"],
     "pooling": [
         "average_pool",
@@ -47,8 +92,15 @@ _LAYERS = {
         "max_pool_with_indices",
         "max_unpool",
     ],
+    "products": ["dense", "grouped_matmul", "matmul"],
     "recurrent_layers": ["recurrent_layer"],
+    "reductions": ["euclidean_norm", "index_of_extreme", "log_sum_exp"],
     "rotary": ["rotary_embedding"],
+    "scans": ["cumprod", "cumulative_logsumexp", "roll"],
+    "searching": ["bincount", "bucketize", "histogram", "indices_not_in", "search_sorted"],
+    "segments": ["segment_reduce"],
+    "slicing": ["AxisSlice", "narrow", "split_by_sizes", "strided_slice", "update_strided_slice"],
+    "sorting": ["in_top_k", "nth_element", "top_k", "unique_slices", "unique_with_counts"],
     "transposed_convolutions": [
         "conv_transpose",
         "conv_transpose_to_shape",
@@ -58,16 +110,32 @@ _LAYERS = {
 _MODULE_OF = {layer: module for module, layers in _LAYERS.items() for layer in layers}
 
 if TYPE_CHECKING:
+    from litesmith.nn.activations import *
     from litesmith.nn.attention import *
     from litesmith.nn.convolutions import *
     from litesmith.nn.depth_and_space import *
+    from litesmith.nn.detection import *
+    from litesmith.nn.einstein_sums import *
+    from litesmith.nn.fake_quantization import *
+    from litesmith.nn.generators import *
+    from litesmith.nn.indexing import *
+    from litesmith.nn.linear_algebra import *
     from litesmith.nn.linear_attention import *
+    from litesmith.nn.losses import *
+    from litesmith.nn.matrices import *
     from litesmith.nn.normalization import *
     from litesmith.nn.padding import *
     from litesmith.nn.patches import *
     from litesmith.nn.pooling import *
+    from litesmith.nn.products import *
     from litesmith.nn.recurrent_layers import *
+    from litesmith.nn.reductions import *
     from litesmith.nn.rotary import *
+    from litesmith.nn.scans import *
+    from litesmith.nn.searching import *
+    from litesmith.nn.segments import *
+    from litesmith.nn.slicing import *
+    from litesmith.nn.sorting import *
     from litesmith.nn.transposed_convolutions import *
 else:
 

@@ -11,17 +11,18 @@ from litesmith.ir.types import INT8
 from litesmith.ops.operands import is_all
 
 
-def fake_quantize(x: Value, low: Value, high: Value, bits: int, narrow: bool) -> Value:
+def fake_quantize(x: Value, low: Value, high: Value, *, bits: int, narrow_range: bool) -> Value:
     """`low` and `high` are scalars, or hold one bound for each index of the last axis."""
     require(2 <= bits <= 16, "the number of bits must be from 2 to 16")
-    first = int(narrow)
+    first = 1 if narrow_range else 0
     last = (1 << bits) - 1
     scale = (high - low) / (last - first)
     is_empty = ops.equal(low, 0) & ops.equal(high, 0)
     scale = ops.select(is_empty, 1, scale)
     # The range shifts a little, so that zero is one of the levels.
     zero = ops.floor(ops.clip(first - low / scale, first, last) + 0.5)
-    low, high = (ops.select(is_empty, 0, (end - zero) * scale) for end in (first, last))
+    low = ops.select(is_empty, 0, (first - zero) * scale)
+    high = ops.select(is_empty, 0, (last - zero) * scale)
     clipped = ops.clip(x, low, high)
     if quantization := _as_int8(x, scale, zero, bits):
         saturates_alike = (first, last) == (0, 255) and is_all(is_empty, False)
@@ -31,6 +32,7 @@ def fake_quantize(x: Value, low: Value, high: Value, bits: int, narrow: bool) ->
 
 
 def _as_int8(x: Value, scale: Value, zero: Value, bits: int) -> Quantization | None:
+    """The same rounding as an int8 quantization, if LiteRT's kernels can take it."""
     if bits > 8 or not (isinstance(scale, Constant) and isinstance(zero, Constant)):
         return None
     require(np.all(scale.array > 0) and np.all(np.isfinite(scale.array)), "the range is invalid")
@@ -42,20 +44,25 @@ def _as_int8(x: Value, scale: Value, zero: Value, bits: int) -> Quantization | N
     return Quantization(tuple(scale.array.ravel().tolist()), tuple(zero_points.tolist()), axis)
 
 
-def round_symmetrically(
-    x: Value, low: Value, high: Value, levels: tuple[int, int], axis: int, ties_up: bool
+def fake_quantize_symmetrically(
+    x: Value, low: Value, high: Value, *, levels: tuple[int, int], axis: int, ties_up: bool
 ) -> Value:
-    """Zero is a level. Vectors of bounds lie along `axis`; the wider side sets the step."""
+    """Round to the integer `levels`, from the first to the last, with a zero point of 0.
+
+    Vectors of bounds lie along `axis`. The bound that needs the larger scale decides it.
+    """
     first, last = levels
-    steps = ops.maximum(ops.maximum(low / first, 0) if first else 0.0, ops.maximum(high / last, 0))
-    step = ops.reshape(steps, [-1, *[1] * (x.rank - 1 - axis)]) if steps.rank else steps
-    clipped = ops.clip(x, step * first, step * last)
-    if isinstance(steps, Constant) and last - first < 256 and np.all(steps.array > 0):
+    scales = ops.maximum(ops.maximum(low / first, 0) if first else 0.0, ops.maximum(high / last, 0))
+    scale = ops.reshape(scales, [-1, *[1] * (x.rank - 1 - axis)]) if scales.rank else scales
+    clipped = ops.clip(x, scale * first, scale * last)
+    if isinstance(scales, Constant) and last - first < 256 and np.all(scales.array > 0):
         zero = -128 if last > 127 else 0
-        if steps.size == 1 or (isinstance(x, Constant) and not zero):
-            scales = tuple(steps.array.ravel().tolist())
-            quantization = Quantization(scales, (zero,) * len(scales), axis * (len(scales) > 1))
+        if scales.size == 1 or (isinstance(x, Constant) and not zero):
+            numbers = tuple(scales.array.ravel().tolist())
+            quantization = Quantization(
+                numbers, (zero,) * len(numbers), axis if len(numbers) > 1 else 0
+            )
             stored = ops.Quantize(INT8, quantization)(x if last - first == 255 else clipped)
             return ops.Dequantize(quantization)(stored)
-    places = clipped * (1 / ops.select(step > 0, step, 1))
-    return (ops.floor(places + 0.5) if ties_up else ops.rint(places)) * step
+    scaled = clipped * (1 / ops.select(scale > 0, scale, 1))
+    return (ops.floor(scaled + 0.5) if ties_up else ops.rint(scaled)) * scale

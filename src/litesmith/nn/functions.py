@@ -74,12 +74,6 @@ def expm1(x: Value) -> Value:
     return ops.select(abs(x) < 1, ops.tanh(x * 0.5) * (grown + 1), far)
 
 
-def softplus(x: Value) -> Value:
-    small = ops.exp(-abs(x))  # the textbook form overflows above 88
-    # For y in (0, 1], log(1 + y) <= y holds with near equality just where 1 + y rounds y away.
-    return ops.relu(x) + ops.select(small < 1e-3, small * (1 - small * 0.5), ops.log(small + 1))
-
-
 def is_nan(x: Value) -> Value:
     return ops.not_equal(x, x)
 

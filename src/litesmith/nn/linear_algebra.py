@@ -12,7 +12,7 @@ from litesmith.ir import Value, constant, dims
 from litesmith.ir.types import is_float, static
 from litesmith.nn.padding import pad
 
-LARGEST = 64  # each row costs some twenty operations
+MAX_ROWS = 64  # each row costs some twenty operations
 _FIRST = ops.Span(None, 1)
 _REST = ops.Span(1)
 
@@ -33,12 +33,13 @@ def solve(a: Value, b: Value) -> Value:
     )
 
 
-def solve_triangular(a: Value, b: Value, lower: bool) -> Value:
-    """The other triangle is not read. Batches broadcast."""
+def solve_triangular(a: Value, b: Value, *, lower: bool) -> Value:
+    """The x for which a @ x is b, reading only one triangle of `a`. Batches broadcast."""
     order = _order(a)
     require(order > 0 and b.rank >= 2, "the matrix is empty, or the right side is no matrix")
     dims.unify(b.shape[-2], order, "the numbers of rows")
-    head, tail = (_FIRST, _REST) if lower else (ops.Span(-1), ops.Span(None, -1))
+    head = _FIRST if lower else ops.Span(-1)
+    tail = _REST if lower else ops.Span(None, -1)
     solved = []
     for k in range(order) if lower else reversed(range(order)):
         own = ops.Span(k, k + 1)
@@ -61,7 +62,7 @@ def log_determinant(a: Value) -> list[Value]:
 
 
 def cholesky(a: Value) -> Value:
-    """From the lower triangle, which is NaN in the result unless `a` is positive definite."""
+    """The lower factor, read from the lower triangle. It is NaN unless `a` is positive definite."""
     order = _order(a)
     columns = []
     pivots = []
@@ -105,9 +106,9 @@ def _eliminate(a: Value, order: int) -> tuple[Value, list[Value], list[Value]]:
     swaps = []
     for k in range(order - 1):
         best = ops.expand_dims(ops.ArgReduce("arg_max", axis)(abs(ops.take(a, -1, k))), -1)
-        places = ops.Range()(1, order - k, 1)
+        later_rows = ops.Range()(1, order - k, 1)
         row = ops.Gather(axis, axis)(a, best)
-        others = ops.Gather(axis, axis)(a, ops.select(ops.equal(places, best), 0, places))
+        others = ops.Gather(axis, axis)(a, ops.select(ops.equal(later_rows, best), 0, later_rows))
         pivot = ops.take(row, -1, ops.Span(k, k + 1))
         # Under a pivot of zero there are only zeros, and nothing to take away.
         divisor = ops.select(ops.equal(pivot, 0), 1, pivot)
@@ -119,9 +120,10 @@ def _eliminate(a: Value, order: int) -> tuple[Value, list[Value], list[Value]]:
 
 
 def _order(a: Value) -> int:
+    """The number of rows of a square matrix."""
     require(is_float(a.dtype), f"only real matrices are supported, not {a.type}")
     require(a.rank >= 2, "the input must have at least two axes")
     order, width = (static(size, "the size of the matrix") for size in a.shape[-2:])
     require(order == width, f"the matrix must be square, but is {a.type}")
-    require(order <= LARGEST, f"a matrix with more than {LARGEST} rows is not supported")
+    require(order <= MAX_ROWS, f"a matrix with more than {MAX_ROWS} rows is not supported")
     return order

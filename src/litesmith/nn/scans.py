@@ -1,4 +1,4 @@
-"""Running combinations and rotations along one axis."""
+"""Cumulative products and sums of exponentials, and rotation, along one axis."""
 
 from __future__ import annotations
 
@@ -12,31 +12,31 @@ from litesmith.ir.types import INT32
 from litesmith.nn.functions import log1p
 from litesmith.nn.padding import pad
 
-LONGEST_IN_ORDER = 16
+MAX_SEQUENTIAL_LENGTH = 16  # a longer axis is combined in rounds
 
 
-def cumprod(x: Value, axis: int, exclusive: bool = False, reverse: bool = False) -> Value:
+def cumprod(x: Value, *, axis: int, exclusive: bool = False, reverse: bool = False) -> Value:
     return _scan(ops.mul, 1, x, axis, exclusive, reverse)
 
 
 def cumulative_logsumexp(
-    x: Value, axis: int, exclusive: bool = False, reverse: bool = False
+    x: Value, *, axis: int, exclusive: bool = False, reverse: bool = False
 ) -> Value:
     return _scan(_log_add_exp, -math.inf, x, axis, exclusive, reverse)
 
 
-def roll(x: Value, shift: Value, axis: int) -> Value:
+def roll(x: Value, shift: Value, *, axis: int) -> Value:
     size = ops.size_of(x, axis)
     period = ops.maximum(size, 1)
-    steps = ops.as_size(shift % ops.cast(period, shift.dtype))
-    if isinstance(steps, int) and isinstance(size, int):
-        spans = [ops.Span(-steps), ops.Span(None, -steps)] if steps else [ops.WHOLE]
+    distance = ops.as_size(shift % ops.cast(period, shift.dtype))
+    if isinstance(distance, int) and isinstance(size, int):
+        spans = [ops.Span(-distance), ops.Span(None, -distance)] if distance else [ops.WHOLE]
         return ops.concat([ops.take(x, axis, span) for span in spans], axis)
-    return ops.Gather(axis)(x, (ops.Range()(0, size, 1) - steps) % period)
+    return ops.Gather(axis)(x, (ops.Range()(0, size, 1) - distance) % period)
 
 
 def powers_of_two_up_to(size: Dim) -> list[int]:
-    """For a size that is not known, all that an int32 holds."""
+    """The powers of two up to `size`. For a dynamic size, all those that an int32 holds."""
     bits = max(size, 0).bit_length() if isinstance(size, int) else 8 * INT32.itemsize - 1
     return [1 << bit for bit in range(bits)]
 
@@ -57,7 +57,7 @@ def _scan(
         return flip(_scan(combine, neutral, flip(x), axis, exclusive, False))
     if exclusive:
         x = _delayed(x, axis, 1, neutral)
-    if isinstance(size, int) and size <= LONGEST_IN_ORDER:
+    if isinstance(size, int) and size <= MAX_SEQUENTIAL_LENGTH:
         return ops.concat(list(accumulate(ops.split(x, axis, size), combine)), axis)
     for distance in powers_of_two_up_to(size - 1):  # each round doubles what an element covers
         x = combine(_delayed(x, axis, distance, neutral), x)
@@ -65,6 +65,7 @@ def _scan(
 
 
 def _delayed(x: Value, axis: int, distance: int, filler: float) -> Value:
+    """Shift the elements toward the end of the axis, and fill its start."""
     amount = ops.as_size(ops.minimum(ops.size_of(x, axis), distance))
     padded = pad(x, [(amount if i == axis else 0, 0) for i in range(x.rank)], filler)
     return ops.Window()(padded, [0] * x.rank, ops.shape_of(x))

@@ -1,29 +1,30 @@
-"""Ways to write or collect rows by index."""
+"""Writing and collecting rows by index. No index may be negative."""
 
 from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value
-from litesmith.ir.types import INT32, static
+from litesmith.ir.types import INT32, is_float, static
 
 
 def flat_indices(indices: Value, sizes: list[ops.Size]) -> Value:
-    """Coordinates along the last axis, as places in the flattened leading axes of `sizes`."""
+    """Coordinates along the last axis, as indices in the flattened leading axes of `sizes`."""
     depth = index_depth(indices)
     strides = [ops.size_product(sizes[axis + 1 : depth]) for axis in range(depth)]
     return ops.reduce_axes("sum", ops.cast(indices, INT32) * ops.vector(strides), [-1])
 
 
 def index_depth(indices: Value) -> int:
+    """The number of coordinates in each index."""
     require(indices.rank > 0, "the indices are a scalar")
     return static(indices.shape[-1], "the number of coordinates in an index")
 
 
-def last_writers(places: Value, count: ops.Size) -> Value:
-    """For each of `count` rows, its last position in the vector `places`; negative if none."""
-    positions = ops.Range()(0, ops.size_of(places, 0), 1)
-    return ops.SegmentReduce("segment_max")(positions, ops.cast(places, INT32), count)
+def last_occurrences(targets: Value, count: ops.Size) -> Value:
+    """For each number below `count`, its last position in `targets`, or a negative number."""
+    positions = ops.Range()(0, ops.size_of(targets, 0), 1)
+    return ops.SegmentReduce("segment_max")(positions, ops.cast(targets, INT32), count)
 
 
 def overwrite(x: Value, indices: Value, updates: Value) -> Value:
@@ -33,31 +34,62 @@ def overwrite(x: Value, indices: Value, updates: Value) -> Value:
     require(0 < depth <= x.rank, f"an index has {depth} coordinates for {x.rank} axes")
     rows = ops.regroup(x, [depth] + [1] * (x.rank - depth))
     count = ops.size_of(rows, 0)
-    writers = last_writers(ops.reshape(flat_indices(indices, sizes), [-1]), count)
+    sources = last_occurrences(ops.reshape(flat_indices(indices, sizes), [-1]), count)
     new_rows = ops.regroup(updates, [indices.rank - 1] + [1] * (x.rank - depth))
-    chosen = ops.select(writers < 0, ops.Range()(0, count, 1), writers + count)
+    chosen = ops.select(sources < 0, ops.Range()(0, count, 1), sources + count)
     return ops.reshape(ops.Gather()(ops.concat([rows, new_rows], 0), chosen), sizes)
+
+
+def sums(indices: Value, updates: Value, shape: Value) -> Value:
+    """Zeros of this shape, with `updates` added at the coordinates in `indices`."""
+    return ops.ScatterNd()(ops.cast(indices, INT32), updates, ops.vector(shape))
+
+
+def combine(x: Value, indices: Value, updates: Value, *, reduction: str) -> Value:
+    """Combine `x` with `updates` at the coordinates in `indices`.
+
+    `reduction` is "add", "sub", "mul", "max", "min", "mean", or "none", which overwrites.
+    """
+    if 0 in updates.shape:
+        return x
+    match reduction:
+        case "none":
+            return overwrite(x, indices, updates)
+        case "add":
+            return x + sums(indices, updates, ops.shape_of(x))
+        case "sub":
+            return x - sums(indices, updates, ops.shape_of(x))
+        case "mean":
+            divide = ops.div if is_float(x.dtype) else ops.floor_div
+            totals = x + sums(indices, updates, ops.shape_of(x))
+            return divide(totals, sums(indices, ops.full_like(updates, 1), ops.shape_of(x)) + 1)
+        case "max" | "min":
+            return _keep_extreme(x, indices, updates, highest=reduction == "max")
+    require(reduction == "mul", f"there is no reduction {reduction}")
+    rows, ids, count = _as_segments(x, indices, updates)
+    return x * ops.reshape(ops.SegmentReduce("segment_prod")(rows, ids, count), ops.sizes_of(x))
 
 
 def stitch(indices: list[Value], parts: list[Value]) -> Value:
     """Put each row of each part where its index says."""
-    places = ops.concat([ops.reshape(index, [-1]) for index in indices], 0)
+    targets = ops.concat([ops.reshape(index, [-1]) for index in indices], 0)
     rows = [
         ops.regroup(part, [index.rank] + [1] * (part.rank - index.rank))
         for index, part in zip(indices, parts, strict=True)
     ]
-    writers = last_writers(places, segment_count(places))
-    return ops.Gather()(ops.concat(rows, 0), ops.maximum(writers, 0))
+    sources = last_occurrences(targets, segment_count(targets))
+    return ops.Gather()(ops.concat(rows, 0), ops.maximum(sources, 0))
 
 
 def partition(x: Value, ids: Value, count: int) -> list[Value]:
+    """For each id below `count`, the rows of `x` that have it."""
     require(ids.rank <= x.rank, "the partition ids have more axes than the data")
     rows = ops.regroup(x, [ids.rank] + [1] * (x.rank - ids.rank))
     ids = ops.reshape(ids, [-1])
-    return [ops.Gather()(rows, true_places(ops.equal(ids, part))) for part in range(count)]
+    return [ops.Gather()(rows, true_indices(ops.equal(ids, part))) for part in range(count)]
 
 
-def true_places(mask: Value) -> Value:
+def true_indices(mask: Value) -> Value:
     return ops.reshape(ops.NonZero()(mask), [-1])
 
 
@@ -66,24 +98,24 @@ def segment_count(ids: Value) -> Value:
     return ops.maximum(ops.reduce_axes("max", ids, range(ids.rank)), -1) + 1
 
 
-def gather_nd(x: Value, indices: Value) -> Value:
-    """GatherNd that also takes indices with no coordinates, each of which is the whole of `x`."""
-    if index_depth(indices):
-        return ops.GatherNd()(x, indices)
-    return ops.broadcast_to(x, ops.sizes_of(indices)[:-1] + ops.sizes_of(x))
-
-
-def keep_extreme(x: Value, indices: Value, updates: Value, highest: bool) -> Value:
-    """`x`, with each element raised (or lowered) to the updates at its coordinates."""
+def _as_segments(x: Value, indices: Value, updates: Value) -> tuple[Value, Value, ops.Size]:
+    """The updates as rows, the row of `x` that each is for, and how many rows `x` has."""
     depth = index_depth(indices)
     sizes = ops.sizes_of(x)
     require(0 < depth <= x.rank, f"an index has {depth} coordinates for {x.rank} axes")
-    places = ops.reshape(flat_indices(indices, sizes), [-1])
-    count = ops.size_product(sizes[:depth])
+    ids = ops.reshape(flat_indices(indices, sizes), [-1])
     rows = ops.regroup(updates, [indices.rank - 1] + [1] * (x.rank - depth))
-    best = ops.SegmentReduce("segment_max" if highest else "segment_min")(rows, places, count)
+    return rows, ids, ops.size_product(sizes[:depth])
+
+
+def _keep_extreme(x: Value, indices: Value, updates: Value, highest: bool) -> Value:
+    """`x`, with each element raised (or lowered) to the updates at its coordinates."""
+    rows, ids, count = _as_segments(x, indices, updates)
+    sizes = ops.sizes_of(x)
+    best = ops.SegmentReduce("segment_max" if highest else "segment_min")(rows, ids, count)
     # A segment starts from the last finite number, which must not replace an infinite one.
-    matters = ops.cast(ops.not_equal(rows, ops.extremes(x.dtype)[not highest]), INT32)
-    is_updated = ops.reshape(ops.SegmentReduce("segment_sum")(matters, places, count), sizes) > 0
-    combined = (ops.maximum if highest else ops.minimum)(x, ops.reshape(best, sizes))
-    return ops.select(is_updated, combined, x)
+    low, high = ops.extremes(x.dtype)
+    matters = ops.cast(ops.not_equal(rows, low if highest else high), INT32)
+    is_updated = ops.reshape(ops.SegmentReduce("segment_sum")(matters, ids, count), sizes) > 0
+    choose = ops.maximum if highest else ops.minimum
+    return ops.select(is_updated, choose(x, ops.reshape(best, sizes)), x)

@@ -22,48 +22,52 @@ MAX_ROUNDS = 512  # without the kernel, each choice is some twenty operations of
 _FLOATS = np.finfo(np.float32)
 
 
-class Choice(NamedTuple):
-    """For each row of boxes, the best first. What lies beyond the row's count is zero."""
+class Selection(NamedTuple):
+    """The chosen boxes of each row, the best first. Entries beyond the row's count are zero."""
 
-    places: Value  # [rows, limit]
+    indices: Value  # [rows, limit]
     scores: Value  # [rows, limit]
     counts: Value  # [rows]
 
 
-def suppress(boxes: Value, scores: Value, limit: ops.Size, overlap: Value, floor: Value) -> Choice:
-    """From each of [rows, n, 4], drop the boxes that overlap a better one by more than `overlap`.
+def suppress(
+    boxes: Value, scores: Value, limit: ops.Size, max_overlap: Value, min_score: Value
+) -> Selection:
+    """From each row of `boxes`, [rows, n, 4], drop those that overlap a better one too much.
 
-    Only scores above `floor` count. Rows may share their boxes by broadcasting.
+    Only scores above `min_score` count. Rows may share their boxes by broadcasting.
     """
     if not isinstance(rows := scores.shape[0], int) or not rows:
 
         def drop(overlaps: Value, ranking: Value, current: Value) -> tuple[Value, Value]:
-            return ops.select(overlaps > overlap, -np.inf, ranking), current
+            return ops.select(overlaps > max_overlap, -np.inf, ranking), current
 
-        why = "with an unknown batch size or number of classes"
-        return _in_rounds(boxes, scores, limit, floor, drop, why)
+        situation = "with an unknown batch size or number of classes"
+        return _in_rounds(boxes, scores, limit, min_score, drop, situation)
     # The kernel orders equal scores by chance, so it gets ranks instead.
     size = ops.size_of(scores, 1)
-    is_candidate = scores > floor
-    ranking = _with_spare(ops.select(is_candidate, scores, -np.inf), -np.inf)
+    is_candidate = scores > min_score
+    ranking = _with_extra_entry(ops.select(is_candidate, scores, -np.inf), -np.inf)
     ordered, order = ops.TopK().results(ranking, number(size + 1))
-    boxes = _rows_at(_with_areas(_with_spare(boxes, 0), overlap), order)
+    boxes = _rows_at(_with_positive_areas(_with_extra_entry(boxes, 0), max_overlap), order)
     ranks = -arange(size + 1, FLOAT32)
-    floors = -ops.cast(_count(is_candidate), FLOAT32)
+    min_ranks = -ops.cast(_count(is_candidate), FLOAT32)
     # It also drops a box at the threshold itself, so it gets the next float.
-    above = ops.Bitcast(FLOAT32)(ops.Bitcast(INT32)(abs(overlap)) + 1)
+    above = ops.Bitcast(FLOAT32)(ops.Bitcast(INT32)(abs(max_overlap)) + 1)
     above = ops.clip(above, _FLOATS.tiny, 1)
     results = [
         ops.NonMaxSuppression().results(
-            ops.take(boxes, 0, row), ranks, number(limit), above, ops.take(floors, 0, row)
+            ops.take(boxes, 0, row), ranks, number(limit), above, ops.take(min_ranks, 0, row)
         )
         for row in range(rows)
     ]
     chosen, counts = (ops.stack(list(parts), 0) for parts in zip(*results, strict=True))
-    return _choice(_rows_at(order, chosen), _rows_at(ordered, chosen), counts)
+    return _selection(_rows_at(order, chosen), _rows_at(ordered, chosen), counts)
 
 
-def soften(boxes: Value, scores: Value, limit: ops.Size, sigma: float, floor: Value) -> Choice:
+def suppress_softly(
+    boxes: Value, scores: Value, limit: ops.Size, sigma: float, min_score: Value
+) -> Selection:
     """Lower the scores of the boxes around each choice by a Gaussian of their overlap.
 
     LiteRT's kernel for this drops a box that equals a chosen one, and orders ties by chance.
@@ -73,27 +77,31 @@ def soften(boxes: Value, scores: Value, limit: ops.Size, sigma: float, floor: Va
         current = current * ops.exp(ops.square(overlaps) * (-0.5 / sigma))
         return ops.minimum(ranking, current), current  # a negative score rises, but not in rank
 
-    return _in_rounds(boxes, scores, limit, floor, decay, "for soft suppression")
+    return _in_rounds(boxes, scores, limit, min_score, decay, "for soft suppression")
 
 
 def _in_rounds(
     boxes: Value,
     scores: Value,
     limit: ops.Size,
-    floor: Value,
+    min_score: Value,
     penalize: Callable[[Value, Value, Value], tuple[Value, Value]],
-    why: str,
-) -> Choice:
+    situation: str,
+) -> Selection:
     """Choose one box after another, in all rows at once."""
     bounds = [size for size in (limit, scores.shape[1]) if isinstance(size, int)]
     if not bounds:
-        raise Unsettled(f"{why}, the number of boxes or the number to keep must be a constant")
+        raise Unsettled(
+            f"{situation}, the number of boxes or the number to keep must be a constant"
+        )
     rounds = max(min(bounds), 1)
-    require(rounds <= MAX_ROUNDS, f"{why}, at most {MAX_ROUNDS} boxes can be kept, not {rounds}")
-    ranking = _with_spare(ops.select(scores > floor, scores, -np.inf), -np.inf)
-    current = _with_spare(ops.select(scores > floor, scores, 0), 0)
-    everywhere = arange(ops.size_of(ranking, 1))
-    sides = _sides(_with_spare(boxes, 0))
+    require(
+        rounds <= MAX_ROUNDS, f"{situation}, at most {MAX_ROUNDS} boxes can be kept, not {rounds}"
+    )
+    ranking = _with_extra_entry(ops.select(scores > min_score, scores, -np.inf), -np.inf)
+    current = _with_extra_entry(ops.select(scores > min_score, scores, 0), 0)
+    all_indices = arange(ops.size_of(ranking, 1))
+    sides = _sides(_with_extra_entry(boxes, 0))
     areas = _areas(sides)
     picks = []
     for _ in range(rounds):
@@ -107,36 +115,36 @@ def _in_rounds(
         )
         shared = height * width
         overlaps = shared / ops.maximum(areas + _rows_at(areas, best) - shared, _FLOATS.tiny)
-        ranking = ops.select(ops.equal(everywhere, best), -np.inf, ranking)
+        ranking = ops.select(ops.equal(all_indices, best), -np.inf, ranking)
         ranking, current = penalize(overlaps, ranking, current)
     chosen, kept, ranked = (ops.concat(list(parts), 1) for parts in zip(*picks, strict=True))
-    counts = ops.minimum(_count(ranked > floor), number(limit))
-    return _choice(with_length(chosen, limit), with_length(kept, limit), counts)
+    counts = ops.minimum(_count(ranked > min_score), number(limit))
+    return _selection(with_length(chosen, limit), with_length(kept, limit), counts)
 
 
 def with_length(x: Value, length: ops.Size) -> Value:
     """Cut the second axis, or pad it with zeros."""
     last = number(ops.size_of(x, 1))
-    return ops.Gather(1)(_with_spare(x, 0), ops.minimum(arange(length), last))
+    return ops.Gather(1)(_with_extra_entry(x, 0), ops.minimum(arange(length), last))
 
 
 def within(counts: Value, length: ops.Size) -> Value:
-    """For each count a row, whose first `count` elements are true."""
+    """A row for each of `counts`, in which that many first elements are true."""
     return arange(length) < column(counts)
 
 
-def _choice(chosen: Value, scores: Value, counts: Value) -> Choice:
+def _selection(chosen: Value, scores: Value, counts: Value) -> Selection:
     is_valid = within(counts, ops.size_of(chosen, 1))
-    return Choice(ops.select(is_valid, chosen, 0), ops.select(is_valid, scores, 0), counts)
+    return Selection(ops.select(is_valid, chosen, 0), ops.select(is_valid, scores, 0), counts)
 
 
-def _with_areas(boxes: Value, overlap: Value) -> Value:
-    """Give each box that cannot be suppressed a place of its own, away from all others.
+def _with_positive_areas(boxes: Value, max_overlap: Value) -> Value:
+    """Replace each box that cannot be suppressed by one that lies apart from all others.
 
     The kernel chooses a box again and again unless it suppresses itself.
     """
     areas = _areas(_sides(boxes))
-    is_real = column((areas > 0) & (areas < _FLOATS.max / 2) & (overlap < 1))
+    is_real = column((areas > 0) & (areas < _FLOATS.max / 2) & (max_overlap < 1))
     edge = ops.reduce_axes("max", ops.select(is_real, abs(boxes), 0), [0, 1, 2]) + 1
     slots = column(arange(ops.size_of(boxes, 1), FLOAT32)) * _row(0, 1, 0, 1) + _row(0, 0, 0, 1)
     return ops.select(is_real, boxes, slots + edge * _row(1, 0, 2, 0))
@@ -148,8 +156,8 @@ def _row(*numbers: float) -> Value:
 
 def _sides(boxes: Value) -> list[tuple[Value, Value]]:
     """The low and the high edge along each of the two axes."""
-    ends = [(ops.take(boxes, 2, axis), ops.take(boxes, 2, axis + 2)) for axis in (0, 1)]
-    return [(ops.minimum(*pair), ops.maximum(*pair)) for pair in ends]
+    edges = [(ops.take(boxes, 2, axis), ops.take(boxes, 2, axis + 2)) for axis in (0, 1)]
+    return [(ops.minimum(*pair), ops.maximum(*pair)) for pair in edges]
 
 
 def _areas(sides: list[tuple[Value, Value]]) -> Value:
@@ -157,8 +165,8 @@ def _areas(sides: list[tuple[Value, Value]]) -> Value:
     return height * width
 
 
-def _with_spare(x: Value, filler: float) -> Value:
-    """One more entry in each row, so that there is always something to point at."""
+def _with_extra_entry(x: Value, filler: float) -> Value:
+    """Append an entry to each row, so that there is a valid index even if the row is empty."""
     return pad(x, [(0, int(axis == 1)) for axis in range(x.rank)], filler)
 
 
@@ -169,4 +177,4 @@ def _rows_at(x: Value, indices: Value) -> Value:
 
 
 def _count(mask: Value) -> Value:
-    return ops.reduce_axes("sum", _with_spare(ops.cast(mask, INT32), 0), [1])
+    return ops.reduce_axes("sum", _with_extra_entry(ops.cast(mask, INT32), 0), [1])

@@ -1,4 +1,4 @@
-"""Inverse and hyperbolic trigonometry, accurate to float32 over the whole range."""
+"""Trigonometric and hyperbolic functions, accurate to float32 over the whole range."""
 
 from __future__ import annotations
 
@@ -9,15 +9,19 @@ from litesmith.ir import Value
 from litesmith.nn.functions import log1p, polynomial
 
 _SINH_SERIES = [1 / math.factorial(2 * n + 1) for n in range(6)]
-_FAR = 1e4  # from here on, x * x swallows 1
+_LARGE = 1e4  # above this, x * x + 1 rounds to x * x
+
+
+def tan(x: Value) -> Value:
+    return ops.sin(x) / ops.cos(x)
 
 
 def asin(x: Value) -> Value:
-    return ops.atan2(x, _other_leg(x))
+    return ops.atan2(x, _cosine_from_sine(x))
 
 
 def acos(x: Value) -> Value:
-    return ops.atan2(_other_leg(x), x)
+    return ops.atan2(_cosine_from_sine(x), x)
 
 
 def atan(x: Value) -> Value:
@@ -36,26 +40,27 @@ def cosh(x: Value) -> Value:
 
 
 def asinh(x: Value) -> Value:
-    size = abs(x)
+    absolute = abs(x)
     square = ops.square(x)
-    near = log1p(size + square / (ops.sqrt(square + 1) + 1))
-    return _signed_as(x, ops.select(size > _FAR, _log_of_double(size), near))
+    near = log1p(absolute + square / (ops.sqrt(square + 1) + 1))
+    return _signed_as(x, ops.select(absolute > _LARGE, _log_of_double(absolute), near))
 
 
 def acosh(x: Value) -> Value:
     excess = x - 1
     near = log1p(excess + ops.sqrt(excess * (x + 1)))
-    return ops.select(x >= 1, ops.select(x > _FAR, _log_of_double(x), near), math.nan)
+    return ops.select(x >= 1, ops.select(x > _LARGE, _log_of_double(x), near), math.nan)
 
 
 def atanh(x: Value) -> Value:
-    size = abs(x)
-    inside = log1p((size + size) / (1 - size)) * 0.5
-    edge = ops.select(ops.equal(size, 1), x * math.inf, math.nan)
-    return ops.select(size < 1, _signed_as(x, inside), edge)
+    absolute = abs(x)
+    inside = log1p((absolute + absolute) / (1 - absolute)) * 0.5
+    edge = ops.select(ops.equal(absolute, 1), x * math.inf, math.nan)
+    return ops.select(absolute < 1, _signed_as(x, inside), edge)
 
 
-def _other_leg(x: Value) -> Value:
+def _cosine_from_sine(x: Value) -> Value:
+    """The square root of 1 - x * x."""
     return ops.sqrt((1 - x) * (1 + x))  # 1 - x * x would lose its digits near 1
 
 

@@ -6,8 +6,11 @@ from litesmith.formats.onnx.lowerings import (  # noqa: F401
     attention,
     control,
     convolution,
+    detection,
     indexing,
+    matrices,
     normalization,
+    padding,
     pooling,
     quantization,
     recurrent,
@@ -17,6 +20,8 @@ from litesmith.formats.onnx.lowerings import (  # noqa: F401
     sequences,
     shapes,
     signals,
+    slicing,
+    sources,
 )
 from litesmith.formats.onnx.lowerings.registry import LOWERINGS, lower_node
 from litesmith.formats.onnx.lowerings.sequences import SEQUENCE_OPERATORS

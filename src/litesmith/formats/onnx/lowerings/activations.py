@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.registry import LOWERINGS, lowers, lowers_before
 from litesmith.ir import Value, constant
-from litesmith.ir.types import FLOAT32, is_float
-from litesmith.nn import functions
+from litesmith.ir.types import normalize_axis
 from litesmith.ops.operands import is_all
 
 LOWERINGS.update(
@@ -18,52 +18,43 @@ LOWERINGS.update(
         "Relu": ops.relu,
         "Sigmoid": ops.sigmoid,
         "HardSwish": ops.hard_swish,
-        "Softplus": functions.softplus,
-        "Mish": lambda x: x * ops.tanh(functions.softplus(x)),
+        "Softplus": nn.softplus,
+        "Softsign": nn.softsign,
+        "PRelu": nn.prelu,
+        "Mish": nn.mish,
     }
 )
-
-
-@lowers("Softsign")
-def softsign(x: Value) -> Value:
-    return x / (abs(x) + 1)
-
-
-@lowers("PRelu")
-def prelu(x: Value, slope: Value) -> Value:
-    return ops.prelu(x, slope) if is_float(x.dtype) else ops.select(x < 0, x * slope, x)
 
 
 @lowers_before(7, "PRelu")
 def prelu_by_channel(x: Value, slope: Value) -> Value:
     """A vector has a slope for each channel, where later opsets align it with the last axis."""
-    return prelu(x, ops.expand_dims(slope, *range(1, x.rank - 1)) if slope.rank == 1 else slope)
+    return nn.prelu(x, ops.expand_dims(slope, *range(1, x.rank - 1)) if slope.rank == 1 else slope)
 
 
 @lowers("LeakyRelu")
 def leaky_relu(x: Value, *, alpha: float = 0.01) -> Value:
-    return ops.LeakyRelu(alpha)(x)
+    return nn.leaky_relu(x, alpha=alpha)
 
 
 @lowers("ThresholdedRelu")
 def thresholded_relu(x: Value, *, alpha: float = 1.0) -> Value:
-    return ops.select(x > alpha, x, 0)
+    return nn.thresholded_relu(x, threshold=alpha)
 
 
 @lowers("HardSigmoid")
 def hard_sigmoid(x: Value, *, alpha: float = 0.2, beta: float = 0.5) -> Value:
-    """Written with relu6, which the layer before can apply."""
-    return ops.relu6(x * (6 * alpha) + 6 * beta) * (1 / 6)
+    return nn.hard_sigmoid(x, slope=alpha, offset=beta)
 
 
 @lowers("Elu")
 def elu(x: Value, *, alpha: float = 1.0) -> Value:
-    return ops.elu(x) if alpha == 1 else ops.LeakyRelu(alpha)(ops.elu(x))
+    return nn.elu(x, alpha=alpha)
 
 
 @lowers("Selu")
 def selu(x: Value, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> Value:
-    return elu(x, alpha=alpha) * gamma
+    return nn.selu(x, alpha=alpha, scale=gamma)
 
 
 lowers_before(6, "Selu")(partial(selu, alpha=1.6732, gamma=1.0507))
@@ -71,13 +62,13 @@ lowers_before(6, "Selu")(partial(selu, alpha=1.6732, gamma=1.0507))
 
 @lowers("Celu")
 def celu(x: Value, *, alpha: float = 1.0) -> Value:
-    return ops.relu(x) + ops.minimum(functions.expm1(x / alpha) * alpha, 0)
+    return nn.celu(x, alpha=alpha)
 
 
 @lowers("Gelu")
 def gelu(x: Value, *, approximate: str = "none") -> Value:
     require_choice("approximate", approximate, "none", "tanh")
-    return ops.gelu(x) if approximate == "none" else ops.gelu_tanh(x)
+    return nn.gelu(x, approximate=approximate == "tanh")
 
 
 @lowers("GeGLU")
@@ -87,7 +78,7 @@ def geglu(gate: Value, x: Value, *, approximate: str = "none") -> Value:
 
 @lowers("Swish")
 def swish(x: Value, *, alpha: float = 1.0) -> Value:
-    return x * ops.sigmoid(x * alpha)
+    return nn.swish(x, alpha=alpha)
 
 
 @lowers("SwiGLU")
@@ -97,9 +88,7 @@ def swiglu(gate: Value, x: Value, *, alpha: float = 1.0) -> Value:
 
 @lowers("Shrink")
 def shrink(x: Value, *, bias: float = 0.0, lambd: float = 0.5) -> Value:
-    real = x if is_float(x.dtype) else ops.cast(x, FLOAT32)
-    y = ops.select(real < -lambd, real + bias, ops.select(real > lambd, real - bias, 0))
-    return ops.cast(y, x.dtype)
+    return nn.shrink(x, threshold=lambd, amount=bias)
 
 
 @lowers("Dropout")
@@ -112,3 +101,16 @@ def dropout(x: Value, ratio: Value | None = None, training: Value | None = None)
 @lowers_before(7, "Dropout")
 def dropout_with_test_flag(x: Value, *, is_test: int = 0, ratio: float = 0.5) -> list[Value]:
     return dropout(x, constant(ratio), constant(not is_test))
+
+
+def along_flattened_axes(function: Callable[[Value], Value], x: Value, *, axis: int = 1) -> Value:
+    """Apply a function to the last axis, after all axes from `axis` on are merged into it."""
+    axis = normalize_axis(axis, x.rank)
+    if axis == x.rank - 1:
+        return function(x)
+    return ops.reshape(function(ops.regroup(x, [axis, x.rank - axis])), ops.sizes_of(x))
+
+
+LOWERINGS.update({"Softmax": nn.softmax, "LogSoftmax": nn.log_softmax, "Hardmax": nn.hardmax})
+for _name in ("Softmax", "LogSoftmax", "Hardmax"):
+    lowers_before(13, _name)(partial(along_flattened_axes, LOWERINGS[_name]))

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic, comparisons, casts and matrix products."""
+"""Elementwise arithmetic, comparisons and casts."""
 
 from __future__ import annotations
 
@@ -16,14 +16,15 @@ from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Constant, Dim, Op, Value, constant, dims
 from litesmith.ir.types import BOOL, is_float, is_integer, normalize_axis
 from litesmith.ir.values import is_small, known_elements
-from litesmith.nn import bits, functions, linear_algebra, trigonometry
-from litesmith.nn.einsum import einsum
-from litesmith.nn.grids import column
+from litesmith.nn import bits, functions, trigonometry
 from litesmith.ops.operands import is_all
 
 
 def compare(op: Op, holds: Callable[[int, int], bool], x: Value, y: Value) -> Value:
-    """Exporters ask whether a size is -1 or 0. Sizes are never negative, which often decides it."""
+    """Compare, and fold the result if the signs of the sizes in the operands decide it.
+
+    Exporters ask whether a size is -1 or 0, and sizes are never negative.
+    """
 
     def decided(a: Dim | None, b: Dim | None) -> bool | None:
         if a is None or b is None:
@@ -70,7 +71,7 @@ LOWERINGS.update(
         "Erf": ops.erf,
         "Sin": ops.sin,
         "Cos": ops.cos,
-        "Tan": lambda x: ops.sin(x) / ops.cos(x),
+        "Tan": trigonometry.tan,
         "Asin": trigonometry.asin,
         "Acos": trigonometry.acos,
         "Atan": trigonometry.atan,
@@ -99,14 +100,16 @@ LOWERINGS.update(
         "BitwiseXor": ops.bitwise_xor,
         "BitwiseNot": bits.invert,
         "CastLike": lambda x, like: ops.cast(x, like.dtype),
-        "Det": linear_algebra.determinant,
     }
 )
 
 
 @lowers("IsNaN")
 def is_nan(x: Value) -> Value:
-    """PyTorch finds the rows that a mask hides wholly by their NaN, which LiteRT may not give."""
+    """Also true in each row of a softmax whose mask hides all of it.
+
+    PyTorch finds such rows by their NaN, which LiteRT may not give.
+    """
     found = functions.is_nan(x)
     match x:
         case Value(ops.Softmax(), [Value(ops.add, terms)]):
@@ -199,52 +202,3 @@ def clip(
     if lower is not None:
         x = ops.maximum(x, lower)
     return x if upper is None else ops.minimum(x, upper)
-
-
-@lowers("Einsum")
-def einstein_sum(*operands: Value, equation: str) -> Value:
-    return einsum(equation, *operands)
-
-
-@lowers("MatMul")
-def matmul(x: Value, y: Value) -> Value:
-    """A vector is a row on the left, and a column on the right."""
-    added_axes = []
-    if x.rank == 1:
-        x = ops.expand_dims(x, 0)
-        added_axes.append(-2)
-    if y.rank == 1:
-        y = column(y)
-        added_axes.append(-1)
-    return ops.squeeze(ops.matmul(x, y), *added_axes)
-
-
-@lowers("Gemm")
-def gemm(
-    x: Value,
-    y: Value,
-    bias: Value | None = None,
-    *,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
-) -> Value:
-    are_whole = float(alpha).is_integer() and float(beta).is_integer()
-    require(is_float(x.dtype) or are_whole, "integers need whole factors")
-    if transA and x.rank > 1:
-        x = ops.move_axis(x, -1, -2)
-    if transB:
-        y = ops.transpose(y, (1, 0))
-    product = matmul(x, y) * alpha
-    return product if bias is None or not beta else product + bias * beta
-
-
-@lowers("GroupedMatMul")
-def grouped_matmul(
-    x: Value, weights: Value, groups: Value, bias: Value | None = None, *, transB: int = 0
-) -> Value:
-    chosen = ops.Gather()(weights, ops.saturate(groups))
-    rows = ops.expand_dims(x, 1, 2)
-    result = ops.squeeze(ops.MatMul(False, bool(transB))(rows, chosen), 2)
-    return result if bias is None else result + ops.Gather()(bias, ops.saturate(groups))

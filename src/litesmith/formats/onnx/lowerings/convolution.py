@@ -112,7 +112,7 @@ def causal_conv(
     require_choice("activation", activation, "none", "silu", "swish")
     y, state = nn.causal_conv(x, filters, bias, past, dilation=dilation, layout=CHANNELS_FIRST)
     if activation != "none" and 0 not in y.shape:
-        y = y * ops.sigmoid(y)
+        y = nn.swish(y)
     return [y, state]
 
 

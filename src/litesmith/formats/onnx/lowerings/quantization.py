@@ -10,7 +10,6 @@ from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
 from litesmith.formats.lowering_table import require_choice
-from litesmith.formats.onnx.lowerings.arithmetic import matmul
 from litesmith.formats.onnx.lowerings.convolution import conv
 from litesmith.formats.onnx.lowerings.precision import DOUBLE, FLOAT, FLOAT16
 from litesmith.formats.onnx.lowerings.registry import lowers
@@ -241,7 +240,7 @@ def quantized_matmul(
 ) -> Value:
     a = real(node.context, a, a_scale, a_zero, axis=-2)
     b = real(node.context, b, b_scale, b_zero, axis=-1)
-    return quantized(node.context, matmul(a, b), y_scale, y_zero)
+    return quantized(node.context, nn.matmul(a, b), y_scale, y_zero)
 
 
 @lowers("ConvInteger")
@@ -282,7 +281,7 @@ def integer_matmul(
     _warn_if_inexact("MatMulInteger", terms=a.shape[-1])
     a = real(node.context, a, constant(1.0), a_zero, axis=-2)
     b = real(node.context, b, _unit_scales(b_zero), b_zero, axis=-1)
-    return ops.cast(ops.rint(matmul(a, b)), INT32)
+    return ops.cast(ops.rint(nn.matmul(a, b)), INT32)
 
 
 def _unit_scales(zero: Value | None) -> Value:

@@ -10,11 +10,10 @@ import numpy as np
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import require_choice
-from litesmith.formats.onnx.lowerings.activations import elu, hard_sigmoid, softsign
+from litesmith.formats.onnx.lowerings.activations import elu, hard_sigmoid
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.ir import Value, constant
 from litesmith.ir.types import static
-from litesmith.nn import functions
 from litesmith.nn.recurrent_cells import Activation
 from litesmith.nn.recurrent_layers import Gru, Lstm, Recurrent, RecurrentWeights, Rnn
 from litesmith.ops.operands import require_rank
@@ -26,8 +25,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], dict[str, float]]] = {
     "relu": (ops.relu, {}),
     "tanh": (ops.tanh, {}),
     "sigmoid": (ops.sigmoid, {}),
-    "softsign": (softsign, {}),
-    "softplus": (functions.softplus, {}),
+    "softsign": (nn.softsign, {}),
+    "softplus": (nn.softplus, {}),
     "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1, "beta": 0}),
     "scaledtanh": (lambda x, alpha, beta: ops.tanh(x * beta) * alpha, {"alpha": 1, "beta": 1}),
     "hardsigmoid": (hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),

@@ -6,29 +6,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.formats.lowering_table import require_choice
-from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
+from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.lowerings.shapes import listed_axes
 from litesmith.ir import Value
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, is_float, normalize_axis
-from litesmith.nn import functions, scans
-from litesmith.nn.grids import arange, column
+from litesmith.nn import functions
 from litesmith.ops.operands import axis_of
 
 Reducer = Callable[[Value, Sequence[int], bool], Value]  # of a tensor, the axes and `keepdims`
-RowFunction = Callable[[Value], Value]  # works along the last axis
 
 
-def _log_sum_exp(x: Value, axes: Sequence[int], keep: bool) -> Value:
-    low, high = ops.finite_extremes(x.dtype)
-    shift = ops.clip(ops.reduce_axes("max", x, axes, True), low, high)
-    result = ops.log(ops.reduce_axes("sum", ops.exp(x - shift), axes, True)) + shift
-    return result if keep else ops.squeeze(result, *axes)
-
-
-def _in_floats(function: Callable[[Value], Value], x: Value) -> Value:
-    return function(x) if is_float(x.dtype) else ops.cast(function(ops.cast(x, FLOAT32)), x.dtype)
+def _log(x: Value) -> Value:
+    """The logarithm of integers is rounded toward zero."""
+    return ops.log(x) if is_float(x.dtype) else ops.cast(ops.log(ops.cast(x, FLOAT32)), x.dtype)
 
 
 def reduction(
@@ -51,13 +43,17 @@ _REDUCERS: dict[str, Reducer] = {
     "ReduceSum": _sum,
     "ReduceMean": partial(ops.reduce_axes, "mean"),
     "ReduceProd": partial(ops.reduce_axes, "prod"),
-    "ReduceMax": lambda x, *how: ops.reduce_axes("any" if x.dtype == BOOL else "max", x, *how),
-    "ReduceMin": lambda x, *how: ops.reduce_axes("all" if x.dtype == BOOL else "min", x, *how),
-    "ReduceL1": lambda x, *how: _sum(abs(x), *how),
-    "ReduceL2": lambda x, *how: _in_floats(ops.sqrt, _sum(ops.square(x), *how)),
-    "ReduceSumSquare": lambda x, *how: _sum(ops.square(x), *how),
-    "ReduceLogSum": lambda x, *how: _in_floats(ops.log, _sum(x, *how)),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": lambda x, *options: ops.reduce_axes(
+        "any" if x.dtype == BOOL else "max", x, *options
+    ),
+    "ReduceMin": lambda x, *options: ops.reduce_axes(
+        "all" if x.dtype == BOOL else "min", x, *options
+    ),
+    "ReduceL1": lambda x, *options: _sum(abs(x), *options),
+    "ReduceL2": nn.euclidean_norm,
+    "ReduceSumSquare": lambda x, *options: _sum(ops.square(x), *options),
+    "ReduceLogSum": lambda x, *options: _log(_sum(x, *options)),
+    "ReduceLogSumExp": nn.log_sum_exp,
 }
 for _name, _reducer in _REDUCERS.items():
     lowers(_name)(partial(reduction, _reducer))
@@ -71,12 +67,7 @@ def index_of_extreme(
     keepdims: int = 1,
     select_last_index: int = 0,
 ) -> Value:
-    axis = normalize_axis(axis, x.rank)
-    find = ops.ArgReduce(kind, axis)
-    if select_last_index:
-        found = ops.size_of(x, axis) - 1 - find(ops.Reverse((axis,))(x))
-    else:
-        found = find(x)
+    found = nn.index_of_extreme(x, kind=kind, axis=axis, prefers_last=bool(select_last_index))
     return ops.cast(ops.expand_dims(found, axis) if keepdims else found, INT64)
 
 
@@ -91,7 +82,9 @@ def running_sum(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) 
 
 @lowers("CumProd")
 def running_product(x: Value, axis: Value, *, exclusive: int = 0, reverse: int = 0) -> Value:
-    return scans.cumprod(x, axis_of(axis, x.rank), bool(exclusive), bool(reverse))
+    return nn.cumprod(
+        x, axis=axis_of(axis, x.rank), exclusive=bool(exclusive), reverse=bool(reverse)
+    )
 
 
 @lowers("LogCumSumExp")
@@ -100,35 +93,7 @@ def running_log_sum_exp(x: Value, *, axis: int = 0) -> Value:
         return x
     axis = normalize_axis(axis, x.rank)
     follows_nan = ops.Cumsum(axis)(ops.cast(functions.is_nan(x), INT32)) > 0
-    return ops.select(follows_nan, float("nan"), scans.cumulative_logsumexp(x, axis))
-
-
-def _hardmax(x: Value) -> Value:
-    best = ops.ArgReduce("arg_max", x.rank - 1)(x)
-    return ops.cast(ops.equal(column(best), arange(ops.size_of(x, -1))), x.dtype)
-
-
-def along_axis(function: RowFunction, x: Value, *, axis: int = -1) -> Value:
-    axis = normalize_axis(axis, x.rank)
-    return ops.move_axis(function(ops.move_axis(x, axis, -1)), -1, axis)
-
-
-def along_flattened_axes(function: RowFunction, x: Value, *, axis: int = 1) -> Value:
-    """All axes from `axis` on count as one."""
-    axis = normalize_axis(axis, x.rank)
-    if axis == x.rank - 1:
-        return function(x)
-    return ops.reshape(function(ops.regroup(x, [axis, x.rank - axis])), ops.sizes_of(x))
-
-
-_ROW_FUNCTIONS: dict[str, RowFunction] = {
-    "Softmax": ops.Softmax(),
-    "LogSoftmax": ops.LogSoftmax(),
-    "Hardmax": _hardmax,
-}
-for _name, _function in _ROW_FUNCTIONS.items():
-    lowers(_name)(partial(along_axis, _function))
-    lowers_before(13, _name)(partial(along_flattened_axes, _function))
+    return ops.select(follows_nan, float("nan"), nn.cumulative_logsumexp(x, axis=axis))
 
 
 @lowers("NegativeLogLikelihoodLoss")
@@ -141,21 +106,9 @@ def likelihood_loss(
     reduction: str = "mean",
 ) -> Value:
     require_choice("reduction", reduction, "mean", "sum", "none")
-    ids = ops.cast(labels, INT32)
-    if ignore_index is None:
-        is_counted = ops.full_like(ids, 1) > 0
-    else:
-        is_counted = ops.not_equal(labels, ignore_index)
-    ids = ops.select(is_counted, ids, 0)
-    shares = ops.cast(is_counted, logs.dtype)
-    if weights is not None:
-        shares = shares * ops.Gather()(weights, ids)
-    picked = ops.Gather(ids.rank, ids.rank)(ops.move_axis(logs, 1, -1), ids)
-    losses = ops.select(is_counted, -picked * shares, 0)
-    if reduction == "none":
-        return losses
-    total = _sum(losses, range(ids.rank))
-    return total if reduction == "sum" else total / _sum(shares, range(ids.rank))
+    return nn.negative_log_likelihood(
+        logs, labels, weights, ignored_label=ignore_index, reduction=reduction
+    )
 
 
 @lowers("SoftmaxCrossEntropyLoss")
@@ -167,6 +120,6 @@ def cross_entropy(
     ignore_index: int | None = None,
     reduction: str = "mean",
 ) -> list[Value]:
-    logs = along_axis(ops.LogSoftmax(), scores, axis=1)
+    logs = nn.log_softmax(scores, axis=1)
     loss = likelihood_loss(logs, labels, weights, ignore_index=ignore_index, reduction=reduction)
     return [loss, logs]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import LoweringTable
 from litesmith.formats.onnx.lowerings.registry import LOWERINGS
-from litesmith.formats.onnx.lowerings.shapes import pieces
 from litesmith.formats.onnx.nodes import Item, Subgraph
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.ir import Constant, Value, constant
@@ -57,11 +56,15 @@ def split_to_sequence(
     """`sizes` has the size of each part, or one size for all of them."""
     axis = normalize_axis(axis, x.rank)
     if sizes is not None and sizes.rank:
-        return [TensorSequence.of(pieces(x, axis, ops.as_sizes(ops.saturate(sizes))))]
+        return [
+            TensorSequence.of(nn.split_by_sizes(x, ops.as_sizes(ops.saturate(sizes)), axis=axis))
+        ]
     total = static(x.shape[axis], "the size that is split")
     step = 1 if sizes is None else integer(sizes, "a part's size")
     require(total <= MAX_LENGTH * step, f"a sequence has over {MAX_LENGTH:,} tensors")
-    parts = pieces(x, axis, [min(step, total - start) for start in range(0, total, step)])
+    parts = nn.split_by_sizes(
+        x, [min(step, total - start) for start in range(0, total, step)], axis=axis
+    )
     if sizes is None and not keepdims:
         parts = [ops.squeeze(part, axis) for part in parts]
     return [TensorSequence.of(parts)]

@@ -1,17 +1,18 @@
-"""TensorFlow's operators, spelled in ours. Importing a module registers its lowerings."""
+"""TensorFlow's operators in terms of ours. Importing this fills the table."""
 
-from litesmith.formats.tensorflow.lowerings import (
+from litesmith.formats.tensorflow.lowerings import (  # noqa: F401
+    activations,
     arithmetic,
     convolution,
     detection,
     images,
     indexing,
-    layers,
     linear_algebra,
     lists,
     matrices,
     normalization,
     pooling,
+    quantization,
     recurrent,
     reductions,
     searching,
@@ -22,26 +23,4 @@ from litesmith.formats.tensorflow.lowerings import (
 )
 from litesmith.formats.tensorflow.lowerings.registry import LIST_OPERANDS, LOWERINGS, lower_node
 
-__all__ = [
-    "LIST_OPERANDS",
-    "LOWERINGS",
-    "arithmetic",
-    "convolution",
-    "detection",
-    "images",
-    "indexing",
-    "layers",
-    "linear_algebra",
-    "lists",
-    "lower_node",
-    "matrices",
-    "normalization",
-    "pooling",
-    "recurrent",
-    "reductions",
-    "searching",
-    "shapes",
-    "signals",
-    "slicing",
-    "sources",
-]
+__all__ = ["LIST_OPERANDS", "LOWERINGS", "lower_node"]

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import DType, Value, constant
-from litesmith.ir.types import FLOAT32, INT32, is_float, is_integer
+from litesmith.ir import DType, Op, Value, constant
+from litesmith.ir.types import FLOAT32, is_float, is_integer
 from litesmith.nn import bits, complex_numbers, functions, gamma, trigonometry
 
 
@@ -23,7 +22,7 @@ def _unless_integer(op: ops.Unary) -> Callable[[Value], Value]:
 
 
 def _of_floats(function: Callable[..., Value]) -> Callable[..., Value]:
-    """For formulas that hold for real numbers only, and whose constants suit float32."""
+    """Wrap a formula that holds only for real numbers, and whose constants suit float32."""
 
     def lowering(*operands: Value) -> Value:
         dtype = operands[0].dtype
@@ -61,7 +60,7 @@ lower_directly(
         "Log1p": functions.log1p,
         "Sin": ops.sin,
         "Cos": ops.cos,
-        "Tan": lambda x: ops.sin(x) / ops.cos(x),
+        "Tan": trigonometry.tan,
         "Asin": _of_floats(trigonometry.asin),
         "Acos": _of_floats(trigonometry.acos),
         "Atan": _of_floats(trigonometry.atan),
@@ -121,14 +120,18 @@ lower_directly(
 )
 
 
-@lowers("Equal", "NotEqual")
-def equality(x: Value, y: Value, *, node: Node, incompatible_shape_error: bool) -> Value:
+def equality(op: ops.Binary, x: Value, y: Value, *, incompatible_shape_error: bool) -> Value:
     try:
-        return (ops.equal if node.op == "Equal" else ops.not_equal)(x, y)
+        return op(x, y)
     except Refusal:
         if incompatible_shape_error or x.dtype != y.dtype:
             raise
-        return constant(node.op == "NotEqual")
+        return constant(op == ops.not_equal)
+
+
+lower_directly(
+    {"Equal": partial(equality, ops.equal), "NotEqual": partial(equality, ops.not_equal)}
+)
 
 
 @lowers("ApproximateEqual")
@@ -145,10 +148,9 @@ def select_rows(condition: Value, x: Value, y: Value) -> Value:
 
 @lowers("Cast")
 def cast(x: Value, *, DstT: DType, Truncate: bool) -> Value:
-    dtype = DstT
-    narrows = is_float(x.dtype) and is_float(dtype) and dtype.itemsize < x.dtype.itemsize
+    narrows = is_float(x.dtype) and is_float(DstT) and DstT.itemsize < x.dtype.itemsize
     require(not (narrows and Truncate), "a cast that truncates bits is not supported")
-    return ops.cast(x, dtype)
+    return ops.cast(x, DstT)
 
 
 @lowers("Bitcast")
@@ -156,17 +158,15 @@ def bitcast(x: Value, *, type: DType) -> Value:
     return ops.Bitcast(type)(x)
 
 
-@lowers("Real", "Imag", "ComplexAbs")
-def complex_part(x: Value, *, node: Node) -> Value:
-    part = {"Real": ops.real, "Imag": ops.imag, "ComplexAbs": ops.complex_abs}[node.op]
+def complex_part(op: Op, x: Value) -> Value:
     require(x.dtype == np.complex64, f"only complex64 is supported, not {x.type}")
-    return part(x)
+    return op(x)
 
 
-@lowers("Bucketize")
-def bucketize(x: Value, *, node: Node) -> Value:
-    boundaries = np.array(node["boundaries"], FLOAT32)
-    if is_integer(x.dtype):
-        x = ops.cast(x, FLOAT32)  # TensorFlow too compares them as floats
-    below = ops.cast(ops.expand_dims(x, -1) < boundaries, INT32)
-    return len(boundaries) - ops.reduce_axes("sum", below, [-1])
+lower_directly(
+    {
+        "Real": partial(complex_part, ops.real),
+        "Imag": partial(complex_part, ops.imag),
+        "ComplexAbs": partial(complex_part, ops.complex_abs),
+    }
+)

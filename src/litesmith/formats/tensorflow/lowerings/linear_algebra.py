@@ -2,36 +2,45 @@
 
 from __future__ import annotations
 
-from litesmith import ops
-from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
+from litesmith import nn, ops
+from litesmith.formats.tensorflow.lowerings.registry import lowers
 from litesmith.ir import Value
-from litesmith.nn import linear_algebra
 
-lower_directly(
-    {
-        "MatrixDeterminant": linear_algebra.determinant,
-        "LogMatrixDeterminant": linear_algebra.log_determinant,
-        "Cholesky": linear_algebra.cholesky,
-        "Cross": linear_algebra.cross,
-    }
-)
+
+@lowers("MatrixDeterminant")
+def determinant(a: Value) -> Value:
+    return nn.determinant(a)
+
+
+@lowers("LogMatrixDeterminant")
+def log_determinant(a: Value) -> list[Value]:
+    return nn.log_determinant(a)
+
+
+@lowers("Cholesky")
+def cholesky(a: Value) -> Value:
+    return nn.cholesky(a)
+
+
+@lowers("Cross")
+def cross(x: Value, y: Value) -> Value:
+    return nn.cross(x, y)
 
 
 @lowers("MatrixInverse")
-def inverse(a: Value, *, node: Node) -> Value:
-    return linear_algebra.inverse(_oriented(node, a))
+def inverse(a: Value, *, adjoint: bool) -> Value:
+    return nn.inverse(_transposed_if(adjoint, a))
 
 
 @lowers("MatrixSolve")
-def solve(a: Value, b: Value, *, node: Node) -> Value:
-    return linear_algebra.solve(_oriented(node, a), b)
+def solve(a: Value, b: Value, *, adjoint: bool) -> Value:
+    return nn.solve(_transposed_if(adjoint, a), b)
 
 
 @lowers("MatrixTriangularSolve")
-def solve_triangular(a: Value, b: Value, *, node: Node, lower: bool, adjoint: bool) -> Value:
-    return linear_algebra.solve_triangular(_oriented(node, a), b, lower != adjoint)
+def solve_triangular(a: Value, b: Value, *, adjoint: bool, lower: bool) -> Value:
+    return nn.solve_triangular(_transposed_if(adjoint, a), b, lower=lower != adjoint)
 
 
-def _oriented(node: Node, a: Value) -> Value:
-    return ops.move_axis(a, -1, -2) if node["adjoint"] else a
+def _transposed_if(adjoint: bool, a: Value) -> Value:
+    return ops.move_axis(a, -1, -2) if adjoint else a

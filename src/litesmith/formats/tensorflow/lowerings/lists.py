@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 from dataclasses import replace
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers_lists
 from litesmith.formats.tensorflow.lowerings.tensor_list import ElementShape, TensorList
-from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.ir import Constant, DType, Value, constant, dims
 from litesmith.ir.types import INT32, INT64
+from litesmith.nn.grids import number
 from litesmith.ops.operands import elements, integers
 
 
@@ -26,15 +24,16 @@ def _element_shape(shape: Value) -> ElementShape:
     ]
 
 
-def _scalar(size: ops.Size) -> Value:
-    return constant(size) if isinstance(size, int) else size
-
-
-@lowers_lists("TensorListReserve", "EmptyTensorList")
-def new_list(shape: Value, count: Value, *, node: Node, element_dtype: DType) -> TensorList:
-    length = ops.as_size(count) if node.op == "TensorListReserve" else 0
+@lowers_lists("TensorListReserve")
+def new_list(shape: Value, count: Value, *, element_dtype: DType) -> TensorList:
+    length = ops.as_size(count)
     require(not isinstance(length, int) or length >= 0, "the list's length is negative")
     return TensorList(element_dtype, length, _element_shape(shape))
+
+
+@lowers_lists("EmptyTensorList")
+def empty_list(shape: Value, _: Value, *, element_dtype: DType) -> TensorList:
+    return TensorList(element_dtype, 0, _element_shape(shape))
 
 
 @lowers_lists("TensorListFromTensor")
@@ -67,12 +66,12 @@ def push_back(items: TensorList, element: Value) -> TensorList:
 @lowers_lists("TensorListPopBack")
 def pop_back(items: TensorList, shape: Value) -> tuple[TensorList, Value]:
     last = items.length - 1
-    return items.resized(last), items.knowing(_element_shape(shape)).get(_scalar(last))
+    return items.resized(last), items.knowing(_element_shape(shape)).get(number(last))
 
 
 @lowers_lists("TensorListLength")
-def length(items: TensorList, *, node: Node) -> Value:
-    return _scalar(items.length)
+def length(items: TensorList) -> Value:
+    return number(items.length)
 
 
 @lowers_lists("TensorListResize")
@@ -93,44 +92,36 @@ def gather(items: TensorList, indices: Value, shape: Value) -> Value:
 
 
 @lowers_lists("TensorListScatter", "TensorListScatterV2")
-def scatter(
-    rows: Value, indices: Value, _: Value, count: Value | None = None, *, node: Node
-) -> TensorList:
+def scatter(rows: Value, indices: Value, _: Value, count: Value | None = None) -> TensorList:
     least = 0 if count is None else ops.as_size(ops.maximum(count, 0))
-    return scatter_into(TensorList(rows.dtype, least), rows, indices, node=node)
+    return scatter_into(TensorList(rows.dtype, least), rows, indices)
 
 
 @lowers_lists("TensorListScatterIntoExistingList")
-def scatter_into(items: TensorList, rows: Value, indices: Value, *, node: Node) -> TensorList:
+def scatter_into(items: TensorList, rows: Value, indices: Value) -> TensorList:
     return replace(replace(items, grows=True).scattered(indices, rows), grows=False)
 
 
 @lowers_lists("TensorListConcat", "TensorListConcatV2")
-def concat(items: TensorList, *_: Value, node: Node) -> list[Value]:
+def concat(items: TensorList, *_: Value) -> list[Value]:
     whole, lengths = items.concatenated()
     return [whole, ops.cast(lengths, INT64)]
 
 
 @lowers_lists("TensorListSplit")
-def split(whole: Value, _: Value, lengths: Value, *, node: Node) -> TensorList:
+def split(whole: Value, _: Value, lengths: Value) -> TensorList:
     sizes = (
         integers(lengths, "the lengths") if isinstance(lengths, Constant) else ops.as_sizes(lengths)
     )
-    rest = whole.rank - 1
-    parts = [
-        ops.Window()(whole, ops.vector([start, *[0] * rest]), ops.vector([size, *[-1] * rest]))
-        for start, size in zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
-    ]
-    return TensorList(whole.dtype, 0).with_elements(parts)
+    return TensorList(whole.dtype, 0).with_elements(nn.split_by_sizes(whole, sizes, axis=0))
 
 
 @lowers_lists("TensorArrayV3")
 def new_array(
-    size: Value, *, node: Node, dtype: DType, dynamic_size: bool
+    size: Value, *, dtype: DType, dynamic_size: bool, element_shape: ElementShape
 ) -> tuple[Value, TensorList]:
-    shape = read_shape(node["element_shape"])
     handle = constant(0, INT32)  # every operator that takes it also takes the flow
-    return handle, TensorList(dtype, ops.as_size(size), shape, dynamic_size)
+    return handle, TensorList(dtype, ops.as_size(size), element_shape, dynamic_size)
 
 
 @lowers_lists("TensorArrayWriteV3")
@@ -145,8 +136,10 @@ def read(_: Value, index: Value, items: TensorList) -> Value:
 
 
 @lowers_lists("TensorArrayGatherV3")
-def gather_array(_: Value, indices: Value, items: TensorList, *, node: Node) -> Value:
-    return items.knowing(read_shape(node["element_shape"])).gathered(indices)
+def gather_array(
+    _: Value, indices: Value, items: TensorList, *, element_shape: ElementShape
+) -> Value:
+    return items.knowing(element_shape).gathered(indices)
 
 
 @lowers_lists("TensorArrayScatterV3")
@@ -154,13 +147,16 @@ def scatter_array(_: Value, indices: Value, rows: Value, items: TensorList) -> T
     return items.scattered(indices, rows)
 
 
-@lowers_lists("TensorArrayConcatV3", "TensorArraySizeV3")
-def whole_array(_: Value, items: TensorList, *, node: Node) -> Value | list[Value]:
-    return length(items, node=node) if node.op == "TensorArraySizeV3" else concat(items, node=node)
+@lowers_lists("TensorArrayConcatV3")
+def concat_array(_: Value, items: TensorList) -> list[Value]:
+    return concat(items)
+
+
+@lowers_lists("TensorArraySizeV3")
+def array_length(_: Value, items: TensorList) -> Value:
+    return length(items)
 
 
 @lowers_lists("TensorArraySplitV3")
-def split_array(
-    handle: Value, whole: Value, lengths: Value, items: TensorList, *, node: Node
-) -> TensorList:
-    return replace(split(whole, handle, lengths, node=node), grows=items.grows)
+def split_array(handle: Value, whole: Value, lengths: Value, items: TensorList) -> TensorList:
+    return replace(split(whole, handle, lengths), grows=items.grows)

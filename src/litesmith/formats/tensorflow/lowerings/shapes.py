@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
@@ -34,9 +32,8 @@ def shape(*operands: Value, out_type: DType) -> list[Value]:
 @lowers("Size")
 def size(x: Value, *, out_type: DType) -> Value:
     count = ops.size_product(ops.sizes_of(x))
-    dtype = out_type
-    require(not isinstance(count, int) or count < 1 << (8 * dtype.itemsize - 1), "it overflows")
-    return constant(count, dtype) if isinstance(count, int) else ops.cast(count, dtype)
+    require(not isinstance(count, int) or count < 1 << (8 * out_type.itemsize - 1), "it overflows")
+    return constant(count, out_type) if isinstance(count, int) else ops.cast(count, out_type)
 
 
 @lowers("Squeeze")
@@ -48,17 +45,25 @@ def squeeze(x: Value, *, squeeze_dims: list[int]) -> Value:
     return ops.reshape(x, [size for size in ops.sizes_of(x) if size != 1])
 
 
-@lowers("Transpose", "ConjugateTranspose")
-def transpose(x: Value, order: Value, *, node: Node) -> Value:
-    x = x if node.op == "Transpose" else conjugate(x)
+@lowers("Transpose")
+def transpose(x: Value, order: Value) -> Value:
     axes = [normalize_axis(axis, x.rank) for axis in integers(order, "the permutation")]
     return ops.transpose(x, axes)
 
 
-@lowers("Concat", "ConcatV2")
-def concat(*operands: Value, node: Node) -> Value:
-    axis, *parts = operands if node.op == "Concat" else (operands[-1], *operands[:-1])
-    return ops.concat(parts, integer(axis, "the axis"))
+@lowers("ConjugateTranspose")
+def conjugate_transpose(x: Value, order: Value) -> Value:
+    return transpose(conjugate(x), order)
+
+
+@lowers("Concat")
+def concat(axis: Value, *parts: Value) -> Value:
+    return ops.concat(list(parts), integer(axis, "the axis"))
+
+
+@lowers("ConcatV2")
+def concat_with_axis_last(*operands: Value) -> Value:
+    return concat(operands[-1], *operands[:-1])
 
 
 @lowers("Pack")
@@ -77,27 +82,23 @@ def split(axis: Value, x: Value, *, num_split: int) -> list[Value]:
 
 
 @lowers("SplitV")
-def split_by_sizes(x: Value, sizes: Value, axis_value: Value, *, num_split: int) -> list[Value]:
-    axis = axis_of(axis_value, x.rank)
+def split_by_sizes(x: Value, sizes: Value, axis_operand: Value, *, num_split: int) -> list[Value]:
+    """A size of -1 stands for what the other parts leave."""
+    axis = axis_of(axis_operand, x.rank)
     total = ops.size_of(x, axis)
     require(sizes.shape == (num_split,) != (0,), "there must be one size for each part")
-    if isinstance(sizes, Constant) and isinstance(total, int):
+    if isinstance(sizes, Constant):
         given = integers(sizes, "the sizes")
-        exact = tuple(total - sum(given) - 1 if size == -1 else size for size in given)
-        return ops.SplitSizes(axis, exact).results(x)
-    sizes = ops.vector(sizes)
-    rest = total - ops.reduce_axes("sum", sizes, [0]) - 1
-    lengths = [_or_rest(size, rest) for size in ops.as_sizes(sizes)]
-    starts = itertools.accumulate(lengths, initial=0)
-
-    def along_axis(size: ops.Size, others: int) -> Value:
-        return ops.vector([size if i == axis else others for i in range(x.rank)])
-
-    pieces = zip(starts, lengths, strict=False)
-    return [ops.Window()(x, along_axis(start, 0), along_axis(size, -1)) for start, size in pieces]
+        lengths = [total - (sum(given) + 1) if size == -1 else size for size in given]
+    else:
+        sizes = ops.vector(sizes)
+        rest = total - ops.reduce_axes("sum", sizes, [0]) - 1
+        lengths = [_or_rest(size, rest) for size in ops.as_sizes(sizes)]
+    return nn.split_by_sizes(x, lengths, axis=axis)
 
 
 def _or_rest(size: ops.Size, rest: Value) -> ops.Size:
+    """`rest` if the size is -1. One that comes from a shape never is."""
     if isinstance(size, int):
         return rest if size == -1 else size
     is_a_shape = size.known is not None and size.known.item() is not None

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lowers
 from litesmith.ir import Constant, Value
-from litesmith.ir.types import INT32_MAX, normalize_axis
-from litesmith.nn import scatter
-from litesmith.ops.operands import array_of, axes_of
+from litesmith.ir.types import (
+    INT32_MAX,
+    normalize_axis,
+)
+from litesmith.ops.operands import (
+    array_of,
+    axes_of,
+)
 
 
-class Entry(NamedTuple):
-    """What a strided slice does to one axis of its input. None is an open end."""
+class Masks(NamedTuple):
+    """Bit `i` of each mask says how to read entry `i` of a strided slice's bounds."""
 
-    start: ops.Size | None = None
-    stop: ops.Size | None = None
-    step: ops.Size = 1
-    drops_axis: bool = False
+    open_start: int
+    open_stop: int
+    ellipsis: int
+    new_axis: int
+    drops_axis: int
 
 
 @lowers("Slice")
@@ -31,37 +37,37 @@ def slice_(x: Value, starts: Value, sizes: Value) -> Value:
 
 
 @lowers("StridedSlice")
-def strided_slice(x: Value, *bounds: Value, node: Node) -> Value:
-    entries, new_axes = _entries(node, x.rank, *(ops.as_sizes(_narrowed(b)) for b in bounds))
-    op = ops.StridedSlice(
-        tuple(axis for axis, entry in enumerate(entries) if entry.start is None),
-        tuple(axis for axis, entry in enumerate(entries) if entry.stop is None),
-        tuple(axis for axis, entry in enumerate(entries) if entry.drops_axis),
-    )
-    columns = zip(*(entry[:3] for entry in entries), strict=True) if entries else [(), (), ()]
-    vectors = [ops.vector([0 if size is None else size for size in column]) for column in columns]
-    if len(arrays := [v.array for v in vectors if isinstance(v, Constant)]) == len(vectors):
-        sliced = ops.subscript(x, dict(enumerate(op.index(*arrays))))
-    else:
-        sliced = op(x, *vectors)
-    return ops.expand_dims(sliced, *new_axes) if new_axes else sliced
+def strided_slice(
+    x: Value,
+    *bounds: Value,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> Value:
+    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    slices, new_axes = _axis_slices(x.rank, bounds, masks)
+    return nn.strided_slice(x, slices, new_axes=new_axes)
 
 
 @lowers("TensorStridedSliceUpdate")
-def update_slice(x: Value, *rest: Value, node: Node) -> Value:
-    *bounds, new = rest
-    entries, new_axes = _entries(node, x.rank, *(ops.as_sizes(_narrowed(b)) for b in bounds))
-    old = strided_slice(x, *bounds, node=node)
-    new = ops.broadcast_to(new, ops.shape_of(old))
-    if not x.rank or not all(isinstance(entry.step, int) and entry.step == 1 for entry in entries):
-        flat = ops.reshape(x, [-1])
-        places = ops.reshape(ops.Range()(0, ops.size_of(flat, 0), 1), ops.shape_of(x))
-        places = ops.reshape(strided_slice(places, *bounds, node=node), [-1, 1])
-        return ops.reshape(scatter.overwrite(flat, places, ops.reshape(new, [-1])), ops.shape_of(x))
-    dropped = [axis for axis, entry in enumerate(entries) if entry.drops_axis]
-    starts = ops.vector([0 if entry.start is None else entry.start for entry in entries])
-    starts = ops.select(starts < 0, starts + ops.shape_of(x), starts)
-    return ops.UpdateSlice()(x, ops.expand_dims(ops.squeeze(new, *new_axes), *dropped), starts)
+def update_slice(
+    x: Value,
+    starts: Value,
+    stops: Value,
+    steps: Value,
+    new: Value,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> Value:
+    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+    slices, new_axes = _axis_slices(x.rank, [starts, stops, steps], masks)
+    return nn.update_strided_slice(x, new, slices, new_axes=new_axes)
 
 
 def _narrowed(bounds: Value) -> Value:
@@ -70,32 +76,34 @@ def _narrowed(bounds: Value) -> Value:
     return ops.maximum(bounds, -INT32_MAX) if isinstance(bounds, Constant) else bounds
 
 
-def _entries(
-    node: Node, rank: int, starts: list[ops.Size], stops: list[ops.Size], steps: list[ops.Size]
-) -> tuple[list[Entry], list[int]]:
-    """An entry for each input axis, and where the result has new axes."""
+def _axis_slices(
+    rank: int, bounds: Sequence[Value], masks: Masks
+) -> tuple[list[nn.AxisSlice], list[int]]:
+    """A slice for each axis of the input, and where the result has new axes."""
+    starts, stops, steps = (ops.as_sizes(_narrowed(each)) for each in bounds)
     require(len(starts) == len(stops) == len(steps), "the slice's bounds differ in length")
-    ellipsis, new_axis, shrink, open_start, open_stop = (
-        {index for index in range(len(starts)) if node[f"{name}_mask"] >> index & 1}
-        for name in ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
+    open_start, open_stop, ellipsis, new_axis, drops_axis = (
+        {index for index in range(len(starts)) if mask >> index & 1} for mask in masks
     )
     unnamed = rank - len(set(range(len(starts))) - ellipsis - new_axis)
     require(len(ellipsis) <= 1, "the slice has more than one ellipsis")
     require(unnamed >= 0, f"the slice has more indices than the {rank} axes of its input")
-    entries: list[Entry] = []
+    whole = nn.AxisSlice()
+    slices: list[nn.AxisSlice] = []
     new_axes: list[int] = []
     for index, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
         if index in ellipsis:
-            entries += [Entry()] * unnamed
+            slices += [whole] * unnamed
         elif index in new_axis:
-            new_axes.append(len(new_axes) + sum(not entry.drops_axis for entry in entries))
-        elif index in shrink:
-            entries.append(Entry(start, 0, 1, drops_axis=True))
+            kept = [each for each in slices if not each.drops_axis]
+            new_axes.append(len(new_axes) + len(kept))
+        elif index in drops_axis:
+            slices.append(nn.AxisSlice(start, 0, 1, drops_axis=True))
         else:
             first = None if index in open_start else start
             last = None if index in open_stop else stop
-            entries.append(Entry(first, last, step))
-    return entries + [Entry()] * (rank - len(entries)), new_axes
+            slices.append(nn.AxisSlice(first, last, step))
+    return slices + [whole] * (rank - len(slices)), new_axes
 
 
 @lowers("ReverseV2")
@@ -110,6 +118,6 @@ def reverse_by_flags(x: Value, flags: Value) -> Value:
 
 
 @lowers("ReverseSequence")
-def reverse_sequence(x: Value, lengths: Value, *, node: Node) -> Value:
-    axes = (normalize_axis(node[name], x.rank) for name in ("seq_dim", "batch_dim"))
-    return ops.ReverseSequence(*axes)(x, lengths)
+def reverse_sequence(x: Value, lengths: Value, *, seq_dim: int, batch_dim: int) -> Value:
+    op = ops.ReverseSequence(normalize_axis(seq_dim, x.rank), normalize_axis(batch_dim, x.rank))
+    return op(x, lengths)

@@ -1,10 +1,9 @@
-"""Constants, variables, generated tensors, and operators that hand on their input."""
+"""Constants, variables, generated tensors, and operators that return their input."""
 
 from __future__ import annotations
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
 from litesmith.ir import DType, Value, constant
 from litesmith.ir.types import FLOAT32, STRING
@@ -41,21 +40,19 @@ def empty(shape: Value, *, dtype: DType) -> Value:
 
 @lowers("LinSpace")
 def linspace(start: Value, stop: Value, count: Value) -> Value:
-    places = ops.Range()(0, ops.as_size(count), 1)
-    last = ops.maximum(ops.as_size(count) - 1, 1)
-    step = (stop - start) / ops.cast(last, start.dtype)
-    return ops.select(ops.equal(places, last), stop, start + ops.cast(places, start.dtype) * step)
+    return nn.linspace(start, stop, ops.as_size(count))
 
 
-@lowers("RandomUniform", "RandomStandardNormal")
-def random(shape: Value, *, node: Node, seed: int, seed2: int) -> Value:
-    dtype = node.dtype("dtype")
-    seeds = (seed, seed2)
-    is_uniform = node.op == "RandomUniform"
+@lowers("RandomUniform")
+def random_uniform(shape: Value, *, dtype: DType, seed: int, seed2: int) -> Value:
     # Rounded to fewer bits, a number just below 1 would reach it.
-    require(not is_uniform or dtype.itemsize >= FLOAT32.itemsize, f"{dtype} is not supported")
-    kind = ops.Random("random_uniform" if is_uniform else "random_standard_normal", seeds)
-    return ops.cast(kind(ops.vector(shape)), dtype)
+    require(dtype.itemsize >= FLOAT32.itemsize, f"{dtype} is not supported")
+    return ops.cast(ops.Random("random_uniform", (seed, seed2))(ops.vector(shape)), dtype)
+
+
+@lowers("RandomStandardNormal")
+def random_normal(shape: Value, *, dtype: DType, seed: int, seed2: int) -> Value:
+    return ops.cast(ops.Random("random_standard_normal", (seed, seed2))(ops.vector(shape)), dtype)
 
 
 @lowers("Multinomial")

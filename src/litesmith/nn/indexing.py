@@ -1,0 +1,135 @@
+"""Gathering and scattering, with negative indices that count from the end."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from litesmith import ops
+from litesmith.ir import Constant, Value, constant
+from litesmith.ir.types import (
+    INT32,
+    INT64,
+    normalize_axis,
+)
+from litesmith.nn import scatter
+from litesmith.nn.grids import arange, column
+from litesmith.ops.operands import (
+    integer,
+    require_rank,
+)
+
+
+def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    axis = normalize_axis(axis, x.rank)
+    if isinstance(indices, Constant) and indices.rank == 0:
+        return ops.take(x, axis, integer(indices, "the index"))
+    return ops.Gather(axis)(x, _wrapped(indices, ops.size_of(x, axis)))
+
+
+def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
+    """Each element of `indices` replaces its own coordinate along the axis."""
+    axis = normalize_axis(axis, x.rank)
+    if axis == x.rank - 1 and x.shape[:-1] == indices.shape[:-1]:
+        return ops.Gather(axis, axis)(x, _wrapped(indices, ops.size_of(x, axis)))
+    return ops.Gather()(ops.reshape(x, [-1]), _element_indices(x, indices, axis))
+
+
+def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0, wraps: bool = True) -> Value:
+    """The last axis of `indices` holds coordinates. Without `wraps`, none may be negative."""
+    depth = scatter.index_depth(indices)
+    if not depth and not batch_dims:  # each index chooses the whole of `x`
+        return ops.broadcast_to(x, ops.sizes_of(indices)[:-1] + ops.sizes_of(x))
+    sizes = ops.sizes_of(x)[batch_dims : batch_dims + depth]
+    coordinates = _wrapped(indices, ops.vector(sizes)) if wraps else indices
+    if not batch_dims:
+        return ops.GatherNd()(x, coordinates)
+    rows = ops.regroup(x, [1] * batch_dims + [depth] + [1] * (x.rank - batch_dims - depth))
+    return ops.Gather(batch_dims, batch_dims)(rows, scatter.flat_indices(coordinates, sizes))
+
+
+def scatter_elements(
+    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
+) -> Value:
+    """The inverse of `gather_elements`. See `scatter.combine` for the reductions."""
+    coordinates = ops.reshape(_element_indices(x, indices, axis), [-1, 1])
+    flat = scatter.combine(
+        ops.reshape(x, [-1]), coordinates, ops.reshape(updates, [-1]), reduction=reduction
+    )
+    return ops.reshape(flat, ops.sizes_of(x))
+
+
+def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+    """The inverse of `gather_nd`. See `scatter.combine` for the reductions."""
+    depth = scatter.index_depth(indices)
+    if depth == 0:  # each update is for all of x
+        zeros = ops.broadcast_to(constant(0), [*ops.sizes_of(indices)[:-1], 1])
+        return ops.squeeze(
+            scatter.combine(ops.expand_dims(x, 0), zeros, updates, reduction=reduction), 0
+        )
+    return scatter.combine(
+        x, _wrapped(indices, ops.vector(ops.sizes_of(x)[:depth])), updates, reduction=reduction
+    )
+
+
+def write_cache(
+    cache: Value,
+    update: Value,
+    starts: Value | None = None,
+    *,
+    axis: int = -2,
+    circular: bool = False,
+) -> Value:
+    """Write `update` into the cache along the axis, at one of `starts` for each batch item."""
+    axis = normalize_axis(axis, cache.rank)
+    length = ops.size_of(cache, axis)
+    offsets = constant(0) if starts is None else column(ops.saturate(starts))
+    positions = ops.broadcast_to(arange(length) - offsets, [ops.size_of(cache, 0), length])
+    if circular:
+        positions = positions % length
+    is_updated = (positions >= 0) & (positions < ops.size_of(update, axis))
+    chosen = ops.select(is_updated, positions + length, arange(length))
+    return ops.Gather(axis, 1)(ops.concat([cache, update], axis), chosen)
+
+
+def _element_indices(x: Value, indices: Value, axis: int) -> Value:
+    """For each index along the axis, the index of its element in the flattened `x`."""
+    axis = normalize_axis(axis, x.rank)
+    sizes = ops.sizes_of(x)
+    require_rank(indices, x.rank, "the indices")
+    terms = [
+        ops.expand_dims(arange(ops.size_of(indices, each)), *range(1, x.rank - each))
+        * ops.size_product(sizes[each + 1 :])
+        for each in range(x.rank)
+        if each != axis
+    ]
+    own = _wrapped(indices, sizes[axis]) * ops.size_product(sizes[axis + 1 :])
+    return own + reduce(ops.add, terms) if terms else own
+
+
+def _wrapped(indices: Value, size: ops.Size | Value) -> Value:
+    """The indices as int32 and not negative. A remainder does that in one operator."""
+    is_never_negative = _is_never_negative(indices)
+    is_cast = isinstance(indices.op, ops.Cast) or isinstance(indices, Constant)
+    indices = ops.saturate(indices) if is_cast else ops.cast(indices, INT32)
+    if isinstance(indices, Constant):
+        if (indices.array >= 0).all():
+            return indices
+        return ops.select(indices < 0, indices + size, indices)
+    return indices if is_never_negative else indices % ops.maximum(size, 1)
+
+
+def _is_never_negative(x: Value) -> bool:
+    while isinstance(
+        x.op,
+        ops.Reshape | ops.Slice | ops.Transpose | ops.BroadcastTo | ops.StridedSlice | ops.Cast,
+    ):
+        if isinstance(x.op, ops.Cast) and x.inputs[0].dtype not in (INT32, INT64):
+            return False
+        x = x.inputs[0]
+    if isinstance(x, Constant):
+        return bool((x.array >= 0).all())
+    if isinstance(x.op, ops.Range):
+        return _is_never_negative(x.inputs[0]) and _is_never_negative(x.inputs[2])
+    if isinstance(x.op, ops.TopK) and x.producer:
+        return x is x.producer.outputs[1]
+    return isinstance(x.op, ops.ArgReduce | ops.NonZero | ops.ShapeOf)
