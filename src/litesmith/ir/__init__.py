@@ -2,11 +2,10 @@
 
 from litesmith.ir.builder import Builder
 from litesmith.ir.dims import Dim
-from litesmith.ir.graph import Graph, Operation, Use
+from litesmith.ir.graph import Graph, Op, Operand, Operation, Use, Value
 from litesmith.ir.model import Model
-from litesmith.ir.op import Op, Operand
 from litesmith.ir.types import Array, DType, Quantization, Shape, Type
-from litesmith.ir.values import Constant, Value, constant
+from litesmith.ir.values import Constant, constant
 
 __all__ = [
     "Array",

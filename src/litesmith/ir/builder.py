@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from litesmith.diagnostics.locations import UNKNOWN, Location, fuse
 from litesmith.ir import folding
-from litesmith.ir.graph import Graph, Operation
+from litesmith.ir.graph import Graph, Op, Operand, Operation, Value, current_builder
 from litesmith.ir.types import Type
-from litesmith.ir.values import Constant, Value
-
-if TYPE_CHECKING:
-    from litesmith.ir.op import Op
-
-_current: ContextVar[Builder] = ContextVar("builder")
+from litesmith.ir.values import Constant, constant
 
 
 class Builder:
@@ -29,23 +23,30 @@ class Builder:
 
     @staticmethod
     def current() -> Builder:
-        return _current.get()
+        return cast("Builder", current_builder.get())
 
     def __enter__(self) -> Builder:
-        self._token = _current.set(self)
+        self._token = current_builder.set(self)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        _current.reset(self._token)
+        current_builder.reset(self._token)
         if error is not None:
             vars(error).setdefault("location", self.location)  # for the stage's message
         self.graph.erase_unused(self.created)
 
+    def apply(self, op: Op, operands: Sequence[Operand]) -> list[Value]:
+        """Like `emit`, where operands may also be numbers and arrays."""
+        return self.emit(
+            op, [x if isinstance(x, Value) else constant(x) for x in op.promote(operands)]
+        )
+
     def emit(self, op: Op, inputs: Sequence[Value]) -> list[Value]:
+        """The results of an equal operation, constants, or else those of a new operation."""
         key = computation_key(op, inputs)
         if earlier := self.graph.computed.get(key):
-            if twin := earlier[0].producer:
-                twin.location = fuse(self.location, twin.location)
+            if equal_operation := earlier[0].producer:
+                equal_operation.location = fuse(self.location, equal_operation.location)
             return earlier
         types = result_types(op, inputs)
         results = folding.fold(op, inputs, types, self.location)

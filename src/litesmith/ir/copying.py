@@ -5,9 +5,7 @@ from __future__ import annotations
 from dataclasses import fields, replace
 
 from litesmith.ir.builder import computation_key
-from litesmith.ir.graph import Graph, Operation
-from litesmith.ir.op import Op
-from litesmith.ir.values import Value
+from litesmith.ir.graph import Graph, Op, Operation, Value
 
 
 def copy_of(graph: Graph) -> Graph:

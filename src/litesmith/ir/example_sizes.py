@@ -9,8 +9,7 @@ from typing import Any
 from litesmith.diagnostics.errors import Refusal
 from litesmith.ir.builder import Builder
 from litesmith.ir.dims import Dim
-from litesmith.ir.graph import Graph, Operation
-from litesmith.ir.values import Value
+from litesmith.ir.graph import Graph, Operation, Value
 
 TRIED_SIZES = (2, 3, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024)
 
@@ -21,9 +20,9 @@ def example_shapes(graph: Graph) -> dict[Value, tuple[int, ...]]:
         return {}
     operations = graph.operations()
     for sizes in _candidates(graph):
-        passed, twins = _try_sizes(graph, operations, sizes)
+        passed, sized = _try_sizes(graph, operations, sizes)
         if passed == len(operations):
-            return _shapes(twins)
+            return _shapes(sized)
     return _search(graph, operations)
 
 
@@ -40,8 +39,8 @@ def input_shapes_to_try(graph: Graph) -> list[list[tuple[int, ...]]]:
     candidates: list[dict[Dim, int]] = [
         {dim: size * 3 for dim, size in smallest.items()},
         {dim: size * 2 for dim, size in smallest.items()},
-        {dim: size + (dim in batches) for dim, size in smallest.items()},
-        {dim: size + (dim not in batches) for dim, size in smallest.items()},
+        {dim: size + 1 if dim in batches else size for dim, size in smallest.items()},
+        {dim: size if dim in batches else size + 1 for dim, size in smallest.items()},
     ]
     operations = graph.operations() if smallest else []
     larger = (
@@ -82,17 +81,17 @@ def _candidates(graph: Graph) -> Iterator[dict[Dim, int]]:
 def _search(graph: Graph, operations: Sequence[Operation[Any]]) -> dict[Value, tuple[int, ...]]:
     """No one size suits all axes, so change one or two at a time while that gets further."""
     sizes = next(_candidates(graph))
-    passed, twins = _try_sizes(graph, operations, sizes)
+    passed, sized = _try_sizes(graph, operations, sizes)
     while passed < len(operations):
         for change in _changes(list(sizes), operations[passed]):
-            further, twins = _try_sizes(graph, operations, sizes | change)
+            further, sized = _try_sizes(graph, operations, sizes | change)
             if further > passed:
                 sizes = sizes | change
                 passed = further
                 break
         else:
             return {}
-    return _shapes(twins)
+    return _shapes(sized)
 
 
 def _changes(dynamic: list[Dim], stuck: Operation[Any]) -> Iterator[dict[Dim, int]]:
@@ -109,25 +108,27 @@ def _try_sizes(
     graph: Graph, operations: Sequence[Operation[Any]], sizes: dict[Dim, int]
 ) -> tuple[int, dict[Value, Value]]:
     """How many operations accept these sizes before one does not, and the values at them."""
-    twins = {
+    sized = {
         value: Value(value.type.with_shape(sizes.get(dim, dim) for dim in value.shape))
         for value in graph.inputs
     }
     with Builder(Graph()) as builder:
         for passed, operation in enumerate(operations):
             try:
-                results = builder.emit(operation.op, [twins.get(x, x) for x in operation.inputs])
+                results = builder.emit(operation.op, [sized.get(x, x) for x in operation.inputs])
             except Refusal:
-                return passed, twins
-            for value, twin in zip(operation.outputs, results, strict=True):
-                if not value.type.admits(twin.type) or (0 in twin.shape and 0 not in value.shape):
-                    return passed, twins
-                twins[value] = twin
-    return len(operations), twins
+                return passed, sized
+            for value, result in zip(operation.outputs, results, strict=True):
+                if not value.type.admits(result.type) or (
+                    0 in result.shape and 0 not in value.shape
+                ):
+                    return passed, sized
+                sized[value] = result
+    return len(operations), sized
 
 
-def _shapes(twins: dict[Value, Value]) -> dict[Value, tuple[int, ...]]:
+def _shapes(sized: dict[Value, Value]) -> dict[Value, tuple[int, ...]]:
     return {
-        value: tuple(dim if isinstance(dim, int) else 1 for dim in twin.shape)
-        for value, twin in twins.items()
+        value: tuple(dim if isinstance(dim, int) else 1 for dim in result.shape)
+        for value, result in sized.items()
     }

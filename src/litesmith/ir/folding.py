@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from litesmith.diagnostics.errors import ConversionError, Refusal
 from litesmith.diagnostics.locations import Location
 from litesmith.ir import dims
-from litesmith.ir.graph import Operation
+from litesmith.ir.graph import Op, Operation, Value
 from litesmith.ir.types import INT32, INT64, Array, DType, Type, static_shape
-from litesmith.ir.values import KEPT, Constant, Value, constant, is_small
-
-if TYPE_CHECKING:
-    from litesmith.ir.op import Op
+from litesmith.ir.values import KEPT, Constant, constant, is_small
 
 GROWTH_BUDGET = 1 << 18  # elements that a fold may make from fewer; more stays an operation
-MAX_DEFERRED_STEPS = 32  # bounds both the recursion and the repeated work of a read
+MAX_DEFERRED_FOLDS = 32  # bounds both the recursion and the repeated work of a read
 _SIZE_TYPES = {INT32, INT64}
 
 
@@ -40,10 +37,10 @@ def fold(
         made = sum(size for type in types if isinstance(size := type.size, int))
         if made > max(read, GROWTH_BUDGET):
             return None
-        steps = 1 + sum(value.steps for value in constants)
-        if max(read, made) > KEPT and steps <= MAX_DEFERRED_STEPS:
+        folds = 1 + sum(value.deferred_folds for value in constants)
+        if max(read, made) > KEPT and folds <= MAX_DEFERRED_FOLDS:
             return [
-                Constant(type, partial(_deferred, op, constants, types, index, location), steps)
+                Constant(type, partial(_deferred, op, constants, types, index, location), folds)
                 for index, type in enumerate(types)
             ]
     arrays = evaluate(op, [value.array for value in constants], types)

@@ -1,19 +1,230 @@
-"""Operations, and the graphs that hold them."""
+"""The IR's data structure: values, operators, operations and graphs.
+
+A value knows the operation that made it, an operation its operator and its graph, and an operator
+the graphs that it owns. Since these four refer to one another, they share a module.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
 
 from litesmith.diagnostics.locations import UNKNOWN, Location
 from litesmith.ir.dims import Dim
-from litesmith.ir.types import Type
-from litesmith.ir.values import Constant, Value
+from litesmith.ir.types import Array, DType, Shape, Type
 
 if TYPE_CHECKING:
-    from litesmith.ir.op import Op
+    from typing_extensions import dataclass_transform
+else:  # it only informs type checkers, and Python 3.10 lacks it
 
+    def dataclass_transform(**_):
+        return lambda cls: cls
+
+
+Operand: TypeAlias = "Value | float | np.generic | Array | Sequence[int] | Sequence[Sequence[int]]"
+_WORD_GAP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=3D|K)")
 OpT = TypeVar("OpT", bound="Op | None", covariant=True)
+
+# The operator behind each of Python's operators on values. The operator set fills this in.
+ARITHMETIC: dict[str, Callable[..., Value]] = {}
+
+
+class Applies(Protocol):
+    """What an operator needs of the builder."""
+
+    def apply(self, op: Op, operands: Sequence[Operand]) -> list[Value]: ...
+
+
+current_builder: ContextVar[Applies] = ContextVar("builder")
+
+
+def _operator(symbol: str) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: ARITHMETIC[symbol](self, other)
+
+
+def _reflected(symbol: str) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: ARITHMETIC[symbol](other, self)
+
+
+class Value:
+    """A graph's input or an operation's result. `case Value(op, [x, y])` matches its producer."""
+
+    __slots__ = ("known", "producer", "type", "users")
+    __match_args__ = ("op", "inputs")
+    __array_ufunc__ = None  # makes NumPy scalars defer to the operators below
+    keeps_users: ClassVar[bool] = True  # a constant does not, since it belongs to no graph
+
+    def __init__(self, type: Type, producer: Operation[Any] | None = None) -> None:
+        self.type = type
+        self.producer = producer
+        self.users: dict[Operation[Any], list[int]] = {}  # each with this operand's positions
+        # For a small integer tensor, each element as a dimension, or None where it is unknown.
+        self.known: Array | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def op(self) -> Op | None:
+        return self.producer.op if self.producer else None
+
+    @property
+    def inputs(self) -> Sequence[Value]:
+        return self.producer.inputs if self.producer else ()
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.users) > 1
+
+    @property
+    def key(self) -> Hashable:
+        """Equal keys mean equal tensors."""
+        return self
+
+    __add__ = _operator("+")
+    __radd__ = _reflected("+")
+    __sub__ = _operator("-")
+    __rsub__ = _reflected("-")
+    __mul__ = _operator("*")
+    __rmul__ = _reflected("*")
+    __truediv__ = _operator("/")
+    __rtruediv__ = _reflected("/")
+    __floordiv__ = _operator("//")
+    __rfloordiv__ = _reflected("//")
+    __mod__ = _operator("%")
+    __rmod__ = _reflected("%")
+    __lt__ = _operator("<")
+    __le__ = _operator("<=")
+    __gt__ = _operator(">")
+    __ge__ = _operator(">=")
+    __and__ = _operator("&")
+    __or__ = _operator("|")
+
+    def __neg__(self) -> Value:
+        return ARITHMETIC["neg"](self)
+
+    def __abs__(self) -> Value:
+        return ARITHMETIC["abs"](self)
+
+    def __invert__(self) -> Value:
+        return ARITHMETIC["~"](self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a tensor has no truth value while the model is being built")
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name if self.op else type(self).__name__} {self.type}>"
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+class Op:
+    """An operator and its attributes. Calling it adds an operation to the graph being built.
+
+    Each subclass becomes an immutable dataclass. The methods that `dataclass` would generate for
+    each class are written once here, since generating them took an eighth of a small conversion.
+    """
+
+    is_pure: ClassVar[bool] = True  # equal operands give equal results, and nothing else happens
+    folds: ClassVar[bool] = True  # constant operands are worth evaluating ahead of time
+    is_opaque: ClassVar[bool] = False  # stands for something that we do not understand
+    is_reproducible: ClassVar[bool] = True  # runtimes agree on the last bit of a simple result
+    # The operands that hold elements, as opposed to indices, sizes and conditions. None means all.
+    data_positions: ClassVar[tuple[int, ...] | None] = (0,)
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _name: ClassVar[str] = "op"
+    _positional: ClassVar[list[str]] = []
+    _attributes: ClassVar[frozenset[str]] = frozenset()
+    _required: ClassVar[frozenset[str]] = frozenset()
+    _identity: ClassVar[attrgetter[Any]] = attrgetter("__class__")
+
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
+        cls._name = _WORD_GAP.sub("_", cls.__name__).lower()
+        if cls.__annotations__ or Op in cls.__bases__:
+            cls.__doc__ = cls.__doc__ or cls._name  # or `dataclass` would generate one
+            dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls)
+            cls._positional = [f.name for f in fields(cls) if not f.kw_only]
+            cls._attributes = frozenset(f.name for f in fields(cls))
+            cls._required = frozenset(f.name for f in fields(cls) if f.default is MISSING)
+            cls._identity = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        given = vars(self)
+        given.update(zip(self._positional, values, strict=False), **named)
+        is_one_each = len(given) == len(values) + len(named)
+        if not (is_one_each and self._required <= given.keys() <= self._attributes):
+            expected = ", ".join(f.name for f in fields(self)) or "no attributes"
+            raise TypeError(f"{type(self).__name__} takes {expected}, not {(*values, *named)}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"{self!r} cannot be changed: make another with `replace`")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and self._identity(self) == self._identity(other)
+
+    def __hash__(self) -> int:
+        return hash(self._identity(self))
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    @property
+    def name(self) -> str:
+        """The class's name, or for a family of operators its `kind` attribute."""
+        return getattr(self, "kind", self._name)
+
+    @property
+    def regions(self) -> Sequence[Graph]:
+        """The graphs that this operator owns."""
+        return ()
+
+    def data_operands(self, operands: Sequence[Value]) -> Sequence[int]:
+        """The positions of the operands that hold elements."""
+        return range(len(operands)) if self.data_positions is None else self.data_positions
+
+    def is_step(self, operands: Sequence[Value]) -> bool:
+        """Whether a change in an operand's last bit can change the result by a whole step."""
+        return False
+
+    def infer(self, *operands: Any, **_: Any) -> Type | Sequence[Type]:
+        """The result types for these operand values. Raises Refusal if they do not fit."""
+        raise NotImplementedError
+
+    def evaluate(self, *arrays: Any, **_: Any) -> Any:
+        """The result, or a list of results, computed with NumPy."""
+        raise NotImplementedError
+
+    def propagate(self, *operands: Any, **_: Any) -> Any:
+        """Like `evaluate`, for a small integer result, from operands that are partly known."""
+        return None
+
+    def promote(self, operands: Sequence[Operand]) -> Sequence[Operand]:
+        """Give plain numbers an element type. The builder makes int32 or float32 of the rest."""
+        return operands
+
+    def results(self, *operands: Operand) -> list[Value]:
+        return list(current_builder.get().apply(self, operands))
+
+    def __call__(self, *operands: Operand) -> Value:
+        (result,) = current_builder.get().apply(self, operands)
+        return result
 
 
 class Operation(Generic[OpT]):
@@ -32,27 +243,27 @@ class Operation(Generic[OpT]):
         self.graph: Graph | None = None
         self.is_erased = False
         self.has_changed = False  # since its key was made
-        for place, value in enumerate(self.inputs):
-            if not isinstance(value, Constant):
-                value.users.setdefault(self, []).append(place)
+        for position, value in enumerate(self.inputs):
+            if value.keeps_users:
+                value.users.setdefault(self, []).append(position)
 
     @property
     def result(self) -> Value:
         return self.outputs[0]
 
-    def _forget_use(self, place: int) -> None:
-        users = self.inputs[place].users
+    def _forget_use(self, position: int) -> None:
+        users = self.inputs[position].users
         if self in users:
-            users[self].remove(place)
+            users[self].remove(position)
             if not users[self]:
                 del users[self]
 
-    def set_operand(self, place: int, value: Value) -> None:
-        self._forget_use(place)
-        self.inputs[place] = value
+    def set_operand(self, position: int, value: Value) -> None:
+        self._forget_use(position)
+        self.inputs[position] = value
         self.has_changed = True
-        if not isinstance(value, Constant):
-            value.users.setdefault(self, []).append(place)
+        if value.keeps_users:
+            value.users.setdefault(self, []).append(position)
         if self.graph:
             self.graph.order = None
 
@@ -141,9 +352,9 @@ class Graph:
     def replace(self, old: Value, new: Value) -> None:
         users = old.users
         old.users = {}
-        for user, places in users.items():
-            for place in places:
-                user.set_operand(place, new)
+        for user, positions in users.items():
+            for position in positions:
+                user.set_operand(position, new)
 
     def erase_unused(self, candidates: Sequence[Operation[Any]]) -> list[Operation[Op]]:
         """Erase the candidates that nothing reads, then whatever only they read."""

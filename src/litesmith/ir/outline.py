@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from litesmith.diagnostics.locations import Location
-from litesmith.ir.values import Value
+from litesmith.ir.graph import Value
 
 MAIN = ""  # the name of the graph that is no function
 

@@ -1,13 +1,14 @@
-"""Values: the tensors of a graph, and constants, which belong to no graph."""
+"""Constants, which belong to no graph, and what is known of other small tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Hashable
+from typing import cast
 
 import numpy as np
 
 from litesmith.diagnostics.locations import UNKNOWN
+from litesmith.ir.graph import Value
 from litesmith.ir.types import (
     FLOAT32,
     INT32,
@@ -15,97 +16,14 @@ from litesmith.ir.types import (
     Array,
     DType,
     Quantization,
-    Shape,
     Type,
     dtype_name,
     static_shape,
 )
 
-if TYPE_CHECKING:
-    from litesmith.ir.graph import Operation
-    from litesmith.ir.op import Op, Operand
-
 SMALL = 64  # up to this many elements, constants compare by content and sizes are followed
 KEPT = 1 << 12  # up to this many, they are computed at once and stay in memory
 LARGE = 1 << 10  # from this many on, they count as weights, and their origins are followed
-
-# What Python's operators mean for values. The operator set fills this in.
-ARITHMETIC: dict[str, Callable[..., Value]] = {}
-
-
-def _operator(symbol: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
-    if reflected:
-        return lambda self, other: ARITHMETIC[symbol](other, self)
-    return lambda self, other: ARITHMETIC[symbol](self, other)
-
-
-class Value:
-    """A graph's input or an operation's result. `case Value(op, [x, y])` matches its producer."""
-
-    __slots__ = ("known", "producer", "type", "users")
-    __match_args__ = ("op", "inputs")
-    __array_ufunc__ = None  # makes NumPy scalars defer to the operators below
-
-    def __init__(self, type: Type, producer: Operation[Any] | None = None) -> None:
-        self.type = type
-        self.producer = producer
-        self.users: dict[Operation[Any], list[int]] = {}  # each with its places that hold this
-        # For a small integer tensor, each element as a dimension, or None where it is unknown.
-        self.known: Array | None = None
-
-    @property
-    def dtype(self) -> DType:
-        return self.type.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.type.shape)
-
-    @property
-    def op(self) -> Op | None:
-        return self.producer.op if self.producer else None
-
-    @property
-    def inputs(self) -> Sequence[Value]:
-        return self.producer.inputs if self.producer else ()
-
-    @property
-    def is_shared(self) -> bool:
-        return len(self.users) > 1
-
-    @property
-    def key(self) -> Hashable:
-        """Equal keys mean equal tensors."""
-        return self
-
-    __add__, __radd__ = _operator("+"), _operator("+", True)
-    __sub__, __rsub__ = _operator("-"), _operator("-", True)
-    __mul__, __rmul__ = _operator("*"), _operator("*", True)
-    __truediv__, __rtruediv__ = _operator("/"), _operator("/", True)
-    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", True)
-    __mod__, __rmod__ = _operator("%"), _operator("%", True)
-    __lt__, __le__ = _operator("<"), _operator("<=")
-    __gt__, __ge__ = _operator(">"), _operator(">=")
-    __and__, __or__ = _operator("&"), _operator("|")
-
-    def __neg__(self) -> Value:
-        return ARITHMETIC["neg"](self)
-
-    def __abs__(self) -> Value:
-        return ARITHMETIC["abs"](self)
-
-    def __invert__(self) -> Value:
-        return ARITHMETIC["~"](self)
-
-    def __bool__(self) -> bool:
-        raise TypeError("a tensor has no truth value while the model is being built")
-
-    def __repr__(self) -> str:
-        return f"<{self.op.name if self.op else type(self).__name__} {self.type}>"
 
 
 class Origin:
@@ -122,17 +40,20 @@ class Constant(Value):
     """A tensor known before the model runs: an array, or a way to get one.
 
     Large ones are produced anew on each read, so that few are in memory at a time.
-    `steps` counts the deferred operations that a read performs.
+    `deferred_folds` counts the operations that a read has to evaluate.
     """
 
-    __slots__ = ("_key", "_source", "location", "origins", "size", "steps")
+    __slots__ = ("_key", "_source", "deferred_folds", "location", "origins", "size")
+    keeps_users = False
 
-    def __init__(self, type: Type, source: Array | Callable[[], Array], steps: int = 0) -> None:
+    def __init__(
+        self, type: Type, source: Array | Callable[[], Array], deferred_folds: int = 0
+    ) -> None:
         super().__init__(type)
         self._source = source
         self._key: Hashable = None
         self.size = cast(int, type.size)
-        self.steps = steps
+        self.deferred_folds = deferred_folds
         self.location = UNKNOWN  # the operations that were folded to make it
         self.origins: tuple[Origin, ...] = ()
         if self.size >= LARGE:

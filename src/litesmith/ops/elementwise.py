@@ -12,8 +12,9 @@ import numpy as np
 
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Array, Constant, Dim, DType, Op, Operand, Type, Value, constant, dims
+from litesmith.ir.graph import ARITHMETIC
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT32_MAX, INT64, STRING, broadcast_shapes
-from litesmith.ir.values import ARITHMETIC, known_elements
+from litesmith.ir.values import known_elements
 from litesmith.ops.operands import require_same_dtype, scalar
 
 
@@ -25,7 +26,8 @@ class Elementwise(Op):
     result_dtype: DType | None = field(default=None, repr=False)
 
     arity: ClassVar[int]
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
     data_positions = None
 
     def infer(self, *operands: Value) -> Type:
@@ -190,8 +192,8 @@ class Select(Op):
             return None
         return np.where(condition.array, known_elements(x), known_elements(y))
 
-    def promote(self, operands: Sequence[Operand]) -> list[Value]:
-        return super().promote(operands[:1]) + _alike(operands[1:])
+    def promote(self, operands: Sequence[Operand]) -> Sequence[Operand]:
+        return [*operands[:1], *_alike(operands[1:])]
 
 
 def _alike(operands: Sequence[Operand]) -> list[Value]:
