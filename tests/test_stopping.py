@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import command
 
-from litesmith.compile import passes as pipeline
+from litesmith.compile import compilation
 from litesmith.formats.tflite.writing import writer
 from litesmith.report import page
 from litesmith.verification import verdict
@@ -31,8 +31,8 @@ def control_c(*_):
         (writer, "bytes_of", control_c, "", 130, ""),
         (writer, "bytes_of", full_disk, "", 1, "{out}: No space"),
         (page, "page", full_disk, "--report report.html", 1, "report.html: No space"),
-        (pipeline, "model_text", full_disk, "--dump-ir .", 1, "0-read.ir: No space"),
-        (verdict, "verify", full_disk, "--verify", 1, "the temporary folder is full"),
+        (compilation, "model_text", full_disk, "--dump-ir .", 1, "00-read.ir: No space"),
+        (verdict, "compare_with_source", full_disk, "--verify", 1, "the temporary folder is full"),
     ],
 )
 def test_a_stopped_run_leaves_what_was_there(

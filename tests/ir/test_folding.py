@@ -52,7 +52,7 @@ def test_a_chain_that_doubles_its_reads_stays_cheap():
         return x
 
     assert (result_of(function).array == 2.0**60).all()
-    assert len(reads) <= 4 * folding.MAX_DEFERRED_STEPS
+    assert len(reads) <= 4 * folding.MAX_DEFERRED_FOLDS
 
 
 def test_invalid_constants_are_refused():
