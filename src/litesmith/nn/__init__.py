@@ -37,6 +37,7 @@ _LAYERS = {
         "join_heads",
         "split_heads",
     ],
+    "colors": ["adjust_contrast", "adjust_hue", "adjust_saturation", "hsv_to_rgb", "rgb_to_hsv"],
     "convolutions": ["bias_add", "causal_conv", "conv", "depthwise_conv"],
     "depth_and_space": ["depth_to_space", "space_to_depth"],
     "detection": [
@@ -46,6 +47,7 @@ _LAYERS = {
     ],
     "einstein_sums": ["einsum"],
     "fake_quantization": ["fake_quantize", "fake_quantize_symmetrically"],
+    "fourier": ["fft", "irfft", "rfft"],
     "generators": ["eye", "linspace", "progression"],
     "indexing": [
         "gather",
@@ -93,12 +95,17 @@ _LAYERS = {
         "max_unpool",
     ],
     "products": ["dense", "grouped_matmul", "matmul"],
+    "quantization": ["dequantize", "quantization_of_range", "quantize"],
     "recurrent_layers": ["recurrent_layer"],
     "reductions": ["euclidean_norm", "index_of_extreme", "log_sum_exp"],
+    "resampling": ["crop_and_resize", "resize_area", "resize_bicubic", "scale_and_translate"],
+    "resizing": ["resize"],
     "rotary": ["rotary_embedding"],
+    "sampling": ["affine_grid", "deformable_conv", "grid_sample", "roi_align"],
     "scans": ["cumprod", "cumulative_logsumexp", "roll"],
     "searching": ["bincount", "bucketize", "histogram", "indices_not_in", "search_sorted"],
     "segments": ["segment_reduce"],
+    "signals": ["cosine_window", "dft", "stft"],
     "slicing": ["AxisSlice", "narrow", "split_by_sizes", "strided_slice", "update_strided_slice"],
     "sorting": ["in_top_k", "nth_element", "top_k", "unique_slices", "unique_with_counts"],
     "transposed_convolutions": [
@@ -112,11 +119,13 @@ _MODULE_OF = {layer: module for module, layers in _LAYERS.items() for layer in l
 if TYPE_CHECKING:
     from litesmith.nn.activations import *
     from litesmith.nn.attention import *
+    from litesmith.nn.colors import *
     from litesmith.nn.convolutions import *
     from litesmith.nn.depth_and_space import *
     from litesmith.nn.detection import *
     from litesmith.nn.einstein_sums import *
     from litesmith.nn.fake_quantization import *
+    from litesmith.nn.fourier import *
     from litesmith.nn.generators import *
     from litesmith.nn.indexing import *
     from litesmith.nn.linear_algebra import *
@@ -128,12 +137,17 @@ if TYPE_CHECKING:
     from litesmith.nn.patches import *
     from litesmith.nn.pooling import *
     from litesmith.nn.products import *
+    from litesmith.nn.quantization import *
     from litesmith.nn.recurrent_layers import *
     from litesmith.nn.reductions import *
+    from litesmith.nn.resampling import *
+    from litesmith.nn.resizing import *
     from litesmith.nn.rotary import *
+    from litesmith.nn.sampling import *
     from litesmith.nn.scans import *
     from litesmith.nn.searching import *
     from litesmith.nn.segments import *
+    from litesmith.nn.signals import *
     from litesmith.nn.slicing import *
     from litesmith.nn.sorting import *
     from litesmith.nn.transposed_convolutions import *

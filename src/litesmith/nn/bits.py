@@ -1,4 +1,4 @@
-"""Exact integer arithmetic out of LiteRT's XOR and right shift, which stop at 32 bits."""
+"""Exact integer arithmetic, built from LiteRT's XOR and right shift, which take at most 32 bits."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def invert(x: Value) -> Value:
 
 
 def population_count(x: Value) -> Value:
-    """As int32."""
+    """The number of set bits, as int32."""
     _require_integer(x)
     octets = ops.cast(reinterpret(x, np.dtype(np.uint8)), INT32)
     counts = ops.Gather()([octet.bit_count() for octet in range(256)], octets)
@@ -42,8 +42,8 @@ def left_shift(x: Value, count: Value) -> Value:
 
 
 def wide_right_shift(x: Value, count: Value) -> Value:
-    """For 64-bit types."""
-    steps = _clamped(count)
+    """A right shift of a 64-bit type, as shifts of its two halves."""
+    distance = _clamped(count)
     low, high = (ops.take(reinterpret(x, INT32), -1, half) for half in (0, 1))
     low = reinterpret(low, UINT32)
     high = reinterpret(high, UINT32 if x.dtype == UINT64 else INT32)
@@ -51,12 +51,12 @@ def wide_right_shift(x: Value, count: Value) -> Value:
     def shifted(word: Value, by: Value) -> Value:
         return to_int64(ops.right_shift(word, ops.cast(ops.clip(by, 0, 31), word.dtype)))
 
-    near = to_int64(high) * _power_of_two(ops.maximum(32 - steps, 0)) + shifted(low, steps)
-    return from_int64(ops.select(steps < 32, near, shifted(high, steps - 32)), x.dtype)
+    near = to_int64(high) * _power_of_two(ops.maximum(32 - distance, 0)) + shifted(low, distance)
+    return from_int64(ops.select(distance < 32, near, shifted(high, distance - 32)), x.dtype)
 
 
 def wide_floor_divide(x: Value, y: Value) -> Value:
-    """For int64: long division, in which float32 guesses some 19 bits at a time."""
+    """Divide int64 numbers by long division, in which float32 guesses some 19 bits at a time."""
     divisor = ops.cast(y, FLOAT32)
     rest = x
     cautious = divisor * (1 + 2**-20)  # a guess that is too small cannot overflow
@@ -69,7 +69,7 @@ def wide_floor_divide(x: Value, y: Value) -> Value:
 
 
 def wide_divide(x: Value, y: Value) -> Value:
-    """For int64, rounding toward zero."""
+    """Divide int64 numbers, rounding toward zero."""
     floor = wide_floor_divide(x, y)
     return ops.select((floor < 0) & ops.not_equal(floor * y, x), floor + 1, floor)
 
@@ -88,7 +88,7 @@ def float_to_uint64(x: Value) -> Value:
 
 
 def on_words(function: Callable[..., Value], *operands: Value) -> Value:
-    """Apply a function of int32 that treats each bit alone to any type of integer."""
+    """Apply a bitwise function of int32 numbers to integers of any type."""
     _require_integer(operands[0])
     dtype = operands[0].dtype
     convert = ops.cast if dtype.itemsize < INT32.itemsize else reinterpret
@@ -117,6 +117,7 @@ def _and(x: Value, y: Value) -> Value:
 
 
 def _clamped(count: Value) -> Value:
+    """A shift count as int32, from 0 to its type's width less one."""
     most = 8 * count.dtype.itemsize - 1
     wide = to_int64(count)
     if count.dtype == UINT64:

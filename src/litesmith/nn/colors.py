@@ -57,8 +57,8 @@ def _saturation(value: Value, chroma: Value) -> Value:
 
 
 def _composed(hue: Value, value: Value, chroma: Value) -> Value:
-    """Around the circle, green and blue each have one plateau, and red has one valley."""
-    centers, slopes, offsets = (
-        constant(row, hue.dtype) for row in ([3, 2, 4], [-1, 1, 1], [2, -1, -1])
-    )
+    """Red, green and blue. Each is a clipped linear function of its distance from one hue."""
+    centers = constant([3, 2, 4], hue.dtype)
+    slopes = constant([-1, 1, 1], hue.dtype)
+    offsets = constant([2, -1, -1], hue.dtype)
     return value - chroma * ops.clip(abs(hue * 6 - centers) * slopes + offsets, 0, 1)

@@ -58,7 +58,7 @@ def pack(z: Parts) -> Value:
 
 
 def packed_parts(z: Value) -> Parts | None:
-    """The parts that `z` was just made of, so that a chain of steps packs only once."""
+    """The parts that `z` was just made of, so that a chain of operators packs only once."""
     match z:
         case Value(ops.Bitcast(), [Value(ops.Stack(axis), [real, imag])]):
             if axis == real.rank and real.dtype == FLOAT32 and z.dtype == ops.COMPLEX64:
@@ -76,7 +76,7 @@ def select(condition: Value, x: Parts, y: Parts) -> Parts:
 
 
 def conjugate(x: Value) -> Value:
-    """Of a tensor of any type."""
+    """The conjugate of a complex tensor. A tensor of another type is returned as it is."""
     return pack(parts(x).conjugate()) if x.dtype.kind == "c" else x
 
 

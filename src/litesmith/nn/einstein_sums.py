@@ -53,9 +53,10 @@ def _parse(equation: str, operands: tuple[Value, ...]) -> tuple[list[Term], list
 
 
 def _labels(text: str, hidden: int) -> list[str]:
-    """Axes under the ellipsis are numbered from the right, as they broadcast."""
+    """A label for each axis. The `hidden` axes of the ellipsis are numbered from the right."""
     before, ellipsis, after = text.partition("...")
-    return [*before, *(map(str, range(hidden, 0, -1)) if ellipsis else ()), *after]
+    numbers = [str(number) for number in range(hidden, 0, -1)] if ellipsis else []
+    return [*before, *numbers, *after]
 
 
 def _without_repeats(term: Term) -> Term:
@@ -71,6 +72,7 @@ def _without_repeats(term: Term) -> Term:
 
 
 def _summed(term: Term, needed: list[str]) -> Term:
+    """Sum over the axes whose labels are not needed."""
     axes = [axis for axis, label in enumerate(term.labels) if label not in needed]
     kept = [label for label in term.labels if label in needed]
     return Term(ops.reduce_axes("sum", term.value, axes), kept)
@@ -93,12 +95,13 @@ def _contract(x: Term, y: Term, needed: list[str]) -> Term:
 def _as_matrices(
     term: Term, batch: list[str], rows: list[str], columns: list[str], row_groups: list[int]
 ) -> tuple[Value, bool]:
-    """The term as [*batch, rows, columns], or transposed where that is how it already lies."""
+    """The term as [*batch, rows, columns] or its transpose, and whether it is the transpose.
+
+    The transpose is chosen if the term's axes are already in that order.
+    """
     ones = [1] * len(batch)
     if rows and columns and len(row_groups) == 1 and term.labels[-1] == rows[-1]:
-        return ops.regroup(
-            term.ordered(batch + columns + rows), [*ones, len(columns), len(rows)]
-        ), True
-    return ops.regroup(
-        term.ordered(batch + rows + columns), [*ones, *row_groups, len(columns)]
-    ), False
+        ordered = term.ordered(batch + columns + rows)
+        return ops.regroup(ordered, [*ones, len(columns), len(rows)]), True
+    ordered = term.ordered(batch + rows + columns)
+    return ops.regroup(ordered, [*ones, *row_groups, len(columns)]), False

@@ -18,12 +18,12 @@ from litesmith.ir.types import FLOAT32, static
 from litesmith.nn.complex_numbers import Parts, parts
 from litesmith.nn.padding import pad
 
-LONGEST = 1 << 22
-LONGEST_BY_MATRIX = 512  # its matrices take a megabyte
+MAX_LENGTH = 1 << 22
+MAX_MATRIX_LENGTH = 512  # its matrices take a megabyte
 
 
-def fft(z: Parts, count: int, inverse: bool = False) -> Parts:
-    """Along the last `count` axes."""
+def fft(z: Parts, count: int, *, inverse: bool = False) -> Parts:
+    """The transform of complex numbers along the last `count` axes."""
     require(z.real.rank >= count, f"the input must have at least {count} axes")
     for axis in range(-count, 0):
         z = _along(axis, z, inverse)
@@ -31,9 +31,9 @@ def fft(z: Parts, count: int, inverse: bool = False) -> Parts:
 
 
 def rfft(x: Value, lengths: Sequence[int]) -> Parts:
-    """The signal is cropped, or padded with zeros, to `lengths`."""
+    """Half the spectrum of a real signal, which is first cropped or padded to `lengths`."""
     require(x.dtype == FLOAT32, f"only float32 is supported, not {x.type}")
-    z = _half_spectrum(fitted(x, lengths))
+    z = _half_spectrum(with_lengths(x, lengths))
     for axis in range(-len(lengths), -1):
         z = _along(axis, z, inverse=False)
     return z
@@ -43,7 +43,7 @@ def irfft(z: Parts, lengths: Sequence[int]) -> Value:
     """The real signal of these `lengths` whose spectrum starts with `z`."""
     *outer, length = lengths
     _check_length(length)
-    z = z.map(partial(fitted, lengths=[*outer, length // 2 + 1]))
+    z = z.map(partial(with_lengths, lengths=[*outer, length // 2 + 1]))
     for axis in range(-len(lengths), -1):
         z = _along(axis, z, inverse=True)
     # The real part is even and the imaginary part odd, so one real transform keeps them apart.
@@ -55,12 +55,13 @@ def irfft(z: Parts, lengths: Sequence[int]) -> Value:
 
 def _along(axis: int, z: Parts, inverse: bool) -> Parts:
     z = z.map(lambda x: ops.move_axis(x, axis, -1))
-    return (_inverse if inverse else _forward)(z).map(lambda x: ops.move_axis(x, -1, axis))
+    transformed = _inverse(z) if inverse else _forward(z)
+    return transformed.map(lambda x: ops.move_axis(x, -1, axis))
 
 
 def _forward(z: Parts) -> Parts:
     length = _length(z.real)
-    if length > LONGEST_BY_MATRIX and length.bit_count() > 1:
+    if length > MAX_MATRIX_LENGTH and length.bit_count() > 1:
         return _by_convolution(z)
     a = _half_spectrum(z.real)
     b = _half_spectrum(z.imag)
@@ -71,6 +72,7 @@ def _forward(z: Parts) -> Parts:
 
 
 def _inverse(z: Parts) -> Parts:
+    """Swapping the parts before and after turns the forward transform into the inverse."""
     swapped = _forward(Parts(z.imag, z.real))
     return Parts(swapped.imag, swapped.real).map(lambda x: x * (1 / _length(z.real)))
 
@@ -83,7 +85,7 @@ def _half_spectrum(x: Value) -> Parts:
     if length.bit_count() == 1 and length > 2:
         rows = ops.Rfft2d()(ops.expand_dims(x, -2), [1, length])
         return parts(rows).map(lambda part: ops.squeeze(part, -2))
-    if length > LONGEST_BY_MATRIX:
+    if length > MAX_MATRIX_LENGTH:
         whole = _by_convolution(Parts(x, ops.full_like(x, 0)))
         return whole.map(lambda part: ops.take(part, -1, ops.Span(None, count)))
     turns = np.outer(np.arange(count), np.arange(length)) % length / length
@@ -91,17 +93,19 @@ def _half_spectrum(x: Value) -> Parts:
 
 
 def _by_convolution(z: Parts) -> Parts:
+    """Bluestein's algorithm: the transform as a convolution whose length is a power of two."""
     length = _length(z.real)
     padded = 1 << (2 * length - 2).bit_length()
-    require(padded <= LONGEST, f"a length above {LONGEST // 2:,} must be a power of two")
-    steps = np.arange(length, dtype=np.int64)
-    chirp = np.exp(-1j * np.pi * (steps**2 % (2 * length)) / length)
+    require(padded <= MAX_LENGTH, f"a length above {MAX_LENGTH // 2:,} must be a power of two")
+    indices = np.arange(length, dtype=np.int64)
+    chirp = np.exp(-1j * np.pi * (indices**2 % (2 * length)) / length)
     kernel = np.zeros(padded, complex)
-    kernel[steps] = kernel[-steps] = chirp.conj()
+    kernel[indices] = chirp.conj()
+    kernel[-indices] = chirp.conj()
     weights = _constant(chirp)
-    spectrum = _forward((z * weights).map(partial(fitted, lengths=[padded])))
+    spectrum = _forward((z * weights).map(partial(with_lengths, lengths=[padded])))
     convolved = _inverse(spectrum * _constant(np.fft.fft(kernel)))
-    return convolved.map(partial(fitted, lengths=[length])) * weights
+    return convolved.map(partial(with_lengths, lengths=[length])) * weights
 
 
 def _mirrored(front: Value, back: Value, length: int) -> Value:
@@ -112,7 +116,8 @@ def _mirrored(front: Value, back: Value, length: int) -> Value:
     return ops.concat([front, ops.take(back, -1, ops.Span(missing, 0, -1))], -1)
 
 
-def fitted(x: Value, lengths: Sequence[int]) -> Value:
+def with_lengths(x: Value, lengths: Sequence[int]) -> Value:
+    """Crop the last axes to these lengths, or pad them with zeros."""
     require(x.rank >= len(lengths), f"the input must have at least {len(lengths)} axes")
     for length in lengths:
         _check_length(length)
@@ -133,7 +138,9 @@ def _length(x: Value) -> int:
 
 
 def _check_length(length: int) -> None:
-    require(0 < length <= LONGEST, f"a Fourier transform's length must be from 1 to {LONGEST:,}")
+    require(
+        0 < length <= MAX_LENGTH, f"a Fourier transform's length must be from 1 to {MAX_LENGTH:,}"
+    )
 
 
 def _constant(z: Array) -> Parts:

@@ -25,7 +25,7 @@ def warn_of_float32(dtype: DType) -> None:
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Coefficients start with the constant term."""
+    """The polynomial whose coefficients these are, starting with the constant term."""
     result = x * coefficients[-1]
     for coefficient in coefficients[-2:0:-1]:
         result = (result + coefficient) * x
@@ -49,20 +49,24 @@ def _erfc_of_magnitude(x: Value) -> Value:
 
 def erfinv(x: Value) -> Value:
     """Winitzki's estimate, good to three digits, and then Newton's method."""
-    size = abs(x)
-    depth = -ops.select(size < 0.5, log1p(-ops.square(size)), ops.log((1 - size) * (1 + size)))
+    magnitude = abs(x)
+    depth = -ops.select(
+        magnitude < 0.5, log1p(-ops.square(magnitude)), ops.log((1 - magnitude) * (1 + magnitude))
+    )
     bend = 2 / (math.pi * 0.147) - depth * 0.5
     y = ops.sqrt(ops.sqrt(ops.square(bend) + depth / 0.147) - bend)
-    y = ops.select(size < 0.1, size * (math.sqrt(math.pi) / 2), y)
+    y = ops.select(magnitude < 0.1, magnitude * (math.sqrt(math.pi) / 2), y)
     for _ in range(2):
-        excess = ops.select(size < 0.5, erf(y) - size, 1 - size - _erfc_of_magnitude(y))
+        excess = ops.select(
+            magnitude < 0.5, erf(y) - magnitude, 1 - magnitude - _erfc_of_magnitude(y)
+        )
         y -= excess * ops.exp(ops.square(y)) * (math.sqrt(math.pi) / 2)
-    edge = ops.select(ops.equal(size, 1), x * math.inf, math.nan)
-    return ops.select(size < 1, ops.select(x < 0, -y, y), edge)
+    edge = ops.select(ops.equal(magnitude, 1), x * math.inf, math.nan)
+    return ops.select(magnitude < 1, ops.select(x < 0, -y, y), edge)
 
 
 def log1p(x: Value) -> Value:
-    """Near zero a series, since 1 + x rounds x away and XNNPACK's logarithm is coarse there."""
+    """Near zero this uses a series, since 1 + x rounds x away and XNNPACK's logarithm is coarse."""
     ratio = x / (x + 2)
     near_zero = ratio * polynomial(ops.square(ratio), (2, 2 / 3, 2 / 5, 2 / 7))
     return ops.select(abs(x) < 0.25, near_zero, ops.log(x + 1))

@@ -1,4 +1,4 @@
-"""The gamma function's relatives: each moves its argument up, then uses an asymptotic series."""
+"""Functions related to gamma. Each raises its argument by a recurrence, then uses a series."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ _EULER = 0.5772156649015329
 
 
 def lgamma(x: Value) -> Value:
-    size = abs(x)
-    positive = _lgamma_of_positive(size)
+    magnitude = abs(x)
+    positive = _lgamma_of_positive(magnitude)
     sine = ops.sin(abs(x - ops.rint(x)) * math.pi)
-    reflected = math.log(math.pi) - ops.log(sine) - ops.log(size) - positive
-    is_infinite = ops.equal(size, math.inf) | _is_pole(x)
+    reflected = math.log(math.pi) - ops.log(sine) - ops.log(magnitude) - positive
+    is_infinite = ops.equal(magnitude, math.inf) | _is_pole(x)
     return ops.select(is_infinite, math.inf, ops.select(x < 0, reflected, positive))
 
 
@@ -29,14 +29,14 @@ def digamma(x: Value) -> Value:
     far = start + _SHIFT
     terms = [0, *(b / (2 * n) for n, b in enumerate(_BERNOULLI[:3], 1))]
     series = ops.log(far) - 0.5 / far - polynomial(1 / ops.square(far), terms)
-    positive = series - ops.reduce_axes("sum", 1 / _steps_from(start), [-1])
+    positive = series - ops.reduce_axes("sum", 1 / _consecutive_from(start), [-1])
     turn = (x - ops.rint(x)) * math.pi
     reflected = positive - ops.cos(turn) / ops.sin(turn) * math.pi
     return ops.select(x < 0, ops.select(_is_pole(x), math.nan, reflected), positive)
 
 
 def zeta(x: Value, q: Value) -> Value:
-    """Hurwitz's: the sum of (q + k) ** -x over k from 0."""
+    """Hurwitz's zeta function: the sum of (q + k) ** -x over k from 0."""
     is_whole = ops.equal(x, ops.floor(x))
     is_even = ops.equal(x % 2, 0)
     # Below zero, the terms up to the first positive one are a difference of two such sums.
@@ -56,7 +56,7 @@ def _lgamma_of_positive(x: Value) -> Value:
     nearest = ops.rint(x)
     offset = x - nearest
     series = [0, 1 - _EULER, *((-1) ** k * _zeta_less_one(k) / k for k in range(2, 13))]
-    factors = _steps_from(offset + 2)
+    factors = _consecutive_from(offset + 2)
     product = ops.reduce_axes(
         "prod", ops.select(factors < ops.expand_dims(x - 0.5, -1), factors, 1), [-1]
     )
@@ -66,7 +66,7 @@ def _lgamma_of_positive(x: Value) -> Value:
 
 
 def _zeta_of_positive(x: Value, q: Value) -> Value:
-    head = ops.reduce_axes("sum", ops.power(_steps_from(q), ops.expand_dims(-x, -1)), [-1])
+    head = ops.reduce_axes("sum", ops.power(_consecutive_from(q), ops.expand_dims(-x, -1)), [-1])
     far = q + _SHIFT
     integral = ops.power(far, 1 - x)
     term = integral / far
@@ -82,7 +82,8 @@ def _zeta_less_one(k: int) -> float:
     return sum(float(n) ** -k for n in range(2, 1000)) + float(999.5 ** (1 - k)) / (k - 1)
 
 
-def _steps_from(x: Value) -> Value:
+def _consecutive_from(x: Value) -> Value:
+    """x, x + 1, and so on, along a new last axis of size `_SHIFT`."""
     return ops.expand_dims(x, -1) + np.arange(_SHIFT)
 
 

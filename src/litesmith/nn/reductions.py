@@ -8,8 +8,6 @@ from typing import Literal
 from litesmith import ops
 from litesmith.ir import Value
 from litesmith.ir.types import (
-    FLOAT32,
-    is_integer,
     normalize_axis,
 )
 from litesmith.nn.complex_numbers import conjugate
@@ -23,12 +21,8 @@ def log_sum_exp(x: Value, axes: Sequence[int], keep_dims: bool = False) -> Value
 
 
 def euclidean_norm(x: Value, axes: Sequence[int], keep_dims: bool = False) -> Value:
-    """The norm of integers is rounded toward zero."""
     squares = x * conjugate(x) if x.dtype.kind == "c" else ops.square(x)
-    total = ops.reduce_axes("sum", squares, axes, keep_dims)
-    if is_integer(x.dtype):
-        return ops.cast(ops.sqrt(ops.cast(total, FLOAT32)), x.dtype)
-    return ops.sqrt(total)
+    return ops.sqrt(ops.reduce_axes("sum", squares, axes, keep_dims))
 
 
 def index_of_extreme(

@@ -38,14 +38,14 @@ def branch(choice: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> li
 
 @lowers("Loop")
 def loop(
-    max_steps: Value | None = None, condition: Value | None = None, *firsts: Item, body: Subgraph
+    max_steps: Value | None = None, condition: Value | None = None, *initial: Item, body: Subgraph
 ) -> list[Any]:
-    """Without a first condition, the body's condition still ends the loop, as in ONNX Runtime."""
+    """Without an initial condition, the body's own still ends the loop, as in ONNX Runtime."""
     limit = None if max_steps is None else ops.reshape(ops.saturate(max_steps), [])
     condition = constant(True) if condition is None else ops.reshape(condition, [])
-    if any(isinstance(first, TensorSequence) for first in firsts):
-        return _unrolled(body, limit, condition, list(firsts))
-    state = _tensors(firsts)
+    if any(isinstance(initial_value, TensorSequence) for initial_value in initial):
+        return _unrolled(body, limit, condition, list(initial))
+    state = _tensors(initial)
     count = len(state)
     if body.output_count == 1 + count:  # it collects nothing
         return _open_ended(body, limit, condition, state, [])
@@ -53,35 +53,41 @@ def loop(
     flag = Value(Type(BOOL, ()))
     arguments = [Value(Type(INT64, ())), flag, *(Value(x.type) for x in state)]
     with Builder(Graph(), Builder.current().location):
-        again, *results = _tensors(body(*arguments))
+        next_condition, *results = _tensors(body(*arguments))
     rows = results[count:]
     keeps_shapes = all(new.shape == old.shape for new, old in zip(results, state, strict=False))
     has_fixed_shapes = keeps_shapes and all(row.type.is_static for row in rows)
-    if limit is not None and has_fixed_shapes and _stays_true(condition, flag, again):
+    if limit is not None and has_fixed_shapes and _stays_true(condition, flag, next_condition):
         return _counted(body, limit, state, rows)
     return _open_ended(body, limit, condition, state, rows)
 
 
-def _stays_true(first: Value, old: Value, new: Value) -> bool:
+def _stays_true(initial_value: Value, old: Value, new: Value) -> bool:
     """Whether a condition always holds, given its first value and what a step makes of it."""
-    return is_all(first, True) and (new is old or is_all(new, True))
+    return is_all(initial_value, True) and (new is old or is_all(new, True))
 
 
-def _counted(body: Subgraph, steps: Value, state: list[Value], like: list[Value]) -> list[Value]:
-    """A loop that takes all of its steps. `like` gives the type of each row that it collects."""
+def _counted(
+    body: Subgraph, steps: Value, state: list[Value], example_rows: list[Value]
+) -> list[Value]:
+    """A loop that takes all of its steps. It collects rows like the `example_rows`."""
 
     def cell(now: list[Value], old: list[Value]) -> tuple[list[Value], list[Value]]:
         _, *results = _tensors(body(ops.cast(now[0], INT64), constant(True), *old))
         return results[: len(state)], results[len(state) :]
 
-    lasts, collected = scan(cell, [], state, like, ops.maximum(steps, 0))
-    return [*lasts, *collected]
+    final, collected = scan(cell, [], state, example_rows, ops.maximum(steps, 0))
+    return [*final, *collected]
 
 
 def _open_ended(
-    body: Subgraph, limit: Value | None, condition: Value, state: list[Value], like: list[Value]
+    body: Subgraph,
+    limit: Value | None,
+    condition: Value,
+    state: list[Value],
+    example_rows: list[Value],
 ) -> list[Value]:
-    """A loop that may stop at any step. `like` gives the type of each row that it collects.
+    """A loop that may stop at any step. It collects rows like the `example_rows`.
 
     The rows are appended to a flat vector. Their shape is carried too, and restored at the end.
     """
@@ -91,15 +97,15 @@ def _open_ended(
     def step(values: list[Value]) -> list[Value]:
         nonlocal may_stop
         time, flag, *carried = values
-        again, *results = _tensors(body(ops.cast(time, INT64), flag, *carried[:count]))
-        may_stop = not _stays_true(condition, flag, again)
+        next_condition, *results = _tensors(body(ops.cast(time, INT64), flag, *carried[:count]))
+        may_stop = not _stays_true(condition, flag, next_condition)
         rows = [ops.expand_dims(row, 0) for row in results[count:]]
         grown = [
             ops.concat([vector, ops.reshape(row, [-1])], 0)
             for vector, row in zip(carried[count:], rows, strict=False)
         ]
         shapes = [ops.shape_of(row) for row in rows]
-        return [time + 1, ops.reshape(again, []), *results[:count], *grown, *shapes]
+        return [time + 1, ops.reshape(next_condition, []), *results[:count], *grown, *shapes]
 
     def test(values: list[Value]) -> Value:
         """It is traced after the step, so `may_stop` is settled."""
@@ -110,13 +116,16 @@ def _open_ended(
             return flag
         return (time < limit) & flag if may_stop else time < limit
 
-    vectors = [constant(np.zeros(0, x.dtype)) for x in like]
+    vectors = [constant(np.zeros(0, x.dtype)) for x in example_rows]
     shapes = [
-        ops.vector([1, *(size if isinstance(size, int) else 0 for size in x.shape)]) for x in like
+        ops.vector([1, *(size if isinstance(size, int) else 0 for size in x.shape)])
+        for x in example_rows
     ]
-    steps, _, *lasts = while_loop(test, step, [constant(0), condition, *state, *vectors, *shapes])
-    results = lasts[:count]
-    for vector, shape, row in zip(lasts[count:], lasts[count + len(like) :], like, strict=False):
+    steps, _, *final = while_loop(test, step, [constant(0), condition, *state, *vectors, *shapes])
+    results = final[:count]
+    for vector, shape, row in zip(
+        final[count:], final[count + len(example_rows) :], example_rows, strict=False
+    ):
         sizes = [
             size if isinstance(size, int) else ops.take(shape, 0, axis)
             for axis, size in enumerate(row.shape, 1)
@@ -159,22 +168,24 @@ def scan_over(
         ordered = ops.Reverse((axis % x.rank,))(x) if is_backward else x
         sequences.append(ops.move_axis(ordered, axis, 0))
     blank_rows = [_zeros(x, ops.sizes_of(x)[1:]) for x in sequences]
-    like = _tensors(body(*state, *blank_rows))[count:]
+    example_rows = _tensors(body(*state, *blank_rows))[count:]
 
     def cell(rows: list[Value], old: list[Value]) -> tuple[list[Value], list[Value]]:
         results = _tensors(body(*old, *rows))
         return results[:count], results[count:]
 
     if sequences[0].shape[0] == 0:
-        lasts = state
-        collected = [_zeros(x, [0, *ops.sizes_of(x)]) for x in like]
+        final = state
+        collected = [_zeros(x, [0, *ops.sizes_of(x)]) for x in example_rows]
     else:
-        lasts, collected = scan(cell, sequences, state, like, number(ops.size_of(sequences[0], 0)))
+        final, collected = scan(
+            cell, sequences, state, example_rows, number(ops.size_of(sequences[0], 0))
+        )
     axes = _or_zeros(scan_output_axes)
     directions = _or_zeros(scan_output_directions)
     for y, axis, is_backward in zip(collected, axes, directions, strict=False):
-        lasts.append(ops.move_axis(ops.Reverse((0,))(y) if is_backward else y, 0, axis))
-    return lasts
+        final.append(ops.move_axis(ops.Reverse((0,))(y) if is_backward else y, 0, axis))
+    return final
 
 
 @lowers_before(9, "Scan")
@@ -196,8 +207,8 @@ def scan_over_batch(
     return [ops.stack(list(parts), 0) for parts in zip(*results, strict=True)]
 
 
-def _zeros(like: Value, sizes: Sequence[ops.Size]) -> Value:
-    return ops.broadcast_to(constant(0, like.dtype), sizes)
+def _zeros(x: Value, sizes: Sequence[ops.Size]) -> Value:
+    return ops.broadcast_to(constant(0, x.dtype), sizes)
 
 
 def _or_zeros(numbers: ops.Ints) -> Iterator[int]:

@@ -18,9 +18,15 @@ from litesmith.ops.operands import axis_of
 Reducer = Callable[[Value, Sequence[int], bool], Value]  # of a tensor, the axes and `keepdims`
 
 
-def _log(x: Value) -> Value:
-    """The logarithm of integers is rounded toward zero."""
-    return ops.log(x) if is_float(x.dtype) else ops.cast(ops.log(ops.cast(x, FLOAT32)), x.dtype)
+def _in_floats(function: Callable[[Value], Value], x: Value) -> Value:
+    """Apply a function of floats. For integers, the result is rounded toward zero."""
+    return function(x) if is_float(x.dtype) else ops.cast(function(ops.cast(x, FLOAT32)), x.dtype)
+
+
+def _l2_norm(x: Value, axes: Sequence[int], keep_dims: bool) -> Value:
+    if is_float(x.dtype):
+        return nn.euclidean_norm(x, axes, keep_dims)
+    return _in_floats(ops.sqrt, ops.reduce_axes("sum", ops.square(x), axes, keep_dims))
 
 
 def reduction(
@@ -50,9 +56,9 @@ _REDUCERS: dict[str, Reducer] = {
         "all" if x.dtype == BOOL else "min", x, *options
     ),
     "ReduceL1": lambda x, *options: _sum(abs(x), *options),
-    "ReduceL2": nn.euclidean_norm,
+    "ReduceL2": _l2_norm,
     "ReduceSumSquare": lambda x, *options: _sum(ops.square(x), *options),
-    "ReduceLogSum": lambda x, *options: _log(_sum(x, *options)),
+    "ReduceLogSum": lambda x, *options: _in_floats(ops.log, _sum(x, *options)),
     "ReduceLogSumExp": nn.log_sum_exp,
 }
 for _name, _reducer in _REDUCERS.items():

@@ -54,8 +54,8 @@ def lowers_before(opset: int, *names: str) -> Callable[[LoweringT], LoweringT]:
 
 
 def lowering_for(op: str, opset: int) -> Lowering:
-    ends = [end for end in _OLDER.get(op, ()) if opset < end]
-    return _OLDER[op][min(ends)] if ends else LOWERINGS[op]
+    changes = [change for change in _OLDER.get(op, ()) if opset < change]
+    return _OLDER[op][min(changes)] if changes else LOWERINGS[op]
 
 
 def harmless_attributes(op: str) -> tuple[str, ...]:

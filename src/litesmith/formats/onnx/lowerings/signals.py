@@ -2,36 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.formats.onnx.lowerings.precision import FLOAT
 from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Value
-from litesmith.ir.types import FLOAT32, normalize_axis, static
-from litesmith.nn import fourier
-from litesmith.nn.complex_numbers import Parts
-from litesmith.nn.grids import arange, column, number
+from litesmith.ir.types import normalize_axis, static
+from litesmith.nn.grids import column
 from litesmith.ops.operands import axis_of, integer
-
-
-def _transform(x: Value, length: int, *, inverse: bool, onesided: bool) -> Value:
-    """Along the axis before the last."""
-    is_real = static(x.shape[-1], "the number of parts") == 1
-    real, *imaginary = ops.unstack(ops.cast(x, FLOAT32), -1)
-    z = Parts(real, ops.full_like(real, 0) if is_real else imaginary[0])
-    if onesided and inverse:
-        return ops.cast(column(fourier.irfft(z, [length])), x.dtype)
-    if onesided and is_real:
-        z = fourier.rfft(real, [length])
-    else:
-        z = fourier.fft(z.map(partial(fourier.fitted, lengths=[length])), 1, inverse)
-        if onesided:
-            z = z.map(lambda part: ops.take(part, -1, ops.Span(None, length // 2 + 1)))
-    return ops.cast(ops.stack([z.real, z.imag], -1), x.dtype)
 
 
 @lowers("DFT")
@@ -51,7 +32,7 @@ def dft(
     else:
         count = integer(length, "the length")
     x = ops.move_axis(x, axis, -2)
-    y = _transform(x, count, inverse=bool(inverse), onesided=bool(onesided))
+    y = nn.dft(x, length=count, inverse=bool(inverse), onesided=bool(onesided))
     return ops.move_axis(y, -2, axis)
 
 
@@ -73,22 +54,16 @@ def stft(
     else:
         size = static(x.shape[1] if window is None else window.shape[0], "the frame length")
     hop = ops.as_size(ops.saturate(step))
-    starts = arange((ops.size_of(x, 1) - size) // hop + 1) * hop
-    frames = ops.Gather(1)(x, column(starts) + arange(size))
-    if window is not None:
-        frames = frames * column(window)
-    return _transform(frames, size, inverse=False, onesided=bool(onesided))
+    return nn.stft(x, window, frame_length=size, hop=hop, onesided=bool(onesided))
 
 
 def cosine_window(
     weights: Sequence[float], size: Value, *, output_datatype: int = FLOAT, periodic: int = 1
 ) -> Value:
-    """A sum of cosines of rising frequency, with these weights and alternating signs."""
-    count = ops.as_size(ops.saturate(size))
-    period = number(count, FLOAT32) - (0 if periodic else 1)
-    angles = arange(count, FLOAT32) * (2 * math.pi / period)
-    waves = [ops.cos(angles * k) * (weight * (-1) ** k) for k, weight in enumerate(weights)]
-    return ops.cast(reduce(ops.add, waves), dtype_of(output_datatype))
+    window = nn.cosine_window(
+        ops.as_size(ops.saturate(size)), weights=weights, periodic=bool(periodic)
+    )
+    return ops.cast(window, dtype_of(output_datatype))
 
 
 lowers("HannWindow")(partial(cosine_window, (0.5, 0.5)))

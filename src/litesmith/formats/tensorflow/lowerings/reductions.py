@@ -6,13 +6,11 @@ from functools import partial
 from typing import Literal
 
 from litesmith import nn, ops
-from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
 from litesmith.ir import DType, Value
 from litesmith.ir.types import (
     INT32,
     INT64,
-    is_integer,
 )
 from litesmith.ops.operands import (
     axes_of,
@@ -49,7 +47,6 @@ lower_directly(
 
 @lowers("EuclideanNorm")
 def euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:
-    require(not is_integer(x.dtype), f"the operand must be floats, not {x.type}")
     return nn.euclidean_norm(x, axes_of(axes, x.rank), keep_dims)
 
 

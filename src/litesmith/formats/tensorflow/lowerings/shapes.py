@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
 from litesmith.ir import Constant, DType, Value, constant
 from litesmith.ir.types import INT32, STRING, normalize_axis
@@ -117,8 +116,8 @@ def pad(x: Value, amounts: Value, filler: Value | None = None) -> Value:
 
 
 @lowers("MirrorPad")
-def mirror_pad(x: Value, amounts: Value, *, node: Node, mode: str) -> Value:
-    require(mode in ("REFLECT", "SYMMETRIC"), f"there is no mode {node['mode']}")
+def mirror_pad(x: Value, amounts: Value, *, mode: str) -> Value:
+    require(mode in ("REFLECT", "SYMMETRIC"), f"there is no mode {mode}")
     return ops.MirrorPad("reflect" if mode == "REFLECT" else "symmetric")(
         x, ops.cast(amounts, INT32)
     )

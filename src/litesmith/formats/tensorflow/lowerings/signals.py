@@ -2,45 +2,54 @@
 
 from __future__ import annotations
 
-from litesmith import ops
+from functools import partial
+
+from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import Value
-from litesmith.nn import complex_numbers, fourier
+from litesmith.formats.tensorflow.lowerings.registry import lower_directly
+from litesmith.ir import DType, Value
+from litesmith.nn import complex_numbers
 from litesmith.nn.complex_numbers import Parts, pack, parts
-from litesmith.ops.operands import integers
+from litesmith.ops.operands import (
+    integers,
+)
+
+
+def fft(axis_count: int, z: Value, *, inverse: bool = False) -> Value:
+    return pack(nn.fft(parts(z), axis_count, inverse=inverse))
+
+
+def rfft(axis_count: int, x: Value, lengths: Value, *, Tcomplex: DType) -> Value:
+    require(Tcomplex == ops.COMPLEX64, "only complex64 is supported")
+    return pack(nn.rfft(x, _lengths(lengths, axis_count)))
+
+
+def irfft(axis_count: int, z: Value, lengths: Value, *, Treal: DType) -> Value:
+    return ops.cast(nn.irfft(parts(z), _lengths(lengths, axis_count)), Treal)
+
+
+def _lengths(lengths: Value, axis_count: int) -> list[int]:
+    numbers = integers(lengths, "fft_length")
+    require(len(numbers) == axis_count, "fft_length must have one number for each axis")
+    return numbers
+
 
 lower_directly(
     {
         "Complex": lambda real, imag: pack(Parts(real, imag)),
         "Conj": complex_numbers.conjugate,
         "Angle": lambda z: complex_numbers.angle(parts(z)),
+        "FFT": partial(fft, 1),
+        "FFT2D": partial(fft, 2),
+        "FFT3D": partial(fft, 3),
+        "IFFT": partial(fft, 1, inverse=True),
+        "IFFT2D": partial(fft, 2, inverse=True),
+        "IFFT3D": partial(fft, 3, inverse=True),
+        "RFFT": partial(rfft, 1),
+        "RFFT2D": partial(rfft, 2),
+        "RFFT3D": partial(rfft, 3),
+        "IRFFT": partial(irfft, 1),
+        "IRFFT2D": partial(irfft, 2),
+        "IRFFT3D": partial(irfft, 3),
     }
 )
-
-
-@lowers("FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D")
-def fft(z: Value, *, node: Node) -> Value:
-    return pack(fourier.fft(parts(z), _axis_count(node), inverse=node.op.startswith("I")))
-
-
-@lowers("RFFT", "RFFT2D", "RFFT3D")
-def rfft(x: Value, lengths: Value, *, node: Node) -> Value:
-    require(node.output_dtype(0) == ops.COMPLEX64, "only complex64 is supported")
-    return pack(fourier.rfft(x, _lengths(node, lengths)))
-
-
-@lowers("IRFFT", "IRFFT2D", "IRFFT3D")
-def irfft(z: Value, lengths: Value, *, node: Node) -> Value:
-    return ops.cast(fourier.irfft(parts(z), _lengths(node, lengths)), node.output_dtype(0))
-
-
-def _axis_count(node: Node) -> int:
-    return int(node.op[-2]) if node.op.endswith("D") else 1
-
-
-def _lengths(node: Node, lengths: Value) -> list[int]:
-    numbers = integers(lengths, "fft_length")
-    require(len(numbers) == _axis_count(node), "fft_length must have one number for each axis")
-    return numbers

@@ -11,6 +11,7 @@ from litesmith.ir import Constant, DType, Value, constant
 from litesmith.ir.types import STRING
 from litesmith.nn import scatter
 from litesmith.nn.recurrent import write_rows
+from litesmith.ops.operands import is_all
 
 MAX_SEPARATE = 1 << 12
 
@@ -45,7 +46,7 @@ class TensorList:
 
     @property
     def tensors(self) -> list[Value]:
-        """What stands for a list that `packed` returned. Each has a row for each element."""
+        """The tensors that hold a list that `packed` returned, with a row for each element."""
         return [x for x in (self.rows, self.sizes) if x is not None]
 
     def with_rows(self, rows: Value, sizes: Value | None = None) -> TensorList:
@@ -55,6 +56,7 @@ class TensorList:
         return replace(self, length=len(elements), separate=tuple(elements), rows=None)
 
     def knowing(self, shape: ElementShape) -> TensorList:
+        """The list, with the unknown sizes of its elements' shape filled in from `shape`."""
         own = self.element_shape
         if shape is not None and own is not None and len(own) == len(shape):
             shape = [a if a is not None else b for a, b in zip(own, shape, strict=True)]
@@ -63,7 +65,10 @@ class TensorList:
     def packed(
         self, like: Sequence[ops.Size] | None = None, uneven: frozenset[int] = frozenset()
     ) -> TensorList:
-        """In `rows`. Elements never written are zeros, if need be of the shape `like`."""
+        """The list with its elements stacked in `rows`.
+
+        Unwritten elements are zeros. If all are unwritten, they have the shape `like`.
+        """
         items = self
         if self.is_blank:
             shape = self._whole_shape() if like is None else like
@@ -115,26 +120,25 @@ class TensorList:
             return whole, ops.broadcast_to(ops.vector([longest]), [items.length])
         lengths = ops.maximum(ops.take(items.sizes, 1, 0), 0)
         is_used = ops.Range()(0, longest, 1) < ops.expand_dims(lengths, 1)
-        places = ops.reshape(ops.NonZero()(ops.reshape(is_used, [-1])), [-1])
-        return ops.Gather()(whole, places), lengths
+        used = scatter.true_indices(ops.reshape(is_used, [-1]))
+        return ops.Gather()(whole, used), lengths
 
     def elements(self) -> list[Value | None] | None:
+        """The separate elements, with None for each unwritten one. None if they are stacked."""
         if self.separate is not None:
             return list(self.separate)
-        is_short = isinstance(self.length, int) and self.length <= MAX_SEPARATE
-        return (
-            [None] * self.length
-            if is_short and self.rows is None and isinstance(self.length, int)
-            else None
-        )
+        if self.rows is None and isinstance(self.length, int) and self.length <= MAX_SEPARATE:
+            return [None] * self.length
+        return None
 
     def get(self, index: Value) -> Value:
         elements = self.elements()
-        if elements is not None and isinstance(place := ops.as_size(index), int):
+        if elements is not None and isinstance(position := ops.as_size(index), int):
             require(
-                0 <= place < len(elements), f"index {place} is outside a list of {len(elements)}"
+                0 <= position < len(elements),
+                f"index {position} is outside a list of {len(elements)}",
             )
-            if (element := elements[place]) is not None:
+            if (element := elements[position]) is not None:
                 return element
         if self.is_blank:
             return self._zeros(self._whole_shape())
@@ -156,16 +160,16 @@ class TensorList:
             elements += [None] * (index + 1 - len(elements))
             elements[index] = element
             return self.with_elements(elements)
-        items, news = self._fitted(ops.expand_dims(element, 0))
+        items, additions = self._fitted(ops.expand_dims(element, 0))
         if grows:
             items = items.resized(ops.as_size(ops.maximum(items.length, index + 1)))
-        return items._updated(news, lambda old, new: write_rows(old, index, new))
+        return items._updated(additions, lambda old, new: write_rows(old, index, new))
 
     def push(self, element: Value) -> TensorList:
         if self.elements() is not None:
             return self.set(self.length, element, grows=True)
-        items, news = self._fitted(ops.expand_dims(element, 0))
-        return items._updated(news, lambda old, new: ops.concat([old, new], 0))
+        items, additions = self._fitted(ops.expand_dims(element, 0))
+        return items._updated(additions, lambda old, new: ops.concat([old, new], 0))
 
     def scattered(self, indices: Value, rows: Value) -> TensorList:
         if self.is_blank and _counts_from_zero(indices):
@@ -173,12 +177,12 @@ class TensorList:
             if _same_size(whole.length, self.length):
                 return whole
             return whole.resized(ops.as_size(ops.maximum(whole.length, self.length)))
-        items, news = self._fitted(rows)
+        items, additions = self._fitted(rows)
         if self.grows:
             needed = ops.maximum(self.length, scatter.segment_count(indices))
             items = items.resized(ops.as_size(needed))
-        places = ops.expand_dims(indices, 1)
-        return items._updated(news, lambda old, new: scatter.overwrite(old, places, new))
+        coordinates = ops.expand_dims(indices, 1)
+        return items._updated(additions, lambda old, new: scatter.overwrite(old, coordinates, new))
 
     def gathered(self, indices: Value) -> Value:
         if _counts_from_zero(indices) and _same_size(ops.size_of(indices, 0), self.length):
@@ -199,13 +203,12 @@ class TensorList:
 
         def resize(rows: Value, filler: int) -> Value:
             longer = nn.pad(rows, [(0, added), *[(0, 0)] * (rows.rank - 1)], filler)
-            sizes = ops.vector([length, *[-1] * (rows.rank - 1)])
-            return ops.Window()(longer, [0] * rows.rank, sizes)
+            return nn.narrow(longer, axis=0, start=0, size=length)
 
         return items.with_rows(*map(resize, items.tensors, (0, -1)))
 
     def _fitted(self, block: Value) -> tuple[TensorList, list[Value]]:
-        """The list, and the tensors of a block of new elements, with room for each other."""
+        """The list and the tensors for a block of new elements, padded to one element shape."""
         shape = ops.sizes_of(block)[1:]
         items = self.packed(like=shape)
         rows = items.tensors[0]
@@ -218,11 +221,13 @@ class TensorList:
         grown = items.with_rows(_padded_to(rows, block), items.sizes)
         return grown, [_padded_to(block, rows), sizes]
 
-    def _updated(self, news: list[Value], update: Callable[[Value, Value], Value]) -> TensorList:
-        return self.with_rows(*map(update, self.tensors, news))
+    def _updated(
+        self, additions: list[Value], update: Callable[[Value, Value], Value]
+    ) -> TensorList:
+        return self.with_rows(*map(update, self.tensors, additions))
 
     def _cropped(self, x: Value, shape: Value) -> Value:
-        """Without the padding. The element's axes are the last ones of `x`."""
+        """Remove the padding. The element's axes are the last ones of `x`."""
         sizes = [size if i in self.uneven else -1 for i, size in enumerate(ops.as_sizes(shape))]
         return ops.Window()(x, [0] * x.rank, ops.vector([-1] * (x.rank - len(sizes)) + sizes))
 
@@ -244,19 +249,21 @@ def _largest(sizes: Value) -> Value:
 
 
 def _padded_to(rows: Value, others: Value) -> Value:
-    def lack(axis: int) -> ops.Size:
+    def missing(axis: int) -> ops.Size:
         if axis == 0 or rows.shape[axis] == others.shape[axis]:
             return 0
         return ops.as_size(ops.maximum(ops.size_of(others, axis) - ops.size_of(rows, axis), 0))
 
-    return nn.pad(rows, [(0, lack(axis)) for axis in range(rows.rank)])
+    return nn.pad(rows, [(0, missing(axis)) for axis in range(rows.rank)])
 
 
 def _counts_from_zero(indices: Value) -> bool:
     if isinstance(indices, Constant):
         return bool(indices.array.tolist() == list(range(indices.size)))
-    bounds = indices.inputs if isinstance(indices.op, ops.Range) else ()
-    return [x.array.item() if isinstance(x, Constant) else None for x in bounds][::2] == [0, 1]
+    if not isinstance(indices.op, ops.Range):
+        return False
+    start, _, step = indices.inputs
+    return is_all(start, 0) and is_all(step, 1)
 
 
 def _same_size(a: ops.Size, b: ops.Size) -> bool:
