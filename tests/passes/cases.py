@@ -41,13 +41,13 @@ def check(case, scales=SCALES, tolerance=1e-5):
     graph = graphs.build(case.function, *case.types)
     samples = [graphs.sample_inputs(graph, scale) for scale in scales]
     expected = [graphs.evaluate(graph, inputs) for inputs in samples]
-    hits = graphs.optimize(graph, case.fast_math, passes.RULES)
+    applied = graphs.optimize(graph, case.fast_math, passes.RULES)
     is_fusing = any(rule.name == case.rule for rule in targets.FUSING_RULES)
     # Compiling starts from a graph that no fusing rule has seen.
     model = graphs.compiled(graphs.build(case.function, *case.types), case.fast_math)
     if is_fusing:
-        hits = graphs.optimize(graph, rules=targets.FUSING_RULES)
-    assert bool(hits[case.rule]) == (case.after is not None), graph_text(graph)
+        applied = graphs.optimize(graph, rules=targets.FUSING_RULES)
+    assert bool(applied[case.rule]) == (case.after is not None), graph_text(graph)
     if case.after is not None:
         assert graphs.operators(graph) == case.after.split(), graph_text(graph)
     for inputs, outputs in zip(samples, expected, strict=True):

@@ -5,7 +5,8 @@ from litesmith import ops
 from litesmith.passes import absorption
 
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 IMAGE = ("n", 3, 3, 3)
 
 

@@ -10,7 +10,8 @@ from litesmith.passes import activations
 TWO = (2, 3), (2, 3)
 ROOT_2 = math.sqrt(2)
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def tanh_gelu(x, cubic=0.044715):

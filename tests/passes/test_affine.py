@@ -13,7 +13,8 @@ IMAGE = ("n", 3, 3, 3)  # equal sizes, so that scaling the wrong axis still fits
 ROUNDER = 1.5 * 2**23
 SAME = (1, 1), (1, 1), "same"
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def dense(x, outputs=3):

@@ -8,7 +8,8 @@ from litesmith.passes import arithmetic
 
 TWO = (2, 3), (2, 3)
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def casts(*dtypes):

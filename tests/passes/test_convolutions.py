@@ -7,7 +7,8 @@ from litesmith.passes import convolutions
 
 IMAGE, ANY_IMAGE = (2, 6, 6, 2), ("n", "h", "w", 2)
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def conv(x, stride=1, padding="valid", shape=(4, 3, 3, 2)):

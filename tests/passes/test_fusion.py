@@ -7,7 +7,8 @@ from litesmith import ops, passes, targets
 
 TWO = (2, 3), (2, 3)
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def conv(x):

@@ -8,7 +8,8 @@ from litesmith.ops.regions import conditional, while_loop
 from litesmith.passes import loops
 
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def thrice(step, *state):

@@ -5,7 +5,8 @@ from litesmith import ops
 from litesmith.passes import matmuls
 
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def flattened_product(x, depth):

@@ -10,7 +10,8 @@ from litesmith.passes import movement
 TWO = (2, 3), (2, 3)
 IMAGE = (1, 2, 4, 3)
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def pad(x, filler=0.0, dtype=INT32):

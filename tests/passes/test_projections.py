@@ -7,7 +7,8 @@ from litesmith.ops.regions import while_loop
 from litesmith.passes import projections
 
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 TYPES = (4, 2, 3), (2, 3)
 
 

@@ -4,7 +4,8 @@ from litesmith import ops
 from litesmith.passes import slices
 
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 Span = ops.Span
 
 

@@ -7,7 +7,8 @@ from litesmith.passes import upsampling
 IMAGE = ("n", 3, 4, 2)
 NEAREST = "resize_nearest_neighbor"
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def spread(x, ones, result, filler=1):

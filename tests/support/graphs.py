@@ -89,7 +89,7 @@ def _results(op, operands, types):
     return folding.evaluate(op, operands, types)
 
 
-class _BoundedHits(Counter):
+class _BoundedCounts(Counter):
     """Turns rules that undo each other into a failure instead of a hang."""
 
     def __setitem__(self, rule, count):
@@ -98,17 +98,19 @@ class _BoundedHits(Counter):
 
 
 def optimize(graph, fast_math=False, rules=passes.RULES):
-    """Rewrite in place, and count each rule's hits."""
+    """Rewrite in place, and count how often each rule applies."""
     exact = [rule for rule in rules if fast_math or rule.effect is not Effect.APPROXIMATE]
     driver = Driver(rule.given(target=LITERT) for rule in exact)
-    driver.hits = _BoundedHits()
+    driver.rule_counts = _BoundedCounts()
     driver.run(graph)
     assert driver.problems == []
     check_invariants(graph)
-    before = driver.hits.total()
+    before = driver.rule_counts.total()
     driver.run(graph)
-    assert driver.hits.total() == before, f"no fixed point: {driver.hits.most_common(4)}"
-    return driver.hits
+    assert driver.rule_counts.total() == before, (
+        f"no fixed point: {driver.rule_counts.most_common(4)}"
+    )
+    return driver.rule_counts
 
 
 def compiled(graph, fast_math=False, disabled=()):

@@ -12,12 +12,12 @@ from litesmith.ir.types import is_float
 
 
 def operator_counts(nodes: Iterable[SourceNode]) -> Counter[str]:
-    """Inputs, constants, variables and identities are no work, and so are not counted."""
+    """How often each operator occurs, apart from inputs, constants, variables and identities."""
     return Counter(node.operator for node in nodes if node.role == "operator")
 
 
 def parameter_count(nodes: Iterable[SourceNode]) -> int:
-    """Elements of variables, and of float constants that are no scalars."""
+    """The number of elements in variables, and in float constants that are not scalars."""
     weights = {
         value
         for node in nodes
@@ -29,9 +29,9 @@ def parameter_count(nodes: Iterable[SourceNode]) -> int:
 
 
 def multiply_adds(graph: Graph) -> Dim:
-    """Those of convolutions and matrix products, beside which all others are few.
+    """The multiply-adds of convolutions and matrix products, which outweigh all other work.
 
-    A loop counts as one step.
+    A loop's body is counted once.
     """
     return sum(
         _multiply_adds(operation)
@@ -51,6 +51,6 @@ def _multiply_adds(operation: Operation[Op]) -> Dim:
         return result.size * operation.inputs[0].shape[-2 if op.transpose_x else -1]
     if isinstance(op, ops.Weighted):
         x, weights = operation.inputs[:2]
-        places = x.shape if isinstance(op, ops.TransposedConv) else result.shape
-        return dims.product(places[:-1]) * weights.type.size
+        visited_shape = x.shape if isinstance(op, ops.TransposedConv) else result.shape
+        return dims.product(visited_shape[:-1]) * weights.type.size
     return 0

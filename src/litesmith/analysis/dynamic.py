@@ -11,6 +11,8 @@ from litesmith.ir.outline import MAIN, SourceNode
 
 
 class Cause(NamedTuple):
+    """The node, and the axis of its result, at which an unknown size first appears."""
+
     kind: str  # "input", "data", "unknown" or "forced"
     node: SourceNode
     axis: int | None = None
@@ -35,6 +37,8 @@ class Region(NamedTuple):
 
 
 class Dynamism:
+    """`nodes` holds the dynamic nodes, and `graphs` says of each graph whether it has any."""
+
     def __init__(self, outline: Sequence[SourceNode]) -> None:
         self.outline = outline
         names = [MAIN, *(name for node in outline for name in (node.graph, *node.owned_graphs))]
@@ -58,24 +62,27 @@ class Dynamism:
         for node in self.outline:
             if node.is_forced_dynamic:
                 causes.append(Cause("forced", node))
-            follows = None in node.inputs
+            has_unknown_input = None in node.inputs
             for value in node.outputs.values():
-                if value is None and not follows:
-                    causes.append(Cause("input" if node.role == "input" else "unknown", node))
-                for axis, size in enumerate(() if value is None else value.shape):
-                    if _has_new_root(size, seen) and not follows:
-                        causes.append(Cause(_kind(node, value), node, axis))
+                if value is None:
+                    if not has_unknown_input:
+                        causes.append(Cause("input" if node.role == "input" else "unknown", node))
+                    continue
+                for axis, size in enumerate(value.shape):
+                    if _has_new_symbol(size, seen) and not has_unknown_input:
+                        causes.append(Cause(_cause_kind(node, value), node, axis))
         return list(
             dict.fromkeys(c._replace(axis=None) if c.kind == "unknown" else c for c in causes)
         )
 
     def regions(self) -> list[Region]:
-        leaders = {node: node for node in self.outline}
+        """Partition the operators into regions, by union-find."""
+        parents = {node: node for node in self.outline}
 
-        def leader(node: SourceNode) -> SourceNode:
-            while leaders[node] is not node:
-                leaders[node] = leaders[leaders[node]]
-                node = leaders[node]
+        def root_of(node: SourceNode) -> SourceNode:
+            while parents[node] is not node:
+                parents[node] = parents[parents[node]]
+                node = parents[node]
             return node
 
         weights: set[SourceNode] = set()  # shared weights do not join their readers
@@ -85,11 +92,11 @@ class Dynamism:
                 weights.add(node)
             for source in sources:
                 if source.graph == node.graph and (source in self.nodes) == (node in self.nodes):
-                    leaders[leader(node)] = leader(source)
+                    parents[root_of(node)] = root_of(source)
         members: dict[SourceNode, list[SourceNode]] = {}
         for node in self.outline:
             if node.role == "operator" and node not in weights:
-                members.setdefault(leader(node), []).append(node)
+                members.setdefault(root_of(node), []).append(node)
         return [Region(nodes[0] in self.nodes, nodes) for nodes in members.values()]
 
 
@@ -98,14 +105,15 @@ def _is_dynamic_itself(node: SourceNode) -> bool:
     return node.is_forced_dynamic or any(x is None or not x.type.is_static for x in values)
 
 
-def _kind(node: SourceNode, value: Value | None) -> str:
+def _cause_kind(node: SourceNode, value: Value) -> str:
     if node.role == "input":
         return "input"
-    op = None if value is None else value.op
+    op = value.op
     return "unknown" if isinstance(op, ops.Opaque) and op.custom_options is None else "data"
 
 
-def _has_new_root(size: dims.Dim, seen: set[dims.Symbol]) -> bool:
+def _has_new_symbol(size: dims.Dim, seen: set[dims.Symbol]) -> bool:
+    """Whether the size depends on an independent symbol that is not in `seen`. Updates `seen`."""
     pending = dims.symbols(size)
     found = False
     while pending:

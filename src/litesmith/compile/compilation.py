@@ -23,7 +23,7 @@ class Compilation:
         self.options = options
         self.journal = journal
         self.seconds: dict[str, float] = {}
-        self.hits: dict[str, Counter[str]] = {}
+        self.rule_counts: dict[str, Counter[str]] = {}
         self.near_misses: list[NearMiss] = []
 
     def stage(self, name: str) -> Stage:
@@ -43,16 +43,16 @@ class Compilation:
         rules = [rule for each in passes.PASSES for rule in each.rules(self.options)]
         if not any(rule.name == name and is_enabled(rule, self.options) for rule in rules):
             return [f"{name}: did not run; it is disabled, or needs --fast-math, --rnn or --target"]
-        hits = sum(counts[name] for counts in self.hits.values())
+        count = sum(counts[name] for counts in self.rule_counts.values())
         misses = dict.fromkeys(str(miss) for miss in self.near_misses if miss.rule == name)
-        return [f"{name}: applied {hits}, near misses {len(misses)}", *(f"  {m}" for m in misses)]
+        return [f"{name}: applied {count}, near misses {len(misses)}", *(f"  {m}" for m in misses)]
 
     def _run_pass(self, each: passes.Pass, model: Model) -> None:
         rules = each.rules(self.options)
         rewriter = Rewriter(each.name, rules, model, self.options, each.is_optional, self.journal)
         with self.stage(each.name):
             each.run(model, self.options, rewriter)
-        self.hits.setdefault(each.name, Counter()).update(rewriter.hits)
+        self.rule_counts.setdefault(each.name, Counter()).update(rewriter.rule_counts)
         self.near_misses += rewriter.near_misses
 
     def _dump(self, model: Model, number: int, name: str) -> None:

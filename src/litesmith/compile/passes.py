@@ -12,7 +12,8 @@ from litesmith.diagnostics.notices import warn
 from litesmith.ir import Graph, Model
 from litesmith.ir.invariants import check_invariants
 from litesmith.options import Options
-from litesmith.passes.shared_weights import WeightGuard, sharing_rules
+from litesmith.passes.weight_guard import WeightGuard
+from litesmith.passes.weight_sharing import sharing_rules
 from litesmith.precision import integer_kernels, narrow_sources, ranges, steps
 from litesmith.rewrite import Driver, Rule
 from litesmith.targets import copies, late_shapes, outputs
@@ -52,7 +53,7 @@ def _optimize(model: Model, options: Options, rewriter: Rewriter) -> None:
 
 def _rewrite_layers(model: Model, options: Options, rewriter: Rewriter) -> None:
     rewriter.for_each_graph(rewriter.to_fixed_point)
-    if rewriter.hits:
+    if rewriter.rule_counts:
         model.is_optimized = False
 
 

@@ -40,7 +40,7 @@ class Rewriter:
             rules = [rule for rule in rules if rule.effect is Effect.EXACT]
         enabled = [rule for rule in rules if is_enabled(rule, options)]
         self._rules = [rule.given(target=options.target, options=options) for rule in enabled]
-        self.hits: Counter[str] = Counter()
+        self.rule_counts: Counter[str] = Counter()
         self.near_misses: list[NearMiss] = []
 
     def for_each_graph(self, work: Callable[[Graph], Iterable[Problem] | None]) -> None:
@@ -69,6 +69,6 @@ class Rewriter:
         return Driver(self._rules, self._name, watched, journal, self._is_optional, veto)
 
     def _recorded(self, driver: Driver) -> list[Problem]:
-        self.hits.update(driver.hits)
+        self.rule_counts.update(driver.rule_counts)
         self.near_misses += driver.near_misses
         return driver.problems

@@ -48,7 +48,7 @@ def compile_model(
             unchanged = read(source, replace(options, verbatim=True))
         compilation.run(unchanged)
         if unchanged_program := _checked_program(unchanged, compilation):
-            compilation.hits = {}
+            compilation.rule_counts = {}
             return unchanged_program
     return program or _program_of_what_converts(model, compilation)
 

@@ -27,15 +27,15 @@ class If(Op):
 
 
 class While(Op):
-    """Both regions get every operand. The body renews the first few, which are also the results.
+    """Both regions get every operand. The body updates the first few, which become the results.
 
-    `types` has a symbol of its own wherever a size changes from step to step.
+    `types` has a symbol of its own wherever a size changes from one iteration to the next.
     """
 
     condition: Graph = field(repr=False)
     body: Graph = field(repr=False)
     types: tuple[Type, ...] = field(repr=False)
-    is_chunk: bool = False  # runs a few steps of a longer loop
+    is_chunk: bool = False  # runs a few iterations of a longer loop
     is_pure = False
 
     @property
@@ -45,8 +45,10 @@ class While(Op):
     def infer(self, *operands: Value) -> list[Type]:
         return [
             result.with_shape(
-                first if last == inside else last
-                for first, inside, last in zip(x.shape, argument.shape, result.shape, strict=True)
+                initial if final == inside else final
+                for initial, inside, final in zip(
+                    x.shape, argument.shape, result.shape, strict=True
+                )
             )
             for x, argument, result in zip(operands, self.body.inputs, self.types, strict=False)
         ]

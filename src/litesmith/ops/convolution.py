@@ -19,19 +19,21 @@ Ints: TypeAlias = tuple[int, ...]
 
 
 class Sliding(Op):
+    """The base of convolutions and pools, with the geometry of their window."""
+
     strides: Ints
     dilations: Ints
     padding: Padding
 
     def extents(self, window: Sequence[int]) -> list[int]:
         """How far the dilated window reaches along each axis."""
-        return [(size - 1) * gap + 1 for size, gap in zip(window, self.dilations, strict=True)]
+        return [(size - 1) * rate + 1 for size, rate in zip(window, self.dilations, strict=True)]
 
     def output_sizes(self, sizes: Sequence[Dim], window: Sequence[int]) -> Shape:
         require_positive((*self.strides, *self.dilations, *window), "strides, rates and windows")
         if self.padding == "valid":
             sizes = [
-                size - reach + 1 for size, reach in zip(sizes, self.extents(window), strict=True)
+                size - extent + 1 for size, extent in zip(sizes, self.extents(window), strict=True)
             ]
             fits = all(size >= 0 for size in sizes if isinstance(size, int))
             require(fits, "the window is larger than the input")
@@ -40,8 +42,8 @@ class Sliding(Op):
     def same_padding(self, sizes: Sequence[Dim], window: Sequence[int]) -> list[tuple[Dim, Dim]]:
         """What "same" adds before and after each axis."""
         totals = [
-            dims.maximum((dims.ceil_divide(size, stride) - 1) * stride + reach - size, 0)
-            for size, stride, reach in zip(sizes, self.strides, self.extents(window), strict=True)
+            dims.maximum((dims.ceil_divide(size, stride) - 1) * stride + extent - size, 0)
+            for size, stride, extent in zip(sizes, self.strides, self.extents(window), strict=True)
         ]
         return [(total // 2, total - total // 2) for total in totals]
 
@@ -52,11 +54,11 @@ class Sliding(Op):
         return np.pad(x, [(0, 0), *amounts, (0, 0)], constant_values=filler)
 
     def taps(self, sizes: Sequence[int], window: Ints) -> Iterator[tuple[Ints, tuple[slice, ...]]]:
-        """Each place in the window, with the part of the padded input that passes under it."""
+        """Each position in the window, with the part of the padded input that passes under it."""
         counts = static_shape(self.output_sizes(sizes, window))
         for tap in np.ndindex(window):
-            steps = zip(tap, self.dilations, self.strides, counts, strict=True)
-            yield tap, (slice(None), *(slice(t * d, t * d + n * s, s) for t, d, s, n in steps))
+            per_axis = zip(tap, self.dilations, self.strides, counts, strict=True)
+            yield tap, (slice(None), *(slice(t * d, t * d + n * s, s) for t, d, s, n in per_axis))
 
 
 class Convolution(Sliding, Weighted):
@@ -168,7 +170,7 @@ class TransposedConv3D(TransposedConv):
 
 
 class Pool(Sliding):
-    """Padding takes no part in the maximum or the average."""
+    """Padding is not counted in the maximum or the average."""
 
     kind: Literal["max_pool", "average_pool", "l2_pool"]
     window: Ints

@@ -13,11 +13,11 @@ from litesmith.ops.operands import require_rank, require_same_dtype, sizes_in
 
 
 class NonMaxSuppression(Op):
-    """The places of up to `limit` boxes, best first and padded with zeros, and their number.
+    """The indices of up to `limit` boxes, best first and padded with zeros, and their number.
 
     A box must score above `floor`, and overlap each better choice by less than `overlap`. LiteRT's
     kernel needs distinct scores, positive areas and an `overlap` of at most 1, so build with
-    `expansions.suppression`, which sees to that.
+    the functions of `nn/suppression.py`, which ensure that.
     """
 
     kind = "non_max_suppression_v4"
@@ -39,14 +39,14 @@ class NonMaxSuppression(Op):
     ) -> list[Array]:
         low, high = np.sort(boxes.reshape(-1, 2, 2), 1).swapaxes(0, 1)
         areas = (high - low).prod(-1)
-        is_open = scores > floor
-        places = np.zeros(limit.item(), int)
+        is_candidate = scores > floor
+        indices = np.zeros(limit.item(), int)
         count = 0
         for best in np.argsort(-scores):
-            if is_open[best] and count < len(places):
-                places[count] = best
-                count = count + 1
+            if is_candidate[best] and count < len(indices):
+                indices[count] = best
+                count += 1
                 sides = np.minimum(high, high[best]) - np.maximum(low, low[best])
                 shared = np.maximum(sides, 0).prod(-1)
-                is_open &= shared / (areas + areas[best] - shared) < overlap
-        return [places, np.array(count)]
+                is_candidate &= shared / (areas + areas[best] - shared) < overlap
+        return [indices, np.array(count)]

@@ -19,7 +19,7 @@ from litesmith.ops.operands import require_same_dtype, scalar
 
 
 class Elementwise(Op):
-    """There is one instance of each kind, below."""
+    """An operator that applies `kernel` to each element. The one instance of each kind is below."""
 
     kind: str
     kernel: Callable[..., Any] = field(repr=False)
@@ -40,7 +40,7 @@ class Elementwise(Op):
         return self.kernel(*arrays)
 
     def promote(self, operands: Sequence[Operand]) -> list[Value]:
-        return _alike(operands)
+        return _as_values(operands)
 
 
 class Unary(Elementwise):
@@ -48,12 +48,14 @@ class Unary(Elementwise):
 
 
 class Rounding(Unary):
+    """A function whose result jumps, such as floor or sign."""
+
     def is_step(self, operands: Sequence[Value]) -> bool:
         return True
 
 
 class Transcendental(Unary):
-    """Each runtime has an approximation of its own."""
+    """A function that each runtime approximates in its own way."""
 
     is_reproducible = False
 
@@ -90,6 +92,7 @@ def _truncated_quotient(a: Dim, b: Dim) -> Dim | None:
     return a // b if dims.is_non_negative(a) and dims.is_non_negative(b) else None
 
 
+# The operators that also work on symbolic sizes.
 _ON_SIZES: dict[str, Callable[[Dim, Dim], Dim | None]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -131,11 +134,11 @@ class Cast(Op):
 
 
 class WideningCast(Cast):
-    """To the float type in which a layer computes. Its operand need not be rounded first."""
+    """A cast to the float type in which a layer computes. Its operand need not be rounded first."""
 
 
 class SaturatingCast(Op):
-    """An int64 bound or size as int32. What lies beyond 32 bits means "as far as there is"."""
+    """Casts an int64 bound or size to int32, and clips what lies beyond 32 bits."""
 
     def infer(self, x: Value) -> Type:
         return Type(INT32, x.shape)
@@ -193,11 +196,11 @@ class Select(Op):
         return np.where(condition.array, known_elements(x), known_elements(y))
 
     def promote(self, operands: Sequence[Operand]) -> Sequence[Operand]:
-        return [*operands[:1], *_alike(operands[1:])]
+        return [*operands[:1], *_as_values(operands[1:])]
 
 
-def _alike(operands: Sequence[Operand]) -> list[Value]:
-    """Plain numbers take the element type of the values beside them."""
+def _as_values(operands: Sequence[Operand]) -> list[Value]:
+    """The operands as values. Plain numbers take the element type of the first value among them."""
     values = [x for x in operands if isinstance(x, Value)]
     if len(values) == len(operands):
         return values
@@ -280,6 +283,7 @@ greater_equal = Comparison("greater_equal", np.greater_equal, BOOL)
 
 select = Select()
 
+# Python's operators on values, as in `x + y`, build these.
 ARITHMETIC.update(
     {"+": add, "-": sub, "*": mul, "/": div, "//": floor_div, "%": floor_mod},
     **{"<": less, "<=": less_equal, ">": greater, ">=": greater_equal},

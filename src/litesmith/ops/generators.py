@@ -45,9 +45,9 @@ def _length(start: Array, limit: Array, step: Array) -> int:
     if is_integer(start.dtype):
         return len(range(int(start), int(limit), int(step)))
     with np.errstate(over="ignore"):
-        steps = abs((limit - start) / step)
-    require(np.isfinite(steps), "the range is too long")
-    return math.ceil(float(steps))
+        length = abs((limit - start) / step)
+    require(np.isfinite(length), "the range is too long")
+    return math.ceil(float(length))
 
 
 class Random(Op):

@@ -1,4 +1,4 @@
-"""Operators that read or write at places which a tensor gives."""
+"""Operators that read or write at indices which a tensor gives."""
 
 from __future__ import annotations
 
@@ -59,7 +59,9 @@ class GatherNd(Movement):
     """The last axis of `indices` holds coordinates in the leading axes of `x`."""
 
     def infer(self, x: Value, indices: Value) -> Type:
-        return x.type.with_shape((*indices.shape[:-1], *x.shape[_depth(indices, x.rank) :]))
+        return x.type.with_shape(
+            (*indices.shape[:-1], *x.shape[_coordinate_count(indices, x.rank) :])
+        )
 
     def evaluate(self, x: Array, indices: Array) -> Any:
         return x[_coordinates(indices, x.shape)]
@@ -72,7 +74,9 @@ class ScatterNd(Op):
 
     def infer(self, indices: Value, updates: Value, shape: Value) -> Type:
         sizes = sizes_in(shape, "the shape")
-        unify_shapes(updates.shape, (*indices.shape[:-1], *sizes[_depth(indices, len(sizes)) :]))
+        unify_shapes(
+            updates.shape, (*indices.shape[:-1], *sizes[_coordinate_count(indices, len(sizes)) :])
+        )
         return updates.type.with_shape(sizes)
 
     def evaluate(self, indices: Array, updates: Array, shape: Array) -> Array:
@@ -96,13 +100,13 @@ class SegmentReduce(Op):
 
     def evaluate(self, x: Array, ids: Array, count: Array) -> Array:
         lowest, highest = finite_extremes(x.dtype)
-        ways: dict[str, tuple[np.ufunc, Any]] = {
+        reductions: dict[str, tuple[np.ufunc, Any]] = {
             "segment_sum": (np.add, 0),
             "segment_prod": (np.multiply, 1),
             "segment_max": (np.maximum, lowest),
             "segment_min": (np.minimum, highest),
         }
-        combine, start = ways[self.kind]
+        combine, start = reductions[self.kind]
         result = np.full((count.item(), *x.shape[ids.ndim :]), start, x.dtype)
         combine.at(result, ids[ids >= 0], x[ids >= 0])
         return result
@@ -121,8 +125,8 @@ class OneHot(Op):
         return on.type.with_shape(before + sizes_in(depth, "the depth", 1) + after)
 
     def evaluate(self, indices: Array, depth: Array, on: Array, off: Array) -> Array:
-        hits = indices[..., None] == np.arange(depth.item())
-        return np.where(np.moveaxis(hits, -1, self.axis), on, off)
+        is_on = indices[..., None] == np.arange(depth.item())
+        return np.where(np.moveaxis(is_on, -1, self.axis), on, off)
 
 
 class NonZero(Op):
@@ -139,7 +143,7 @@ class NonZero(Op):
 
 
 class Unique(Op):
-    """The distinct elements in order of appearance, and each element's place among them."""
+    """The distinct elements in order of appearance, and each element's index among them."""
 
     index_dtype: DType = INT32
 
@@ -151,16 +155,17 @@ class Unique(Op):
         return [x.type.with_shape([dims.fresh()]), Type(self.index_dtype, x.shape)]
 
     def evaluate(self, x: Array) -> list[Array]:
-        places: dict[object, int] = {}
-        indices = [places.setdefault(element, len(places)) for element in x.tolist()]
-        return [np.array(list(places), x.dtype), np.array(indices)]
+        index_of: dict[object, int] = {}
+        indices = [index_of.setdefault(element, len(index_of)) for element in x.tolist()]
+        return [np.array(list(index_of), x.dtype), np.array(indices)]
 
 
 def _require_indices(indices: Value) -> None:
     require_integers(indices, "indices")
 
 
-def _depth(indices: Value, rank: int) -> int:
+def _coordinate_count(indices: Value, rank: int) -> int:
+    """How many axes one index addresses, which is the size of the last axis of `indices`."""
     _require_indices(indices)
     require(indices.rank > 0, "the indices are a scalar")
     depth = static(indices.shape[-1], "the number of coordinates in an index")

@@ -1,4 +1,4 @@
-"""Operators that join tensors, part them, or put a border around one."""
+"""Operators that join tensors, split them, or put a border around one."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Unstack(Movement):
 
 
 class Split(Movement):
-    """Part an axis into `count` equal pieces."""
+    """Split an axis into `count` equal pieces."""
 
     axis: int
     count: int
@@ -111,7 +111,8 @@ class MirrorPad(Movement):
         for index, amount in enumerate(sizes_in(amounts, "the padding")):
             size = x.shape[index // 2]
             if isinstance(amount, int) and isinstance(size, int) and amount:
-                require(amount + (self.mode == "reflect") <= size, "the padding exceeds the input")
+                largest = size - 1 if self.mode == "reflect" else size
+                require(amount <= largest, "the padding exceeds the input")
         return x.type.with_shape(shape)
 
     def evaluate(self, x: Array, amounts: Array) -> Array:

@@ -67,15 +67,20 @@ class MatMul(Op):
     def infer(self, x: Value, y: Value) -> Type:
         require_same_dtype((x, y))
         require(min(x.rank, y.rank) >= 2, "both operands must have at least two axes")
-        rows, inner = x.shape[-2:][:: -1 if self.transpose_x else 1]
-        other_inner, columns = y.shape[-2:][:: -1 if self.transpose_y else 1]
+        rows, inner = _matrix_shape(x, self.transpose_x)
+        other_inner, columns = _matrix_shape(y, self.transpose_y)
         dims.unify(inner, other_inner, "the contracted sizes")
         return Type(x.dtype, (*broadcast_shapes(x.shape[:-2], y.shape[:-2]), rows, columns))
 
     def evaluate(self, x: Array, y: Array) -> Any:
-        return (x.swapaxes(-1, -2) if self.transpose_x else x) @ (
-            y.swapaxes(-1, -2) if self.transpose_y else y
-        )
+        left = x.swapaxes(-1, -2) if self.transpose_x else x
+        right = y.swapaxes(-1, -2) if self.transpose_y else y
+        return left @ right
+
+
+def _matrix_shape(x: Value, is_transposed: bool) -> tuple[Dim, Dim]:
+    rows, columns = x.shape[-2:]
+    return (columns, rows) if is_transposed else (rows, columns)
 
 
 class Activated(Op):

@@ -11,15 +11,20 @@ from litesmith.ir.builder import result_types
 
 
 def common_type(a: Type, b: Type, narrowest: Type) -> Type:
-    """A type that holds for both. Where `a` is wider than `narrowest`, it is wide enough."""
+    """A type that holds for both `a` and `b`, with a new symbol for each size that differs.
+
+    A size of `a` that already differs from that of `narrowest` is such a symbol, and is kept.
+    """
     if (a.dtype, len(a.shape)) != (b.dtype, len(b.shape)):
         hint = "give it one rank and element type on every path, or settle the path with --shape"
         raise Refusal(f"a value is {a} on one path and {b} on another", hint)
     sizes = zip(a.shape, b.shape, narrowest.shape, strict=True)
-    return a.with_shape(x if x == y or x != first else dims.fresh() for x, y, first in sizes)
+    return a.with_shape(x if x == y or x != narrow else dims.fresh() for x, y, narrow in sizes)
 
 
-def widened_along_chains(body: Graph, types: Sequence[Type], firsts: Sequence[Type]) -> list[Type]:
+def widened_along_chains(
+    body: Graph, types: Sequence[Type], initial_types: Sequence[Type]
+) -> list[Type]:
     """Widen every carried value that a widened one flows into, at any later step.
 
     Tracing the body again finds only the next link of such a chain. This infers anew just the
@@ -34,11 +39,14 @@ def widened_along_chains(body: Graph, types: Sequence[Type], firsts: Sequence[Ty
 
     def widen(value: Value, type: Type) -> None:
         widened[value] = Value(type)
-        for user, places in value.users.items():
+        for user, operand_positions in value.users.items():
             if user in position:
                 heapq.heappush(pending, position[user])
-            for slot in places if user is body.exit else ():
-                if (wider := common_type(types[slot], type, firsts[slot])) != types[slot]:
+            if user is not body.exit:
+                continue
+            for slot in operand_positions:
+                wider = common_type(types[slot], type, initial_types[slot])
+                if wider != types[slot]:
                     types[slot] = wider
                     slots.append(slot)
 
@@ -56,6 +64,7 @@ def widened_along_chains(body: Graph, types: Sequence[Type], firsts: Sequence[Ty
 
 
 def _inferred(operation: Operation[Op], widened: dict[Value, Value]) -> Sequence[Type]:
+    """The operation's result types, if it read the widened values."""
     try:
         return result_types(operation.op, [widened.get(x, x) for x in operation.inputs])
     except Refusal:

@@ -8,7 +8,7 @@ from litesmith.ir import Graph, Op, Type, Value
 
 
 class Opaque(Op):
-    """Never folded, merged or rewritten."""
+    """A custom or unsupported operator. It is never folded, merged or rewritten."""
 
     kind: str
     types: tuple[Type, ...] = field(compare=False)

@@ -1,4 +1,4 @@
-"""What operators and their users ask of an operand."""
+"""Functions that read and check the operands of an operator."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ class Movement(Op):
 
 
 def array_of(value: Value, what: str) -> Array:
+    """A constant's array. `what` names the operand in the refusal if it is not a constant."""
     if not isinstance(value, Constant):
         raise Unsettled(f"{what} must be a constant, but is computed while the model runs")
     return value.array
@@ -75,6 +76,7 @@ def scalar(value: Value) -> float | None:
 
 
 def is_all(value: Value, number: float) -> bool:
+    """Whether the value is a constant whose every element is this number."""
     if not isinstance(value, Constant):
         return False
     array = value.array
@@ -103,11 +105,11 @@ def require_positive(numbers: Iterable[int], what: str) -> None:
 
 
 def replaced(shape: Sequence[Dim], axis: int, *sizes: Dim) -> tuple[Dim, ...]:
-    """A shape with any number of sizes in the place of one axis."""
+    """The shape with one axis replaced by any number of sizes."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def has_other_readers(x: Value) -> bool:
-    """Like `is_shared`, but a use of the shape alone does not count."""
+    """Whether the value has several users, apart from those that read only its shape."""
     readers = (user for user in x.users if not (user.op and user.op.name == "shape_of"))
     return len(list(islice(readers, 2))) > 1

@@ -75,5 +75,9 @@ class Dequantize(Op):
 
 
 def _broadcastable(quantization: Quantization, rank: int) -> list[Array]:
+    """The scales and the zero points, shaped to broadcast against a tensor of this rank."""
     shape = (-1, *[1] * (rank - 1 - quantization.axis)) if len(quantization.scales) > 1 else ()
-    return [np.array(numbers, FLOAT32).reshape(shape) for numbers in quantization[:2]]
+    return [
+        np.array(numbers, FLOAT32).reshape(shape)
+        for numbers in (quantization.scales, quantization.zero_points)
+    ]

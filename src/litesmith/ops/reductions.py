@@ -48,7 +48,8 @@ class Reduce(Op):
             total = x.sum(dtype=float if is_float(x.dtype) else None, **options)
             return div.evaluate(np.asarray(total), np.asarray(count, total.dtype))
         if self.kind in ("max", "min"):
-            options["initial"] = extremes(x.dtype)[self.kind == "min"]
+            lowest, highest = extremes(x.dtype)
+            options["initial"] = highest if self.kind == "min" else lowest
         return getattr(np, self.kind)(x, **options)
 
     def propagate(self, x: Value) -> Any:
@@ -58,7 +59,7 @@ class Reduce(Op):
 
 
 class ArgReduce(Op):
-    """The first place of the extreme value along an axis."""
+    """The first index of the extreme value along an axis."""
 
     kind: Literal["arg_max", "arg_min"]
     axis: int
@@ -84,14 +85,19 @@ class Cumsum(Op):
         return x.type
 
     def evaluate(self, x: Array) -> Array:
-        steps = np.moveaxis(x, self.axis, 0)[:: -1 if self.reverse else 1]
+        terms = np.moveaxis(x, self.axis, 0)
+        if self.reverse:
+            terms = terms[::-1]
         if self.exclusive:
-            steps = np.concatenate([np.zeros_like(steps[:1]), steps[:-1]])
-        return np.moveaxis(steps.cumsum(0)[:: -1 if self.reverse else 1], 0, self.axis)
+            terms = np.concatenate([np.zeros_like(terms[:1]), terms[:-1]])
+        sums = terms.cumsum(0)
+        if self.reverse:
+            sums = sums[::-1]
+        return np.moveaxis(sums, 0, self.axis)
 
 
 class TopK(Op):
-    """The `k` largest along the last axis, and their places. Of equals, the first comes first."""
+    """The `k` largest along the last axis, and their indices. Ties go to the lower index."""
 
     def is_step(self, operands: Sequence[Value]) -> bool:
         return True
@@ -105,9 +111,10 @@ class TopK(Op):
         return [x.type.with_shape(shape), Type(INT32, shape)]
 
     def evaluate(self, x: Array, k: Array) -> list[Array]:
+        # A stable sort of the reversed row, read backwards, keeps ties in their first order.
         rising = np.argsort(x[..., ::-1], kind="stable")
-        places = (x.shape[-1] - 1 - rising)[..., ::-1][..., : k.item()]
-        return [np.take_along_axis(x, places, -1), places]
+        indices = (x.shape[-1] - 1 - rising)[..., ::-1][..., : k.item()]
+        return [np.take_along_axis(x, indices, -1), indices]
 
 
 class AlongLastAxis(Op):

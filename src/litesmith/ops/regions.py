@@ -1,7 +1,7 @@
 """Builds loops and conditionals from Python functions, which may read any outer value.
 
 A function is first traced into a scratch graph. Closing the trace turns the outer values that it
-read into arguments, and builds whatever a loop would repeat in vain ahead of the loop.
+read into arguments, and hoists a loop's invariant operations out of it.
 """
 
 from __future__ import annotations
@@ -20,14 +20,14 @@ from litesmith.ops.loop_types import common_type, widened_along_chains
 Step = Callable[[list[Value]], Sequence[Value]]
 Branch = Callable[[], Sequence[Value]]
 
-# A region is traced again whenever a type around it widens, and that multiplies in a nest.
+# A region is traced again whenever a type around it widens, and nested loops multiply that.
 MAX_TRACES = 256
-PLAIN_TRIES = 3  # after these, a loop's sizes are taken to change along a chain of its values
+PLAIN_TRIES = 3  # traces of a loop's body, before `widened_along_chains` is called
 UNSETTLED = f"the types in this nest have not settled in {MAX_TRACES} tries"
 UNSETTLED_HINT = "nest fewer loops, or start their values at the shapes that they keep"
 
 _DIVISIONS = (ops.div, ops.floor_div, ops.floor_mod, ops.power)
-_TAKE_PLACES = (
+_TAKE_INDICES = (
     ops.Gather
     | ops.GatherNd
     | ops.ScatterNd
@@ -44,31 +44,39 @@ _TAKE_SIZES = (
 def while_loop(
     test: Callable[[list[Value]], Value],
     step: Step,
-    firsts: Sequence[Value],
+    initial_values: Sequence[Value],
     is_chunk: bool = False,
 ) -> list[Value]:
-    """The functions are called again until the types that they get hold for every step."""
-    types = [x.type for x in firsts]
+    """Build a loop that runs `step` while `test` holds, and return its final values.
+
+    The functions are traced again until the types that they get hold for every iteration.
+    """
+    types = [x.type for x in initial_values]
     for tries in count(1):
         body = _trace(step, types)
         with _discarding_on_error(body):
-            steps = zip(types, body.outputs, firsts, strict=True)
-            wider = [common_type(old, new.type, first.type) for old, new, first in steps]
+            carried = zip(types, body.outputs, initial_values, strict=True)
+            wider = [common_type(old, new.type, first.type) for old, new, first in carried]
             if wider == types:
                 break
             if tries >= PLAIN_TRIES:
-                wider = widened_along_chains(body, wider, [x.type for x in firsts])
+                wider = widened_along_chains(body, wider, [x.type for x in initial_values])
         _discard(body)
         types = wider
     with _discarding_on_error(body):
-        condition = _trace(lambda state: [_truth(test(state))], types)
-    (condition, body), captured = _close([condition, body], firsts)
-    lasts = tuple(common_type(x.type, type, x.type) for x, type in zip(firsts, types, strict=True))
-    return ops.While(condition, body, lasts, is_chunk).results(*firsts, *captured) if firsts else []
+        condition = _trace(lambda state: [_as_condition(test(state))], types)
+    (condition, body), captured = _close([condition, body], initial_values)
+    result_types = tuple(
+        common_type(x.type, type, x.type) for x, type in zip(initial_values, types, strict=True)
+    )
+    if not initial_values:
+        return []
+    return ops.While(condition, body, result_types, is_chunk).results(*initial_values, *captured)
 
 
 def conditional(choice: Value, then: Branch, otherwise: Branch) -> list[Value]:
-    choice = _truth(choice)
+    """Build an `If` and return its results. A constant choice builds only the chosen branch."""
+    choice = _as_condition(choice)
     if isinstance(choice, Constant):
         return list(then() if choice.array else otherwise())
     traces = [_trace(lambda _: then(), [])]
@@ -101,6 +109,7 @@ def replay(
 
 
 def needed_for(region: Graph, results: Iterable[Value]) -> list[Operation[Op]]:
+    """The operations of a region that these results depend on, in order."""
     needed = {value.producer for value in results}
     order = region.operations()
     for operation in reversed(order):
@@ -110,25 +119,29 @@ def needed_for(region: Graph, results: Iterable[Value]) -> list[Operation[Op]]:
 
 
 def may_run_early(operation: Operation[Op]) -> bool:
-    """A loop may take no step at all, so nothing that can fail on its data moves out of it."""
+    """Whether an operation is safe to hoist out of a loop.
+
+    A loop may not run at all, so nothing that can fail on its data moves out of it.
+    """
     op = operation.op
     controls = [x for x in operation.inputs[1:] if not isinstance(x, Constant)]
     if isinstance(op, _TAKE_SIZES):
         return all(x.known is not None and all(map(_is_size, x.known.flat)) for x in controls)
     divides = op in _DIVISIONS and is_integer(operation.result.dtype)
-    return op.is_pure and not (controls and (divides or isinstance(op, _TAKE_PLACES)))
+    return op.is_pure and not (controls and (divides or isinstance(op, _TAKE_INDICES)))
 
 
 def _is_size(element: Dim | None) -> bool:
     return isinstance(element, int) or (element is not None and dims.is_non_negative(element))
 
 
-def _truth(x: Value) -> Value:
+def _as_condition(x: Value) -> Value:
     require(x.type.size == 1 or not x.type.is_static, f"a condition is {x.type}, not one value")
     return ops.cast(ops.reshape(x, []), BOOL)
 
 
 def _trace(function: Step, types: Sequence[Type]) -> Graph:
+    """A scratch graph of what the function builds from arguments of these types."""
     trace = Graph()
     with Builder(trace, Builder.current().location):
         _set_results(trace, function([trace.add_input(f"a{i}", t) for i, t in enumerate(types)]))
@@ -147,37 +160,44 @@ def _discard(trace: Graph) -> None:
 
 @contextmanager
 def _discarding_on_error(trace: Graph) -> Iterator[None]:
-    """A trace that stayed would go on counting as a user of the outer values."""
+    """Discard the trace if the block raises, or it would still count as a user of outer values."""
     with ExitStack() as cleanup:
         cleanup.callback(_discard, trace)
         yield
         cleanup.pop_all()
 
 
-def _close(traces: list[Graph], firsts: Sequence[Value] | None) -> tuple[list[Graph], list[Value]]:
-    """Regions that all take the same arguments, and the outer values among those arguments."""
+def _close(
+    traces: list[Graph], initial_values: Sequence[Value] | None
+) -> tuple[list[Graph], list[Value]]:
+    """Turn traces into regions with the same arguments, and also return the captured values.
+
+    `initial_values` are those of a loop, or None for the branches of a conditional.
+    """
     outside: dict[Value, Value] = {}  # for a traced value, its equal in the outer graph
     arguments = {x for trace in traces for x in trace.inputs}
-    plans = [_hoist(trace, firsts, outside) for trace in traces]
+    remaining = [_hoist(trace, initial_values, outside) for trace in traces]
     read = [
         outside.get(value, value)
-        for trace, plan in zip(traces, plans, strict=True)
-        for value in (*(x for operation in plan for x in operation.inputs), *trace.outputs)
-        if value in outside or not _belongs(value, trace, arguments)
+        for trace, operations in zip(traces, remaining, strict=True)
+        for value in (*(x for operation in operations for x in operation.inputs), *trace.outputs)
+        if value in outside or not _is_defined_in(value, trace, arguments)
     ]
     captured = [value for value in dict.fromkeys(read) if not isinstance(value, Constant)]
     regions = []
-    for trace, plan in zip(traces, plans, strict=True):
+    for trace, operations in zip(traces, remaining, strict=True):
         region = Graph()
         region.is_region = True
         own = [*trace.inputs, *captured]
         values = {value: region.add_input(f"a{i}", value.type) for i, value in enumerate(own)}
         for value in captured:
             values[value].known = value.known
-        region.invariants = set() if firsts is None else {values[value] for value in captured}
+        region.invariants = (
+            set() if initial_values is None else {values[value] for value in captured}
+        )
         values |= {inner: values.get(outer, outer) for inner, outer in outside.items()}
         with Builder(region):
-            for operation in plan:
+            for operation in operations:
                 _copy(operation, values, is_moved=True)
             _set_results(region, [values.get(value, value) for value in trace.outputs])
         regions.append(region)
@@ -186,16 +206,18 @@ def _close(traces: list[Graph], firsts: Sequence[Value] | None) -> tuple[list[Gr
 
 
 def _hoist(
-    trace: Graph, firsts: Sequence[Value] | None, outside: dict[Value, Value]
+    trace: Graph, initial_values: Sequence[Value] | None, outside: dict[Value, Value]
 ) -> list[Operation[Op]]:
     """Build a loop's invariant operations in the current graph, and return the others."""
-    if firsts is None:
+    if initial_values is None:
         return list(trace.operations())
-    by_shape = {x.shape: x for x in firsts}
+    by_shape = {x.shape: x for x in initial_values}
     arguments = set(trace.inputs)
     staying = []
     for operation in trace.operations():
-        outer = [x for x in operation.inputs if x in outside or not _belongs(x, trace, arguments)]
+        outer = [
+            x for x in operation.inputs if x in outside or not _is_defined_in(x, trace, arguments)
+        ]
         by_shape.update((x.shape, outside.get(x, x)) for x in outer)
         if len(outer) == len(operation.inputs) and may_run_early(operation):
             _copy(operation, outside)
@@ -206,24 +228,27 @@ def _hoist(
     return staying
 
 
-def _belongs(value: Value, graph: Graph, arguments: set[Value]) -> bool:
+def _is_defined_in(value: Value, graph: Graph, arguments: set[Value]) -> bool:
     return value.producer.graph is graph if value.producer else value in arguments
 
 
 def _copy(operation: Operation[Op], values: dict[Value, Value], is_moved: bool = False) -> None:
-    """One that is moved takes its regions along, or each level of nesting would double the work."""
+    """Build an operation here on the operands that `values` maps to, and map its results too.
+
+    One that is moved takes its regions along, or each level of nesting would double the work.
+    """
     builder = Builder.current()
-    around = builder.location
+    outer_location = builder.location
     operands = [values.get(x, x) for x in operation.inputs]
-    builder.location = around if operation.location is UNKNOWN else operation.location
+    builder.location = outer_location if operation.location is UNKNOWN else operation.location
     results = operation.op.results(*operands) if is_moved else rebuilt(operation.op, operands)
-    builder.location = around
+    builder.location = outer_location
     for old, new in zip(operation.outputs, results, strict=True):
         values[old] = new
 
 
 def rebuilt(op: Op, operands: Sequence[Value]) -> list[Value]:
-    """An operator on new operands. Regions are built anew, since no two operations share one."""
+    """Apply an operator to new operands. Regions are built anew, as no two operations share one."""
     if isinstance(op, ops.If):
         choice, *given = operands
         return conditional(

@@ -33,7 +33,7 @@ class ShapeOf(Op):
 
 
 class Reshape(Movement):
-    """One size may be -1: whatever is left."""
+    """One size may be -1, and is then inferred from the number of elements."""
 
     def infer(self, x: Value, shape: Value) -> Type:
         given = elements(shape, "the new shape")
@@ -43,13 +43,15 @@ class Reshape(Movement):
         sizes = [dims.fresh() if s is None or i in open_axes else s for i, s in enumerate(given)]
         symbolic = [axis for axis, size in enumerate(sizes) if not isinstance(size, int)]
         total = x.type.size
-        # With a single size in doubt, the element count settles it.
-        if len(doubtful := open_axes or symbolic) == 1:
-            rest = dims.product(sizes[: doubtful[0]] + sizes[doubtful[0] + 1 :])
+        # A single unknown size follows from the number of elements.
+        unknown_axes = open_axes or symbolic
+        if len(unknown_axes) == 1:
+            (unknown,) = unknown_axes
+            rest = dims.product(sizes[:unknown] + sizes[unknown + 1 :])
             if rest != 0:
-                sizes[doubtful[0]] = total // rest
+                sizes[unknown] = total // rest
             elif -1 in given:
-                sizes[doubtful[0]] = _nonzero_size(x.shape) // _nonzero_size(given)
+                sizes[unknown] = _nonzero_size(x.shape) // _nonzero_size(given)
         result = x.type.with_shape(sizes)
         if isinstance(total, int) and isinstance(result.size, int) and total != result.size:
             raise Refusal(f"{x.type} cannot take the shape {given}")
@@ -63,6 +65,7 @@ class Reshape(Movement):
 
 
 def _nonzero_size(shape: Iterable[Dim | None]) -> Dim:
+    """The product of the sizes other than 0 and -1, from which an empty tensor's -1 is inferred."""
     return dims.product(size for size in shape if size is not None and size not in (0, -1))
 
 
@@ -179,7 +182,20 @@ def size_product(sizes: Iterable[Size]) -> Size:
             factor *= size
         else:
             computed = size if computed is None else computed * size
-    return factor if computed is None else computed if factor == 1 else computed * factor
+    if computed is None:
+        return factor
+    return computed if factor == 1 else computed * factor
+
+
+def constant_sizes(shape: Iterable[Dim]) -> list[int] | None:
+    """Constant sizes that make a reshape give this shape, or None if they must be computed.
+
+    A reshape infers one size of -1, unless another size is 0.
+    """
+    sizes = [size if isinstance(size, int) else -1 for size in shape]
+    if sizes.count(-1) > 1 or (-1 in sizes and 0 in sizes):
+        return None
+    return sizes
 
 
 def vector(sizes: Sequence[Size] | Value) -> Value:

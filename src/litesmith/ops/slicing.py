@@ -20,11 +20,11 @@ class Span(NamedTuple):
     step: int = 1
 
     def __repr__(self) -> str:
-        bounds = ":".join("" if bound is None else str(bound) for bound in self[:2])
+        bounds = ":".join("" if bound is None else str(bound) for bound in (self.start, self.stop))
         return bounds if self.step == 1 else f"{bounds}:{self.step}"
 
     def simplified(self, size: Dim) -> Span:
-        """The one spelling of this span: on a known size, no bound is negative or needless."""
+        """The canonical form of this span: on a known size, no bound is negative or needless."""
         if not isinstance(size, int):
             return self._replace(start=None) if self.start == 0 and self.step > 0 else self
         taken = range(size)[slice(*self)]
@@ -57,6 +57,7 @@ class Slice(Movement):
         return x.type.with_shape(shape)
 
     def evaluate(self, x: Array) -> Array:
+        # The ellipsis makes NumPy return an array even where it would return a scalar.
         index = *(slice(*e) if isinstance(e, Span) else e for e in self.index), ...
         return x[index]
 
@@ -89,20 +90,20 @@ class StridedSlice(Movement):
         return Slice(self.index(starts, stops, steps)).evaluate(x)
 
     def index(self, starts: Array, stops: Array, steps: Array) -> tuple[Index, ...]:
-        return tuple(
-            int(starts[axis])
-            if axis in self.dropped
-            else Span(
-                None if axis in self.open_starts else int(starts[axis]),
-                None if axis in self.open_stops else int(stops[axis]),
-                int(steps[axis]),
-            )
-            for axis in range(len(starts))
-        )
+        """The index of the plain `Slice` that these bounds amount to."""
+        entries: list[Index] = []
+        for axis in range(len(starts)):
+            if axis in self.dropped:
+                entries.append(int(starts[axis]))
+            else:
+                start = None if axis in self.open_starts else int(starts[axis])
+                stop = None if axis in self.open_stops else int(stops[axis])
+                entries.append(Span(start, stop, int(steps[axis])))
+        return tuple(entries)
 
 
 class Window(Movement):
-    """A block of given sizes at a computed place. A size of -1 reaches to the end."""
+    """A block of given sizes at a computed start. A size of -1 reaches to the end."""
 
     def infer(self, x: Value, starts: Value, sizes: Value) -> Type:
         bounds = [elements(bound, "the slice's bounds", x.rank) for bound in (starts, sizes)]
@@ -174,6 +175,7 @@ class ReverseSequence(Op):
 
 
 def _has_sign(bound: Dim | None) -> bool:
+    """Whether it is known which end of the axis a bound counts from."""
     return isinstance(bound, int) or (bound is not None and dims.is_non_negative(bound))
 
 
@@ -187,8 +189,9 @@ def span_length(size: Dim, start: Dim | None, stop: Dim | None, step: int) -> Di
             return dims.maximum(size + bound, low)
         return dims.minimum(bound, high)
 
-    first = (low if step > 0 else high) if start is None else clamp(start)
-    last = (high if step > 0 else low) if stop is None else clamp(stop)
+    open_start, open_stop = (low, high) if step > 0 else (high, low)
+    first = open_start if start is None else clamp(start)
+    last = open_stop if stop is None else clamp(stop)
     distance = last - first if step > 0 else first - last
     if start is not None and stop is not None:
         distance = dims.maximum(distance, 0)

@@ -27,18 +27,21 @@ class Resize(Op):
     def evaluate(self, x: Array, size: Array) -> Array:
         for axis, new in zip((1, 2), size.tolist(), strict=True):
             old = x.shape[axis]
-            ends = int(self.align_corners and new > 1)
-            half = np.float32(self.half_pixel_centers / 2)
-            scale = np.float32(old - ends) / np.float32(new - ends)
-            places = (np.arange(new, dtype=np.float32) + half) * scale
+            half = np.float32(0.5 if self.half_pixel_centers else 0)
+            if self.align_corners and new > 1:
+                scale = np.float32(old - 1) / np.float32(new - 1)
+            else:
+                scale = np.float32(old) / np.float32(new)
+            coordinates = (np.arange(new, dtype=np.float32) + half) * scale
             if self.kind == "resize_nearest_neighbor":
-                nearest = np.floor(places.astype(float) + self.align_corners / 2).astype(int)
+                rounding = 0.5 if self.align_corners else 0.0
+                nearest = np.floor(coordinates.astype(float) + rounding).astype(int)
                 x = np.take(x, nearest, axis, mode="clip")
             else:
-                below = np.floor(places - half)
-                share = (places - half - below).reshape(-1, *[1] * (3 - axis))
+                below = np.floor(coordinates - half)
+                fraction = (coordinates - half - below).reshape(-1, *[1] * (3 - axis))
                 low, high = (np.take(x, below.astype(int) + i, axis, mode="clip") for i in (0, 1))
-                x = low + (high - low) * share
+                x = low + (high - low) * fraction
         return x
 
 
@@ -80,7 +83,7 @@ class SpaceToBatch(Op):
     block: tuple[int, ...]
 
     def infer(self, x: Value, paddings: Value) -> Type:
-        spaces = _spaces(x, self.block, paddings)
+        spaces = _spatial_axes(x, self.block, paddings)
         sizes = [_divided(size + margins, block) for size, block, margins in spaces]
         batch = x.shape[0] * dims.product(self.block)
         return x.type.with_shape((batch, *sizes, *x.shape[len(sizes) + 1 :]))
@@ -96,7 +99,9 @@ class BatchToSpace(Op):
     block: tuple[int, ...]
 
     def infer(self, x: Value, crops: Value) -> Type:
-        sizes = [size * block - margins for size, block, margins in _spaces(x, self.block, crops)]
+        sizes = [
+            size * block - margins for size, block, margins in _spatial_axes(x, self.block, crops)
+        ]
         require(all(s >= 0 for s in sizes if isinstance(s, int)), "the crops exceed the size")
         batch = _divided(x.shape[0], int(np.prod(self.block)))
         return x.type.with_shape((batch, *sizes, *x.shape[len(sizes) + 1 :]))
@@ -120,7 +125,7 @@ def _divided(size: Dim, block: int) -> Dim:
     return size // block
 
 
-def _spaces(x: Value, block: tuple[int, ...], margins: Value) -> list[tuple[Dim, int, Dim]]:
+def _spatial_axes(x: Value, block: tuple[int, ...], margins: Value) -> list[tuple[Dim, int, Dim]]:
     """The size, block size and total margin of each spatial axis."""
     require_positive(block, "the block sizes")
     require(x.rank > len(block), f"{x.type} has too few axes for {len(block)} block sizes")
@@ -130,6 +135,7 @@ def _spaces(x: Value, block: tuple[int, ...], margins: Value) -> list[tuple[Dim,
 
 
 def _offsets(block: tuple[int, ...]) -> list[tuple[slice, ...]]:
+    """For each offset within a block, the index that takes that element of every block."""
     return [
         (slice(None), *(slice(start, None, b) for start, b in zip(offset, block, strict=True)))
         for offset in np.ndindex(block)

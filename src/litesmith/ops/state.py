@@ -9,7 +9,7 @@ from litesmith.ir.types import INT64
 
 
 class ReadVariable(Op):
-    """A variable as the run found it. What the run leaves in it is among its graph's updates."""
+    """A variable's value at the start of a run. Its new value is among the graph's updates."""
 
     variable: str
     type: Type = field(repr=False)
@@ -20,7 +20,7 @@ class ReadVariable(Op):
 
 
 class KeyIndex(Op):
-    """The place of each string among distinct `keys`, or their count if it is not there."""
+    """The index of each string among distinct `keys`, or their count if it is not there."""
 
     keys: Constant = field(repr=False)
 
@@ -28,14 +28,14 @@ class KeyIndex(Op):
         return Type(INT64, x.shape)
 
     def evaluate(self, x: Array) -> Array:
-        places = {key: place for place, key in enumerate(self.keys.array)}
-        return constant([places.get(key, len(places)) for key in x.flat]).array.reshape(x.shape)
+        index_of = {key: index for index, key in enumerate(self.keys.array)}
+        return constant([index_of.get(key, len(index_of)) for key in x.flat]).array.reshape(x.shape)
 
 
 class SequenceLstm(Op):
     """Runs over [time, batch, in], from the state in which the last run ended.
 
-    Then come four input weights, four recurrent weights and four biases, each in the order
+    The other operands are four input weights, four recurrent weights and four biases, in the order
     input, forget, cell, output.
     """
 

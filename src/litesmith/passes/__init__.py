@@ -8,31 +8,31 @@ from litesmith.passes import (
     arithmetic,
     chunking,
     convolutions,
+    l2_normalization,
     layers,
-    layout,
     loops,
-    lstm,
+    lstm_fusion,
     matmuls,
-    moments,
     movement,
     narrowing,
-    normalization,
     projections,
+    reductions,
     sizes,
     slices,
+    transpose_cancellation,
     upsampling,
 )
 from litesmith.rewrite import Rule
 
 RULES = [
-    *layout.rules,
+    *transpose_cancellation.rules,
     *arithmetic.rules,
     *upsampling.rules,
     *movement.rules,
     *slices.rules,
     *sizes.rules,
-    *moments.rules,
-    *normalization.rules,
+    *reductions.rules,
+    *l2_normalization.rules,
     *activations.rules,
     *matmuls.rules,
     *convolutions.rules,
@@ -55,5 +55,5 @@ def optimizing_rules(options: Options) -> list[Rule]:
 
 
 def layer_rules(options: Options) -> list[Rule]:
-    fusing = lstm.rules if options.rnn == "fused" else []
+    fusing = lstm_fusion.rules if options.rnn == "fused" else []
     return [*layers.RECOVERING_RULES, *fusing]

@@ -11,7 +11,7 @@ from litesmith.ir import Operation, Value
 from litesmith.ir.types import INT32
 from litesmith.nn.recurrent import write_rows
 from litesmith.ops.regions import replay, while_loop
-from litesmith.passes.loop_anatomy import Collector, collectors, counters, row_source
+from litesmith.passes.loop_patterns import Collector, collectors, counters, row_source
 from litesmith.rewrite import Outcome, RuleSet
 
 rules = RuleSet()

@@ -8,7 +8,7 @@ from litesmith import ops
 from litesmith.ir import Constant, Graph, Op, Operation, Value
 from litesmith.nn.recurrent import write_rows
 from litesmith.ops.regions import conditional, may_run_early, replay, while_loop
-from litesmith.passes.loop_anatomy import collectors, counters
+from litesmith.passes.loop_patterns import collectors, counters
 from litesmith.rewrite import Miss, Outcome, RuleSet
 
 rules = RuleSet()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.ir import Builder, Constant, Op, Operation, Value
-from litesmith.passes.loop_anatomy import row_source
+from litesmith.passes.loop_patterns import row_source
 from litesmith.rewrite import Effect, Outcome, RuleSet
 
 rules = RuleSet()

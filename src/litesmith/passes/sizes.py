@@ -35,8 +35,8 @@ def constant_reshape(root: Operation[Op], x: Value, shape: Value) -> Outcome:
     """With at most one size unknown, the new shape is a constant that holds -1."""
     if isinstance(shape, Constant):
         return None
-    sizes = [size if isinstance(size, int) else -1 for size in root.result.shape]
-    if sizes.count(-1) > 1 or (-1 in sizes and 0 in sizes):
+    sizes = ops.constant_sizes(root.result.shape)
+    if sizes is None:
         return Miss("more than one size is unknown")
     return ops.reshape(x, sizes)
 

@@ -44,8 +44,7 @@ def moved(op: Op, x: Value, *shape: Value) -> Value:
 def moves_no_data(op: ops.Transpose, x: Value) -> bool:
     """And a constant can spell the new shape."""
     order = [axis for axis in op.permutation if x.shape[axis] != 1]
-    is_spelled = sum(not isinstance(size, int) for size in x.shape) + (0 in x.shape) <= 1
-    return order == sorted(order) and is_spelled
+    return order == sorted(order) and ops.constant_sizes(x.shape) is not None
 
 
 class Permuted(NamedTuple):
@@ -178,8 +177,8 @@ def _reshaped(x: Value, shape: Shape) -> Value:
     source = x.inputs[0] if isinstance(x.op, ops.Reshape) else x
     if source.shape == shape:
         return source
-    sizes = [size if isinstance(size, int) else -1 for size in shape]
-    if sizes.count(-1) + (0 in sizes) <= 1:
+    sizes = ops.constant_sizes(shape)
+    if sizes is not None:
         return ops.reshape(source, sizes)
     old, new = ([size for size in each if size != 1] for each in (source.shape, shape))
     require(old == new, "the new shape would have to be computed")

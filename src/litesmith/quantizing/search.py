@@ -125,7 +125,7 @@ class Quantizer:
         compilation = Compilation(replace(self._compilation.options, recipe=recipe))
         compilation.seconds = self._compilation.seconds
         if recipe.mode:
-            self._compilation.hits = compilation.hits
+            self._compilation.rule_counts = compilation.rule_counts
             self._compilation.near_misses = compilation.near_misses
         return compilation
 

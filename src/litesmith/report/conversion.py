@@ -26,7 +26,11 @@ def conversion_report(
 ) -> dict[str, Any]:
     """`program` is the one that was written, if one was."""
     passes = [
-        {"name": name, "seconds": round(seconds, 6), "rules": dict(compilation.hits.get(name, {}))}
+        {
+            "name": name,
+            "seconds": round(seconds, 6),
+            "rules": dict(compilation.rule_counts.get(name, {})),
+        }
         for name, seconds in compilation.seconds.items()
     ]
     report = {

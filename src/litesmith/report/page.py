@@ -168,9 +168,9 @@ def _causes(model: Model) -> Markup:
 def _rules(report: dict[str, Any]) -> Markup | None:
     summaries = {rule.name: rule.summary for each in PASSES for rule in all_rules(each, Options())}
     rows = [
-        (each["name"], name, f"{hits:,}", summaries.get(name, ""))
+        (each["name"], name, f"{count:,}", summaries.get(name, ""))
         for each in report["passes"]
-        for name, hits in Counter(each["rules"]).most_common()
+        for name, count in Counter(each["rules"]).most_common()
     ]
     return _table(("Pass", "Rule", "Times", ""), rows) if rows else None
 

@@ -17,16 +17,18 @@ from litesmith.ir.types import unify_shapes
 from litesmith.rewrite.rounding import SensitiveValues
 from litesmith.rewrite.rules import Effect, Miss, Rule
 
-FOLDING = "fold_and_share"  # what the driver does by itself, as if it were a rule
-MAX_SWEEPS = 64  # a few are usual
-MAX_GENERATIONS = 5000  # rewrites of what the last rewrite built, beyond one for each operation
+FOLDING = "fold_and_share"  # the driver's own folding and sharing are counted under this name
+MAX_SWEEPS = 64  # most graphs need only a few
+MAX_GENERATIONS = 5000  # how deep rewrites of rewrites may go, plus one for each operation
 LAST_BIT_MATTERS = Miss("the result is rounded or compared, so its last bit matters")
 
-# Sees a rule and the operations that it has built, and may say why they must not be used.
+# A veto is given a rule and the operations that it has built, and may give a reason against them.
 Veto = Callable[[Rule, Sequence[Operation[Op]]], Miss | None]
 
 
 class NearMiss(NamedTuple):
+    """A rule whose pattern matched at this location, and the reason why it did not apply."""
+
     rule: str
     reason: str
     location: Location
@@ -38,6 +40,8 @@ class NearMiss(NamedTuple):
 
 
 class Findings(NamedTuple):
+    """What one sweep over a graph could not rewrite."""
+
     problems: list[Problem]
     near_misses: list[NearMiss]
 
@@ -47,15 +51,19 @@ class Journal:
 
     def __init__(self, limit: int | None = None) -> None:
         self.limit = limit
-        self.steps: list[tuple[str, Location]] = []
+        self.rewrites: list[tuple[str, Location]] = []
 
     @property
     def is_full(self) -> bool:
-        return len(self.steps) == self.limit
+        return len(self.rewrites) == self.limit
 
 
 class Driver:
-    """After `run`, `problems` and `near_misses` are about the operations that remain."""
+    """Rewrites a graph and its regions with a list of rules.
+
+    After `run`, `rule_counts` says how often each rule applied, and `problems` and `near_misses`
+    are about the operations that remain. Near misses are kept for the `watched` rules only.
+    """
 
     def __init__(
         self,
@@ -69,7 +77,7 @@ class Driver:
         """With `guards_rounding`, no rule changes the rounding of what a step function reads."""
         self.rules = list(rules)
         self.activity = activity
-        self.hits: Counter[str] = Counter()
+        self.rule_counts: Counter[str] = Counter()
         self.problems: list[Problem] = []
         self.near_misses: list[NearMiss] = []
         self._watched = watched
@@ -84,7 +92,7 @@ class Driver:
         self._by_operator: dict[tuple[type[Op], str], list[Rule]] = {}
 
     def run(self, graph: Graph) -> None:
-        self._settle(graph)
+        self._run_to_fixed_point(graph)
         for each in graph.with_regions():
             self.problems += self._findings[each].problems
             self.near_misses += self._findings[each].near_misses
@@ -99,16 +107,17 @@ class Driver:
                 for rule in self._graph_rules:
                     self._apply_to_graph(builder, rule)
 
-    def _settle(self, graph: Graph) -> None:
+    def _run_to_fixed_point(self, graph: Graph) -> None:
         with Builder(graph) as builder:
             for _ in range(MAX_SWEEPS):
                 if not self._sweep(builder):
                     return
-            # Our own rules may just be slow to finish, and every state on their way is right.
+            # Built-in rules may just be slow to finish, and each leaves a correct graph.
             if any(r.effect is Effect.UNDECLARED and r.name in self._recent for r in self.rules):
-                raise self._endless(builder.location)
+                raise self._cycle_error(builder.location)
 
-    def _endless(self, location: Location) -> ConversionError:
+    def _cycle_error(self, location: Location) -> ConversionError:
+        """An error that names the rules that applied most recently."""
         latest = list(self._recent)[len(self._recent) // 2 :]
         names = sorted({*latest} - {FOLDING})
         if len(names) == 1:
@@ -119,8 +128,11 @@ class Driver:
         return ConversionError([Problem(message, hint, location)])
 
     def _sweep(self, builder: Builder) -> bool:
-        """Visit operands before their users, and what a rule builds as soon as it is built."""
-        before = self.hits.total()
+        """Try the rules on every operation once, and return whether any applied.
+
+        Operands are visited before their users, and what a rule builds as soon as it is built.
+        """
+        before = self.rule_counts.total()
         findings = self._findings[builder.graph] = Findings([], [])
         for rule in self._graph_rules:
             self._apply_to_graph(builder, rule)
@@ -134,7 +146,7 @@ class Driver:
                 if operation.is_erased:
                     continue
                 if generation > MAX_GENERATIONS + len(operations):
-                    raise self._endless(operation.location)
+                    raise self._cycle_error(operation.location)
                 builder.location = operation.location
                 try:
                     if self._visit(builder, operation):
@@ -145,30 +157,32 @@ class Driver:
                     findings.problems.append(refusal.at(operation.location, types))
                     builder.graph.erase_unused(builder.created)
                 builder.created = []
-        return self.hits.total() > before
+        return self.rule_counts.total() > before
 
     def _apply_to_graph(self, builder: Builder, rule: Rule) -> None:
         for replacements in rule.rewrite(builder.graph):
             if self._journal.is_full:
                 break
-            olds = [old.value if isinstance(old, Use) else old for old in replacements]
+            old_values = [old.value if isinstance(old, Use) else old for old in replacements]
             self._rewire(builder, replacements.items(), rule.name)
-            builder.graph.erase_unused([old.producer for old in olds if old.producer])
-            self._journal.steps.append((rule.name, builder.location))
+            builder.graph.erase_unused([old.producer for old in old_values if old.producer])
+            self._journal.rewrites.append((rule.name, builder.location))
             builder.created = []
         builder.graph.erase_unused(builder.created)
         builder.created = []
 
     def _visit(self, builder: Builder, root: Operation[Op]) -> bool:
+        """Apply the first rule that rewrites this operation, and return whether there was one."""
         for region in root.op.regions:
             if region not in self._findings:
-                self._settle(region)
+                self._run_to_fixed_point(region)
         if root.has_changed and self._rebuild(builder, root):
             return True
-        for rule in () if self._journal.is_full else self._rules_for(root.op):
-            for operands in (
-                (root.inputs, root.inputs[::-1]) if rule.either_order else (root.inputs,)
-            ):
+        if self._journal.is_full:
+            return False
+        for rule in self._rules_for(root.op):
+            orders = (root.inputs, root.inputs[::-1]) if rule.either_order else (root.inputs,)
+            for operands in orders:
                 outcome = rule.rewrite(root, *operands)
                 if outcome is not None and self._accept(builder, root, rule, outcome):
                     return True
@@ -184,13 +198,14 @@ class Driver:
         rule: Rule,
         outcome: Value | Sequence[Value] | Miss,
     ) -> bool:
+        """Replace `root` by a rule's outcome, or record the near miss. Returns True if replaced."""
         if not isinstance(outcome, Miss):
             results = [outcome] if isinstance(outcome, Value) else list(outcome)
             if results == root.outputs:
                 return False
             if (reason := self._reason_against(rule, root, builder.created)) is None:
                 self._replace(builder, root, results, rule.name)
-                self._journal.steps.append((rule.name, root.location))
+                self._journal.rewrites.append((rule.name, root.location))
                 return True
             outcome = reason
         if rule.name in self._watched:
@@ -201,19 +216,23 @@ class Driver:
     def _reason_against(
         self, rule: Rule, root: Operation[Op], created: Sequence[Operation[Op]]
     ) -> Miss | None:
+        """Why the rounding guard or the veto forbids this rewrite, if either does."""
         if rule.name in self._guarded and any(x in self._sensitive for x in root.outputs):
             return LAST_BIT_MATTERS
-        is_ours = rule.effect is not Effect.UNDECLARED
-        return self._veto(rule, created) if self._veto and is_ours else None
+        is_built_in = rule.effect is not Effect.UNDECLARED
+        return self._veto(rule, created) if self._veto and is_built_in else None
 
     def _rebuild(self, builder: Builder, root: Operation[Op]) -> bool:
-        """Once its operands have changed, an operation may fold, or repeat another."""
+        """Fold an operation whose operands have changed, or share an equal one's results.
+
+        Returns whether the operation was replaced.
+        """
         key = computation_key(root.op, root.inputs)
         root.has_changed = False
         if key == root.key or not root.op.is_pure:
             return False
         computed = builder.graph.computed
-        if key in computed or all(_is_followed(value) for value in root.inputs):
+        if key in computed or all(_has_known_elements(value) for value in root.inputs):
             self._replace(builder, root, builder.emit(root.op, root.inputs), FOLDING)
             return True
         computed.pop(root.key, None)
@@ -230,6 +249,7 @@ class Driver:
     def _replace(
         self, builder: Builder, root: Operation[Op], results: Sequence[Value], rule: str
     ) -> None:
+        """Replace the results of `root`, and give new operations the erased ones' locations."""
         self._rewire(builder, zip(root.outputs, results, strict=True), rule)
         replaced = builder.graph.erase_unused([root])
         folded = [x.location for each in replaced for x in each.inputs if isinstance(x, Constant)]
@@ -241,6 +261,7 @@ class Driver:
     def _rewire(
         self, builder: Builder, pairs: Iterable[tuple[Value | Use, Value]], rule: str
     ) -> None:
+        """Make the users of each old value read the new one, and count one use of the rule."""
         created = set(builder.created)
         if self._guarded:
             self._sensitive.add_operations(builder.created)
@@ -261,9 +282,9 @@ class Driver:
             else:
                 builder.graph.replace(old, new)
         builder.graph.erase_unused(builder.created)
-        self.hits[rule] += 1
+        self.rule_counts[rule] += 1
         self._recent.append(rule)
 
 
-def _is_followed(value: Value) -> bool:
+def _has_known_elements(value: Value) -> bool:
     return isinstance(value, Constant) or value.known is not None

@@ -1,7 +1,7 @@
 """Finds the values whose last bit matters, because a step function such as floor reads them.
 
-41 * (1 / 41) is a hair under 1, so a rule that regroups `floor(x / 41)` would give 0 for 1. The
-search goes back from each step through everything that runtimes compute alike. It ends at
+41 * (1 / 41) is slightly below 1, so a rule that regroups `floor(x / 41)` would give 0 for 1. The
+search goes back from each step function through all that runtimes compute alike. It ends at
 operators such as a convolution or a sigmoid, on whose last bit no model can rely.
 """
 
@@ -14,28 +14,33 @@ from litesmith.ir.types import is_float
 
 
 class SensitiveValues:
+    """The float values of a graph and its regions whose rounding must not change."""
+
     def __init__(self, graph: Graph) -> None:
         self._values: set[Value] = set()
-        self._sources: dict[Value, list[Value]] = {}  # across the borders of regions
+        self._sources: dict[Value, list[Value]] = {}  # what may flow into a value across a region
         self.add_operations(graph.operations())
 
     def __contains__(self, x: Value) -> bool:
         return x in self._values
 
     def add_operations(self, operations: Iterable[Operation[Op]]) -> None:
-        stepped: list[Value] = []
+        step_operands: list[Value] = []
         pending = list(operations)
         for operation in pending:
             op = operation.op
             if op.is_step(operation.inputs):
-                stepped += operation.inputs
+                step_operands += operation.inputs
             for region in op.regions:
                 self._connect(operation, region)
                 pending += region.operations()
-        self.add(stepped)
+        self.add(step_operands)
 
     def _connect(self, owner: Operation[Op], region: Graph) -> None:
-        """A region takes its owner's last operands. Its results may be its next arguments."""
+        """Record which values may flow into a region's arguments and its owner's results.
+
+        A region takes its owner's last operands. Its results may be its next arguments.
+        """
         pairs = [
             *zip(region.inputs[::-1], owner.inputs[::-1], strict=False),
             *zip(region.inputs, region.outputs, strict=False),
@@ -46,6 +51,7 @@ class SensitiveValues:
             self._sources.setdefault(value, []).append(source)
 
     def add(self, values: Iterable[Value]) -> None:
+        """Mark these values, and those that they are reproducibly computed from."""
         pending = list(values)
         while pending:
             x = pending.pop()

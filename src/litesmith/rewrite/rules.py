@@ -11,14 +11,16 @@ from litesmith.ir import Builder, Op, Use, Value
 
 
 class Effect(Enum):
+    """What a rule does to the numbers that a model computes."""
+
     EXACT = "exact"
     ROUNDING = "changes rounding"
     APPROXIMATE = "approximates"  # runs only under --fast-math
-    UNDECLARED = "undeclared"  # a plugin's rule, which its author answers for
+    UNDECLARED = "undeclared"  # a plugin's rule, whose effect is not known
 
 
 class Miss:
-    """The pattern is there, but a condition fails."""
+    """What a rule returns when its pattern matches but a condition fails."""
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
@@ -34,6 +36,8 @@ GraphRewrite = TypeVar("GraphRewrite", bound=Callable[..., Iterator[Replacements
 
 
 class Rule(NamedTuple):
+    """A rewrite, with the operators that it starts from. A rule for whole graphs has no roots."""
+
     name: str
     roots: tuple[Op | type[Op], ...]
     effect: Effect
@@ -47,7 +51,8 @@ class Rule(NamedTuple):
     def given(self, **context: object) -> Rule:
         """This rule, with those of its keyword-only parameters filled in that are named here."""
         code = self.rewrite.__code__
-        names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        # Keyword-only names follow the positional ones. `inspect.signature` would slow start-up.
+        names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         arguments = {name: context[name] for name in names if name in context}
         if not arguments:
             return self
@@ -82,7 +87,7 @@ class RuleSet(list[Rule]):
 
 
 def computed_once(analysis: Callable[[Subject], Result]) -> Callable[[Subject], Result]:
-    """Keep the answers while the driver works on one graph. No rewrite may outdate them."""
+    """Cache an analysis while the driver works on one graph. No rewrite may outdate its results."""
 
     @wraps(analysis)
     def cached(subject: Subject) -> Result:

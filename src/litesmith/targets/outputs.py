@@ -86,7 +86,5 @@ def _allocated_copy(x: Value, target: Target) -> Value:
 
 
 def _copy(x: Value) -> Value:
-    sizes = [size if isinstance(size, int) else -1 for size in x.shape]
-    # RESHAPE works out one size of -1, unless another size is 0.
-    is_constant = sizes.count(-1) <= (0 if 0 in sizes else 1)
-    return ops.Reshape()(x, sizes if is_constant else ops.shape_of(x))
+    sizes = ops.constant_sizes(x.shape)
+    return ops.Reshape()(x, ops.shape_of(x) if sizes is None else sizes)

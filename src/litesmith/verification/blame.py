@@ -53,7 +53,7 @@ class Inquiry:
 
     def _in_a_rewrite(self, journal: Journal, symptom: str) -> Problem:
         right = 0
-        wrong = len(journal.steps)
+        wrong = len(journal.rewrites)
         while wrong - right > 1:
             middle = (right + wrong) // 2
             is_right = self._is_right(self._trial.compiled(journal=Journal(middle)))
@@ -61,7 +61,7 @@ class Inquiry:
         try:
             return explain(self._trial, journal, wrong, symptom, self._tolerance)
         except RunFailure:  # the rewrite keeps the model from running
-            rule, location = journal.steps[wrong - 1]
+            rule, location = journal.rewrites[wrong - 1]
             message = f"{symptom}; that begins once the rule {rule} has been applied"
             return Problem(message, f"convert with --disable {rule}; please report it", location)
 

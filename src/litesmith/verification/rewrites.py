@@ -28,7 +28,7 @@ class Trace(NamedTuple):
 
 def explain(trial: Trial, journal: Journal, count: int, symptom: str, tolerance: float) -> Problem:
     """The answers are right after `count - 1` rewrites, and wrong after `count`."""
-    rule, location = journal.steps[count - 1]
+    rule, location = journal.rewrites[count - 1]
     name = name_of(location)
     node = _node_path(location)
     disable = f"convert with --disable {rule}"

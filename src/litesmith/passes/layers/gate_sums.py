@@ -13,7 +13,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, Graph, Value, constant
 from litesmith.ir.types import static
-from litesmith.passes.loop_anatomy import row_source
+from litesmith.passes.loop_patterns import row_source
 
 MAX_DEPTH = 8
 

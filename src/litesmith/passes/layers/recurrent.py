@@ -8,7 +8,7 @@ from litesmith.ir.values import known_elements
 from litesmith.ops.operands import is_all
 from litesmith.ops.regions import replay
 from litesmith.passes.layers.cells import Cell, find_cell
-from litesmith.passes.loop_anatomy import collectors, counters
+from litesmith.passes.loop_patterns import collectors, counters
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 
 rules = RuleSet()

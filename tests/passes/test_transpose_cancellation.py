@@ -2,10 +2,11 @@ from passes.cases import Table, check
 from support.graphs import weights
 
 from litesmith import ops
-from litesmith.passes import layout
+from litesmith.passes import transpose_cancellation
 
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 IMAGE = ("n", 3, 4, 5)
 
 
@@ -79,4 +80,4 @@ def test_rule(case):
 
 
 def test_every_rule_has_a_case_and_a_near_miss():
-    table.assert_covers(layout.rules)
+    table.assert_covers(transpose_cancellation.rules)

@@ -2,10 +2,11 @@ from passes.cases import Table, check
 from support.graphs import weights
 
 from litesmith import ops
-from litesmith.passes import moments
+from litesmith.passes import reductions
 
 table = Table()
-fires, misses = table.fires, table.misses
+fires = table.fires
+misses = table.misses
 
 
 def mean(x, axis=-1, keep_dims=True):
@@ -64,4 +65,4 @@ def test_rule(case):
 
 
 def test_every_rule_has_a_case_and_a_near_miss():
-    table.assert_covers(moments.rules)
+    table.assert_covers(reductions.rules)
