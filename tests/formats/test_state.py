@@ -59,6 +59,20 @@ def test_scatters_into_a_variable(kind, tmp_path):
     assert_same_calls(folder, converted(folder), [("f", {"x": data(3, seed=i)}) for i in (0, 1)])
 
 
+@pytest.mark.parametrize("kind", ["Update", "Add", "Sub"])
+def test_a_scatter_into_a_variable_can_ignore_bad_indices(kind, tmp_path):
+    table = tf.Variable(data(2, 3))
+
+    def write(x):
+        scatter = getattr(tf.raw_ops, f"ResourceScatterNd{kind}")
+        indices = [[0, 3], [1, 1], [2, 0]]
+        scatter(ref=table.handle, indices=indices, updates=x, bad_indices_policy="IGNORE")
+        return table + 0
+
+    folder = saved_functions(tmp_path / "m", table, f=(write, X))
+    assert_same_calls(folder, converted(folder), [("f", {"x": data(3)})])
+
+
 def test_a_variable_that_grows_is_refused(tmp_path):
     seen = tf.Variable([1.0], shape=[None])
     grow = lambda x: seen.assign(tf.concat([seen, x], 0)) + 0  # noqa: E731

@@ -7,8 +7,29 @@ X = data(4, 3, 2)
 NONE = np.int32([])
 KINDS = ("Sum", "Prod", "Max", "Min")
 WORDS = data(4, dtype="string")
+SOME_BAD = np.int64([[1, 2], [0, 3], [4, 0], [-1, 1], [3, 0], [1 << 32, 1]])
 
 CASES = [
+    op("GatherNd", X, SOME_BAD, bad_indices_policy="IGNORE", dynamic=(0,)),
+    op(
+        "ScatterNd",
+        SOME_BAD,
+        data(6, 2),
+        shape=np.int64([4, 3, 2]),
+        bad_indices_policy="IGNORE",
+        dynamic=(0,),
+    ),
+    *(
+        op(
+            f"TensorScatter{kind}",
+            X,
+            SOME_BAD,
+            data(6, 2),
+            bad_indices_policy="IGNORE",
+            dynamic=(0,),
+        )
+        for kind in ("Update", "Add", "Sub", "Max", "Min")
+    ),
     op("Gather", X, [[3, 0], [1, 1]]),
     *(
         op("GatherV2", X, indices, axis=axis)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.ir import Value
-from litesmith.ir.types import INT32, is_float, static
+from litesmith.ir import Value, constant
+from litesmith.ir.types import INT32, STRING, is_float, static
 
 
 def flat_indices(indices: Value, sizes: list[ops.Size]) -> Value:
@@ -96,6 +96,26 @@ def true_indices(mask: Value) -> Value:
 def segment_count(ids: Value) -> Value:
     """One more than the highest id."""
     return ops.maximum(ops.reduce_axes("max", ids, range(ids.rank)), -1) + 1
+
+
+def _are_inside(indices: Value, sizes: list[ops.Size]) -> Value:
+    """Whether all coordinates of each index are in range. The last axis stays, with size 1."""
+    limits = ops.cast(ops.vector(sizes[: index_depth(indices)]), indices.dtype)
+    return ops.reduce_axes("all", (indices >= 0) & (indices < limits), [-1], keep_dims=True)
+
+
+def with_spare_row(x: Value, indices: Value) -> tuple[Value, Value]:
+    """`x` with a row of zeros before its first, and the indices into that.
+
+    Those that are out of range now point at the new row. Reading there gives zeros, and what is
+    written there goes away with the row.
+    """
+    depth = index_depth(indices)
+    require(0 < depth <= x.rank, f"an index has {depth} coordinates for {x.rank} axes")
+    sizes = ops.sizes_of(x)
+    zeros = ops.broadcast_to(constant(b"" if x.dtype == STRING else 0, x.dtype), [1, *sizes[1:]])
+    shifted = ops.cast(indices, INT32) + constant([1] + [0] * (depth - 1), INT32)
+    return ops.concat([zeros, x], 0), ops.select(_are_inside(indices, sizes), shifted, 0)
 
 
 def _as_segments(x: Value, indices: Value, updates: Value) -> tuple[Value, Value, ops.Size]:

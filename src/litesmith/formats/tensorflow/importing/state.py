@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.variables import Variables, identity
+from litesmith.formats.tensorflow.lowerings.indexing import tensor_scatter
 from litesmith.formats.tensorflow.lowerings.registry import call_with_attributes
 from litesmith.formats.tensorflow.lowerings.slicing import update_slice
 from litesmith.formats.tensorflow.storage.tensors import read_shape
@@ -39,10 +41,6 @@ def _scatter(
     return update
 
 
-def _scattered(old: Value, indices: Value, rows: Value) -> Value:
-    return ops.ScatterNd()(ops.cast(indices, INT32), rows, ops.shape_of(old))
-
-
 _SUM = ops.SegmentReduce("segment_sum")
 # From the old value and the other operands to the new value.
 _WRITES: dict[str, Callable[..., Value]] = {
@@ -55,9 +53,9 @@ _WRITES: dict[str, Callable[..., Value]] = {
     "ScatterMul": _scatter(ops.mul, ops.SegmentReduce("segment_prod")),
     "ScatterMax": _scatter(ops.maximum, ops.SegmentReduce("segment_max")),
     "ScatterMin": _scatter(ops.minimum, ops.SegmentReduce("segment_min")),
-    "ScatterNdUpdate": scatter.overwrite,
-    "ScatterNdAdd": lambda old, *update: old + _scattered(old, *update),
-    "ScatterNdSub": lambda old, *update: old - _scattered(old, *update),
+    "ScatterNdUpdate": partial(tensor_scatter, "none"),
+    "ScatterNdAdd": partial(tensor_scatter, "add"),
+    "ScatterNdSub": partial(tensor_scatter, "sub"),
 }
 _FORMULAS = _WRITES | {
     f"{name}VariableOp" if name.startswith("Assign") else f"Resource{name}": write
@@ -100,10 +98,8 @@ class State:
     def write(self, node: Node, handle: Handle, operands: list[Value]) -> None:
         old = self.read(handle.variable)
         require(old.dtype != STRING, "LiteRT cannot read a string variable back")
-        if node.op in _SLICE_WRITES:
-            new = call_with_attributes(update_slice, node, old, *operands)
-        else:
-            new = _FORMULAS[node.op](old, *operands)
+        formula = update_slice if node.op in _SLICE_WRITES else _FORMULAS[node.op]
+        new = call_with_attributes(formula, node, old, *operands)
         kept = self.initial[handle.variable].type
         if not (kept == new.type if handle.variable in self._resizable else kept.admits(new.type)):
             message = f"it writes {new.type} over {kept}, but LiteRT's variables keep their shape"

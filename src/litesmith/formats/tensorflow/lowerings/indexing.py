@@ -7,8 +7,9 @@ from typing import Any
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
-from litesmith.ir import DType, Value
+from litesmith.ir import DType, Value, constant
 from litesmith.ir.types import (
     normalize_axis,
 )
@@ -18,6 +19,29 @@ from litesmith.ops.operands import (
     integers,
     require_rank,
 )
+
+
+def _ignores_bad_indices(policy: str) -> bool:
+    """Under the other policies an index out of range is an error, so a valid input has none."""
+    require_choice("bad_indices_policy", policy, "", "DEFAULT", "ERROR", "IGNORE")
+    return policy == "IGNORE"
+
+
+def tensor_scatter(
+    reduction: str, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str
+) -> Value:
+    if not _ignores_bad_indices(bad_indices_policy):
+        return scatter.combine(x, indices, updates, reduction=reduction)
+    x, indices = scatter.with_spare_row(x, indices)
+    return ops.take(scatter.combine(x, indices, updates, reduction=reduction), 0, ops.Span(1))
+
+
+@lowers("ScatterNd")
+def scatter_nd(indices: Value, updates: Value, shape: Value, *, bad_indices_policy: str) -> Value:
+    if not _ignores_bad_indices(bad_indices_policy):
+        return scatter.sums(indices, updates, shape)
+    zeros = ops.broadcast_to(constant(0, updates.dtype), shape)
+    return tensor_scatter("add", zeros, indices, updates, bad_indices_policy=bad_indices_policy)
 
 
 def unsorted_segment(kind: Any, x: Value, ids: Value, count: Value) -> Value:
@@ -38,12 +62,11 @@ def sparse_segment(
 lower_directly(
     {
         "Gather": ops.Gather(),
-        "ScatterNd": scatter.sums,
-        "TensorScatterUpdate": partial(scatter.combine, reduction="none"),
-        "TensorScatterAdd": partial(scatter.combine, reduction="add"),
-        "TensorScatterSub": partial(scatter.combine, reduction="sub"),
-        "TensorScatterMax": partial(scatter.combine, reduction="max"),
-        "TensorScatterMin": partial(scatter.combine, reduction="min"),
+        "TensorScatterUpdate": partial(tensor_scatter, "none"),
+        "TensorScatterAdd": partial(tensor_scatter, "add"),
+        "TensorScatterSub": partial(tensor_scatter, "sub"),
+        "TensorScatterMax": partial(tensor_scatter, "max"),
+        "TensorScatterMin": partial(tensor_scatter, "min"),
         "UnsortedSegmentSum": partial(unsorted_segment, "segment_sum"),
         "UnsortedSegmentProd": partial(unsorted_segment, "segment_prod"),
         "UnsortedSegmentMax": partial(unsorted_segment, "segment_max"),
@@ -69,7 +92,9 @@ def gather(x: Value, indices: Value, axis: Value | None = None, *, batch_dims: i
 
 
 @lowers("GatherNd", "ResourceGatherNd")
-def gather_nd(x: Value, indices: Value) -> Value:
+def gather_nd(x: Value, indices: Value, *, bad_indices_policy: str = "") -> Value:
+    if _ignores_bad_indices(bad_indices_policy) and scatter.index_depth(indices):
+        x, indices = scatter.with_spare_row(x, indices)
     return nn.gather_nd(x, indices, wraps=False)
 
 
