@@ -140,7 +140,7 @@ def test_past_the_limit_the_outside_quantizer_is_refused(models, out, monkeypatc
 
 def test_past_the_limit_freezing_reads_no_weights(models, tmp_path, monkeypatch):
     monkeypatch.setattr(freezing, "MAX_MESSAGE_BYTES", 3 * MATRIX_BYTES)
-    monkeypatch.delattr(freezing, "become_constant")
+    monkeypatch.delattr(freezing, "change_to_constant")
     with pytest.raises(litesmith.ConversionError, match="exceeds protobuf's 2 GB"):
         litesmith.transform(models / "saved", tmp_path / "out.pb")
 

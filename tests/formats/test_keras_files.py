@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import h5py
 import keras
@@ -74,3 +75,19 @@ def test_transform_says_how_to_get_a_graph(tmp_path):
     for source in (model, tmp_path / "m.keras"):
         with pytest.raises(litesmith.ConversionError, match="export it as a SavedModel"):
             litesmith.transform(source, tmp_path / "out.pb")
+
+
+def test_an_error_shows_the_users_frames_and_none_of_litesmiths(out):
+    import tensorflow as tf
+
+    class Eigenvalues(keras.layers.Layer):
+        def call(self, x):
+            return tf.linalg.eigvalsh(x)
+
+    x = keras.Input((3, 3))
+    with pytest.raises(litesmith.ConversionError) as caught:
+        litesmith.convert(keras.Model(x, Eigenvalues()(x)), out)
+    calls = caught.value.errors[0].to_json()["location"]["call"]
+    files = [Path(call["source"]["filename"]) for call in calls if "source" in call]
+    assert files[0] == Path(__file__)
+    assert not any(file.is_relative_to(Path(litesmith.__file__).parent) for file in files)

@@ -2,13 +2,13 @@ from tensorflow.core.framework import graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
 
 from litesmith.formats.tensorflow.storage import schema
-from litesmith.formats.wire import PLACE_FIELD
+from litesmith.formats.wire import FILE_RANGE_FIELD
 
 
 def paired_messages(ours, theirs):
     pairs = [(ours.DESCRIPTOR, theirs.DESCRIPTOR)]
     for mine, other in pairs:
-        for field in (f for f in mine.fields if f.number != PLACE_FIELD):
+        for field in (f for f in mine.fields if f.number != FILE_RANGE_FIELD):
             pair = field.message_type, other.fields_by_name[field.name].message_type
             if field.message_type and pair not in pairs:
                 pairs.append(pair)
@@ -19,7 +19,7 @@ def fields(message):
     def values(field):
         return field.enum_type and tuple(sorted((v.name, v.number) for v in field.enum_type.values))
 
-    theirs = [f for f in message.fields if f.number != PLACE_FIELD]
+    theirs = [f for f in message.fields if f.number != FILE_RANGE_FIELD]
     return {(f.name, f.number, f.type, f.is_repeated, values(f)) for f in theirs}
 
 

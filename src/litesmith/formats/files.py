@@ -1,4 +1,4 @@
-"""What every reader asks of a model's file."""
+"""Checks on a model's files, and reading them without holding them in memory."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import numpy as np
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Array
 
-AGAIN = "copy or export the model again"
+AGAIN = "copy or export the model again"  # the hint for a damaged file
 LFS_POINTER = b"version https://git-lfs"
 MAPPED_BYTES = 1 << 22  # from here on, mapping is faster than reading
 
 
 def link_chain(path: Path) -> list[Path]:
-    """The path of a file that exists, and then each path that its links lead through."""
+    """Return the path of a file that exists, and then each path that its links lead through."""
     chain = [path]
     while chain[-1].is_symlink():
         chain.append(chain[-1].parent / chain[-1].readlink())
@@ -38,14 +38,14 @@ def check_readable(path: Path) -> None:
 
 
 def mapped(path: Path) -> Array:
-    """A file's bytes, read only as far as they are looked at."""
+    """Return a file's bytes, which are read only as far as they are looked at."""
     check_readable(path)
     with path.open("rb") as file:
         return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
 
 def read_part(path: Path, offset: int, size: int) -> Array:
-    """Anew for each use, so that the bytes leave memory, and the file is closed, with the array."""
+    """Read or map a range of a file. Its memory is freed, and the file closed, with the array."""
     with path.open("rb", buffering=0) as file:
         if offset + size > file.seek(0, os.SEEK_END):
             raise Refusal(f"{path} became shorter while it was being read", "convert it again")

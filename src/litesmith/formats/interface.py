@@ -13,7 +13,7 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 def input_shape(options: Options, name: str, declared: GivenShape | None) -> Shape | None:
-    """The shape that the user gave, which must agree with the declared one, or else that one."""
+    """Return an input's shape from --shape, which must fit the declared one, or else that one."""
     given = next((options.shapes[key] for key in _aliases(name) if key in options.shapes), None)
     if given is not None and declared is not None and _contradict(given, declared):
         raise Refusal(
@@ -32,8 +32,9 @@ def check_shape_names(options: Options, inputs: Sequence[str]) -> None:
 
 
 def natural_order(name: str) -> list[str | int]:
-    """A sort key that puts output_2 before output_10."""
+    """Return a sort key that puts output_2 before output_10."""
     parts = re.split(r"([0-9]{1,18})", name)
+    # Every second part is a number.
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 

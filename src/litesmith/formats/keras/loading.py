@@ -13,10 +13,10 @@ from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import AGAIN, check_fetched
-from litesmith.formats.keras.saving import FAILURES, gist
+from litesmith.formats.keras.saving import KERAS_ERRORS, summary_of
 
-OWN_CODE = "load it yourself, and pass the live model to litesmith.convert"
-_RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper")
+PASS_LIVE_MODEL = "load it yourself, and pass the live model to litesmith.convert"
+_LAYERS_THAT_RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper")
 
 
 def load(path: Path, scratch: Path) -> Any:
@@ -29,14 +29,14 @@ def load(path: Path, scratch: Path) -> Any:
         version, config = _archive_header(path) if is_archive else _hdf5_header(path)
     except (OSError, LookupError, ValueError, zipfile.BadZipFile):
         raise Refusal(f"{path} is damaged, or holds weights but no model", AGAIN) from None
-    _require_plain(config, path)
+    _require_no_code_or_files(config, path)
     keras = import_module("tf_keras" if version < "3" and find_spec("tf_keras") else "keras")
-    link = scratch / ("model.keras" if is_archive else "model.h5")  # Keras goes by the suffix
-    shutil.copyfile(path, link)
+    copy = scratch / ("model.keras" if is_archive else "model.h5")  # Keras goes by the suffix
+    shutil.copyfile(path, copy)
     try:
-        return keras.models.load_model(str(link), compile=False, safe_mode=True)
-    except FAILURES as error:
-        raise Refusal(f"Keras cannot load {path}: {gist(error)}", OWN_CODE) from error
+        return keras.models.load_model(str(copy), compile=False, safe_mode=True)
+    except KERAS_ERRORS as error:
+        raise Refusal(f"Keras cannot load {path}: {summary_of(error)}", PASS_LIVE_MODEL) from error
 
 
 def _archive_header(path: Path) -> tuple[str, Any]:
@@ -56,22 +56,25 @@ def _hdf5_header(path: Path) -> tuple[str, Any]:
 
 
 def _hdf5_attributes(source: Any, path: Path) -> dict[str, Any]:
-    """HDF5 can point at other files, which Keras 2 would read."""
+    """Return the root's attributes. Links to other files, which Keras 2 follows, are refused."""
     import h5py
 
     def points_outside(name: str, link: Any) -> bool | None:
-        entry = file[name] if isinstance(link, h5py.HardLink) else None
-        is_data = isinstance(entry, h5py.Dataset)
-        return entry is None or (is_data and bool(entry.external or entry.is_virtual)) or None
+        """h5py stops visiting at the first result that is not None."""
+        if not isinstance(link, h5py.HardLink):
+            return True
+        entry = file[name]
+        if isinstance(entry, h5py.Dataset) and (entry.external or entry.is_virtual):
+            return True
+        return None
 
     with h5py.File(source, "r") as file:
-        require(
-            not file.visititems_links(points_outside), f"{path} refers to other files", OWN_CODE
-        )
+        has_links = file.visititems_links(points_outside)
+        require(not has_links, f"{path} refers to other files", PASS_LIVE_MODEL)
         return dict(file.attrs)
 
 
-def _require_plain(config: Any, path: Path) -> None:
+def _require_no_code_or_files(config: Any, path: Path) -> None:
     """Keras 2's safe mode does not reach everything that can run code or open files."""
     pending = [config]
     while pending:
@@ -80,9 +83,15 @@ def _require_plain(config: Any, path: Path) -> None:
             kind = entry.get("class_name")
             module = str(entry.get("module") or "keras")
             is_known = module.partition(".")[0] in ("keras", "tf_keras") or module == "builtins"
-            require(kind not in _RUN_CODE and is_known, f"{path} holds own code: {kind}", OWN_CODE)
+            require(
+                kind not in _LAYERS_THAT_RUN_CODE and is_known,
+                f"{path} holds own code: {kind}",
+                PASS_LIVE_MODEL,
+            )
             names_file = isinstance(entry.get("vocabulary"), str)
-            require(not names_file, f"{path} reads its vocabulary from another file", OWN_CODE)
+            require(
+                not names_file, f"{path} reads its vocabulary from another file", PASS_LIVE_MODEL
+            )
             pending += entry.values()
         elif isinstance(entry, list):
             pending += entry

@@ -13,7 +13,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.stages import Stage
 from litesmith.formats.interface import DEFAULT_SIGNATURE
 
-FAILURES = (
+KERAS_ERRORS = (
     ArithmeticError,
     AttributeError,
     ImportError,
@@ -26,7 +26,7 @@ FAILURES = (
 
 
 def save(model: Any, folder: Path) -> tuple[list[str], list[str]]:
-    """Returns the names of the inputs and of the outputs, in the model's own order.
+    """Write the SavedModel, and return its inputs' and outputs' names in the model's own order.
 
     Tracing records the Python stacks, so that errors point into the user's own layers.
     """
@@ -60,9 +60,9 @@ def save(model: Any, folder: Path) -> tuple[list[str], list[str]]:
                 cleanup.callback(keras.utils.enable_interactive_logging)
             keras.utils.disable_interactive_logging()
             archive.write_out(str(folder), tf.saved_model.SaveOptions(save_debug_info=True))
-    except FAILURES as error:
+    except KERAS_ERRORS as error:
         raise Refusal(
-            f"Keras cannot trace the model: {gist(error)}", "--debug shows where"
+            f"Keras cannot trace the model: {summary_of(error)}", "--debug shows where"
         ) from error
     return _names_as_written(structure), list(output_names)
 
@@ -73,7 +73,7 @@ def input_names(model: Any) -> list[str]:
 
 
 def _names_as_written(specs: Any) -> list[str]:
-    """TensorFlow's own flattening would sort a dict by its keys."""
+    """Return the names in a nest of specs in order. TensorFlow would sort a dict by its keys."""
     if isinstance(specs, Mapping):
         specs = list(specs.values())
     if isinstance(specs, list | tuple):
@@ -82,13 +82,16 @@ def _names_as_written(specs: Any) -> list[str]:
 
 
 def _input_specs(model: Any) -> Any:
+    """Return a named TensorSpec for each input, nested as the model takes them."""
     import tensorflow as tf
 
     if tensors := getattr(model, "inputs", None):
+        # Keras 3 and Keras 2 keep the nesting only under these private names.
         structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", tensors[0]))
     elif saved := hasattr(model, "save_spec") and model.save_spec():
-        structure = saved[0][0]
-    else:
+        arguments, _keywords = saved
+        structure = arguments[0]
+    else:  # a subclassed model of Keras 3 records the shapes that it was built with
         shapes = list((getattr(model, "_build_shapes_dict", None) or {}).values())
         is_one = len(shapes) == 1 and all(isinstance(size, int | None) for size in shapes[0])
         hint = "call it once on a sample, or wrap it in a keras.Model with Inputs"
@@ -101,5 +104,5 @@ def _input_specs(model: Any) -> Any:
     return tf.nest.pack_sequence_as(structure, specs)
 
 
-def gist(error: Exception) -> str:
+def summary_of(error: Exception) -> str:
     return " ".join(str(error).split())[:300]

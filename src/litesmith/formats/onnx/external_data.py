@@ -13,6 +13,7 @@ _HINT = "keep the weights' file beside the model, as a file and not as a link"
 
 
 def weights_file(name: str, model: Path) -> Path:
+    """Return the file of this name, which must lie in the model's folder or in its cache."""
     is_valid = name.isprintable() and len(name) < MAX_NAME
     require(is_valid, "the name of the weights' file is invalid", _HINT)
     # The weights may lie beside a link to the model, or beside what the link points at.
@@ -30,7 +31,7 @@ def weights_file(name: str, model: Path) -> Path:
 
 
 def _are_stored_together(weights: Path, model: Path, folder: Path) -> bool:
-    """Whether the links in `folder` to a model and to its weights lead into one store of files.
+    """Return whether the links in `folder` to a model and its weights lead into one store.
 
     Hugging Face's cache links from REPOSITORY/snapshots/ into REPOSITORY/blobs/, and for large
     files from there into a blobs/ that all repositories share.

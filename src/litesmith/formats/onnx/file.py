@@ -10,20 +10,22 @@ from google.protobuf.message import DecodeError
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import AGAIN, mapped
 from litesmith.formats.onnx import schema
-from litesmith.formats.wire import slimmed
+from litesmith.formats.wire import TENSOR_BYTES, without_large_tensors
 
-_WAYS = {
+_TENSOR_PATHS = {
     "Model": {7: "Graph"},
     "Graph": {1: "Node", 5: "Tensor"},
     "Node": {5: "Attribute"},
     "Attribute": {5: "Tensor", 6: "Graph"},
-    "Tensor": {4: "", 9: ""},  # floats, and raw bytes
+    "Tensor": {4: TENSOR_BYTES, 9: TENSOR_BYTES},  # floats, and raw bytes
 }
 
 
 def parse(path: Path) -> Any:
     try:
-        model = schema.Model.FromString(slimmed(mapped(path).data, _WAYS, "Model"))
+        model = schema.Model.FromString(
+            without_large_tensors(mapped(path).data, _TENSOR_PATHS, "Model")
+        )
     except DecodeError:
         raise Refusal(f"{path} is truncated, damaged, or no ONNX model", AGAIN) from None
     require(model.graph.output and model.opset_import, f"{path} is truncated, or no model", AGAIN)

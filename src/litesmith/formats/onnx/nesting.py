@@ -32,6 +32,8 @@ def names_read(node: Any) -> Iterator[str]:
 
 
 class _Extent(NamedTuple):
+    """The size of the main graph or of a function."""
+
     node_count: int
     nesting: int  # of graphs in graphs
     calls: list[tuple[FunctionKey, int]]  # each with the nesting that it lies in
@@ -41,7 +43,7 @@ def check_size(nodes: Sequence[Any], functions: Mapping[FunctionKey, Any]) -> No
     """Refuse a model that is too large once inlined: a few functions can make billions of nodes."""
     extents = {_MAIN: _own_extent(nodes, functions)}
     reached = list(extents.values())
-    for extent in reached:
+    for extent in reached:  # the list grows as functions are found
         for key, _ in extent.calls:
             if key not in extents:
                 extents[key] = _own_extent(functions[key].node, functions)
@@ -65,7 +67,7 @@ def _own_extent(nodes: Sequence[Any], functions: Container[FunctionKey]) -> _Ext
     count = 0
     calls = []
     graphs = [(nodes, 0)]
-    for listed, depth in graphs:
+    for listed, depth in graphs:  # breadth first: the list grows, and ends with the deepest
         count += len(listed)
         for node in listed:
             graphs += [(each.g.node, depth + 1) for each in node.attribute if each.type == GRAPH]

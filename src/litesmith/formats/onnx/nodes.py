@@ -22,9 +22,12 @@ _TORCH = re.compile(r"(^|[/\\])torch[/\\]|^<")
 
 
 class Context(Protocol):
+    """What the lowerings of one model share."""
+
     path: Path
-    keeps_blocks: bool
-    levels: dict[Value, tuple[Value, Quantization]]  # integers, with the reals that were rounded
+    keeps_blocks: bool  # whether four-bit weights may keep their blocks of scales
+    # For each result of quantizing: the real value that was rounded, and how.
+    levels: dict[Value, tuple[Value, Quantization]]
 
 
 class Subgraph(NamedTuple):
@@ -59,10 +62,11 @@ class Node:
         self.attributes = {name: each for name, each in given.items() if each is not None}
 
     def wants(self, index: int) -> bool:
-        return any(self.wanted[index : index + 1])
+        """Return whether the node has this output, and gives it a name."""
+        return index < len(self.wanted) and self.wanted[index]
 
     def read(self, name: str) -> Any:
-        """An attribute's value. A list is a tuple, and the strings in one stay bytes."""
+        """Return an attribute's value. A list is a tuple, and the strings in one stay bytes."""
         attribute = self.attributes[name]
         field = schema.ATTRIBUTE_FIELDS.get(attribute.type, "")
         require(field, f"its attribute '{name}' is of an unknown kind")
@@ -90,7 +94,7 @@ def _plain(value: Any) -> Any:
 
 
 def name_of_node(proto: Any) -> str:
-    """PyTorch's newer exporter says which module a node came from."""
+    """Return the node's name, after that of its PyTorch module if the exporter recorded it."""
     name: str = proto.name or next(filter(None, proto.output), proto.op_type)
     for entry in proto.metadata_props:
         if entry.key == "pkg.torch.onnx.name_scopes":
@@ -106,10 +110,11 @@ def location_of(proto: Any, function: str) -> NodeLocation:
 
 
 def _stack(proto: Any) -> Sequence[Frame]:
+    """Return the frames outside PyTorch that made the node, innermost first."""
     texts = [each.value for each in proto.metadata_props if each.key.endswith(".stack_trace")]
-    found = _FRAME.findall("".join(texts))[::-1] or _OLD_FRAME.findall(
-        proto.doc_string.decode(errors="replace")
-    )
+    found = _FRAME.findall("".join(texts))[::-1]
+    if not found:  # PyTorch's older exporter writes the stack here, innermost first
+        found = _OLD_FRAME.findall(proto.doc_string.decode(errors="replace"))
     return [
         Frame(function, Position(file, int(line)))
         for file, line, function in found

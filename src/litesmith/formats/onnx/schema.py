@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.formats.protos import message_classes
-from litesmith.formats.wire import PLACE_FIELD
+from litesmith.formats.wire import FILE_RANGE_FIELD
 
 _MESSAGES = {
     "Model": "1 ir_version int64, 7 graph Graph, 8 opset_import Opset*, 25 functions Function*",
@@ -22,7 +22,7 @@ _MESSAGES = {
     "Tensor": "1 dims int64*, 2 data_type int32, 4 float_data float*, 5 int32_data int32*,"
     "6 string_data bytes*, 7 int64_data int64*, 8 name string, 9 raw_data bytes,"
     "10 double_data double*, 11 uint64_data uint64*, 13 external_data Entry*,"
-    f"14 data_location int32, {PLACE_FIELD} place uint64*",
+    f"14 data_location int32, {FILE_RANGE_FIELD} file_range uint64*",
     "SparseTensor": "1 values Tensor, 2 indices Tensor, 3 dims int64*",
     "Declaration": "1 name string, 2 type Type",
     "Type": "1 tensor_type TensorType",

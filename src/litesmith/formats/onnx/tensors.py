@@ -15,12 +15,13 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import AGAIN, read_part
 from litesmith.formats.onnx import schema
 from litesmith.formats.onnx.external_data import weights_file
-from litesmith.formats.wire import left_in
+from litesmith.formats.wire import bytes_in_file
 from litesmith.ir import Array, Constant, DType, Type, constant
 from litesmith.ir.types import STRING, dtype_named
 
 MAX_RANK = 32
 MAX_SPARSE = 1 << 28  # elements, once it is dense
+# The field that lists the elements of each type, where that is not int32_data.
 _LISTS = {"float32": "float_data", "float64": "double_data", "int64": "int64_data"}
 _LISTS |= {"uint32": "uint64_data", "uint64": "uint64_data"}
 
@@ -87,29 +88,33 @@ def read_tensor(tensor: Any, model: Path) -> Constant:
     def array() -> Array:
         data = load()
         if is_packed:
-            data = np.stack([data << 4, data & 240], -1).view(dtype).ravel()[:count] >> 4
+            # Each half goes to the top of a byte, so that shifting it down extends its sign.
+            data = np.stack([data << 4, data & 0xF0], -1).view(dtype).ravel()[:count] >> 4
         return data.view(dtype).reshape(shape)
 
     return Nibbles(Type(dtype, shape), array) if is_packed else Constant(Type(dtype, shape), array)
 
 
 def read_sparse(tensor: Any, model: Path) -> Constant:
-    values, places = (read_tensor(part, model).array for part in (tensor.values, tensor.indices))
+    values = read_tensor(tensor.values, model).array
+    indices = read_tensor(tensor.indices, model).array
     require(0 <= math.prod(tensor.dims) <= MAX_SPARSE, "a sparse tensor is too large")
     dense = np.zeros(tuple(tensor.dims), values.dtype)
     try:
-        flat = places if places.ndim == 1 else np.ravel_multi_index(list(places.T), dense.shape)
-        dense.flat[flat] = values
+        if indices.ndim != 1:
+            indices = np.ravel_multi_index(list(indices.T), dense.shape)
+        dense.flat[indices] = values
     except (IndexError, TypeError, ValueError):
         raise Refusal("a sparse tensor's indices are invalid", AGAIN) from None
     return constant(dense)
 
 
 def _bytes_of(tensor: Any, model: Path, size: int) -> tuple[int, Callable[[], Array]]:
+    """Return how many bytes a tensor has, and a function that reads them. `size` is expected."""
     if tensor.data_location:
         return _external({entry.key: entry.value for entry in tensor.external_data}, model, size)
-    if tensor.place:
-        return left_in(model, tensor.place)
+    if tensor.file_range:
+        return bytes_in_file(model, tensor.file_range)
     data = np.frombuffer(tensor.raw_data, np.uint8)
     if not len(data) and size:
         name = schema.DTYPES.get(tensor.data_type, "uint8")
@@ -122,10 +127,9 @@ def _bytes_of(tensor: Any, model: Path, size: int) -> tuple[int, Callable[[], Ar
 
 def _external(entries: dict[str, str], model: Path, size: int) -> tuple[int, Callable[[], Array]]:
     file = weights_file(entries.get("location", ""), model)
-    numbers = entries.get("offset", "0"), entries.get("length", str(size))
-    require(
-        all(re.fullmatch("[0-9]{1,19}", text) for text in numbers), "the weights' place is invalid"
-    )
+    numbers = [entries.get("offset", "0"), entries.get("length", str(size))]
+    are_numbers = all(re.fullmatch("[0-9]{1,19}", text) for text in numbers)
+    require(are_numbers, "the weights' offset or length is invalid")
     offset, length = map(int, numbers)
     require(offset + length <= file.stat().st_size, f"{file} is truncated", AGAIN)
     return length, partial(read_part, file, offset, length)

@@ -24,7 +24,7 @@ DEBUG_NOTE = (
 
 
 def read(path: Path, options: Options) -> Model:
-    source = open_source(path, options, is_lean=True)
+    source = open_source(path, options, lazy_weights=True)
     nodes = NodeGraph(source.graph_def, source.debug_file, file=source.file)
     variables = Variables(nodes, source.meta_graph, source.checkpoint)
     model = Model(

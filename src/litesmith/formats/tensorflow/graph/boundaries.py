@@ -20,6 +20,8 @@ PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 @dataclass
 class Boundary:
+    """The tensors at which a converted graph starts and ends, by their names in its signature."""
+
     inputs: dict[str, Output]
     outputs: dict[str, Output]
     shapes: dict[str, GivenShape | None] = field(default_factory=dict)  # as a SignatureDef has them
@@ -27,7 +29,7 @@ class Boundary:
 
 
 def declared_boundary(graph: NodeGraph, signature_def: Any, options: Options) -> Boundary:
-    """`--inputs` and `--outputs` may name the signature's tensors, or any node."""
+    """Return a signature's boundary. --inputs and --outputs may name its tensors, or any node."""
 
     def resolve(infos: Any, names: Sequence[str], what: str) -> dict[str, Output]:
         found = {}
@@ -62,14 +64,15 @@ def _find_node(graph: NodeGraph, name: str, what: str, signature_def: Any, infos
         return graph.find(name, what, scope)
     except Refusal as refusal:
         among_keys = unknown_name(what, name, infos)
+        # A close match among the signature's own names is the better suggestion.
         is_near_a_node = not refusal.hint.startswith("the model has")
-        raise (
-            refusal if is_near_a_node and "did you" not in among_keys.hint else among_keys
-        ) from None
+        if is_near_a_node and "did you" not in among_keys.hint:
+            raise
+        raise among_keys from None
 
 
 def inferred_boundary(graph: NodeGraph, options: Options) -> Boundary:
-    """For a graph that declares none: what the user named, and the rest from its edges."""
+    """Return the boundary of a graph without signatures: as named, or else from its edges."""
     everything = graph.nodes.values()
     inputs = {name: graph.find(name, "input", everything) for name in options.inputs}
     outputs = {name: graph.find(name, "output", everything) for name in options.outputs}
@@ -81,10 +84,13 @@ def inferred_boundary(graph: NodeGraph, options: Options) -> Boundary:
 
 def placeholders_before(graph: NodeGraph, outputs: Iterable[Output]) -> dict[str, Output]:
     reached = graph.sorted_from(node for node, _ in outputs)
-    while back := {
-        s for node in reached for s, _ in node.inputs if s.op.endswith("NextIteration")
-    } - set(reached):
-        reached = graph.sorted_from([*reached, *back])  # loop bodies lie behind these
+    while True:
+        # The bodies of TensorFlow 1 loops lie behind back edges, which sorting does not follow.
+        sources = {source for node in reached for source, _ in node.inputs}
+        back_edges = {node for node in sources - set(reached) if node.op.endswith("NextIteration")}
+        if not back_edges:
+            break
+        reached = graph.sorted_from([*reached, *back_edges])
     names = [node.name for node in reached if node.op in PLACEHOLDERS and not node.caller]
     return {name: graph.find(name) for name in sorted(names, key=natural_order)}
 
@@ -97,7 +103,7 @@ def declared_shape(graph: NodeGraph, placeholder: Node) -> GivenShape | None:
 
 
 def _sinks(graph: NodeGraph, fed: set[Output]) -> dict[str, Output]:
-    """The results that nothing reads, leaving out savers, initializers and stray constants."""
+    """Return the results that nothing reads, less savers, initializers and stray constants."""
     nodes = list(graph.nodes.values())
     read = {source for node in nodes for source, _ in node.inputs}
     read.update(control for node in nodes for control in node.controls)
@@ -119,17 +125,16 @@ def _sinks(graph: NodeGraph, fed: set[Output]) -> dict[str, Output]:
 
 
 def _sink_results(node: Node) -> int:
+    """Return how many results of a node that nothing reads are taken as the graph's outputs."""
     if node.op.startswith("FusedBatchNorm"):
         return 1  # the others are for training
-    return (
-        0
-        if changes_state(node.op) or control_op(node) in ("NextIteration", "Switch")
-        else node.output_count
-    )
+    if changes_state(node.op) or control_op(node) in ("NextIteration", "Switch"):
+        return 0
+    return node.output_count
 
 
 def are_duplicates(graph: NodeGraph, a: Boundary, b: Boundary) -> bool:
-    """Whether both compute the same under the same names. Calls are opened only if they differ."""
+    """Return whether both compute the same under the same names. Only unequal calls are inlined."""
     if (list(a.inputs), list(a.outputs), a.shapes) != (list(b.inputs), list(b.outputs), b.shapes):
         return False
     fed = list(zip(a.inputs.values(), b.inputs.values(), strict=True))
@@ -137,7 +142,8 @@ def are_duplicates(graph: NodeGraph, a: Boundary, b: Boundary) -> bool:
     pending = list(zip(a.outputs.values(), b.outputs.values(), strict=True))
     fed_nodes = {node for pair in fed for node, _ in pair}
     while pending:
-        (x, i), (y, j) = pair = pending.pop()
+        pair = pending.pop()
+        (x, i), (y, j) = pair
         if pair in matched:
             continue
         matched.add(pair)
@@ -149,6 +155,7 @@ def are_duplicates(graph: NodeGraph, a: Boundary, b: Boundary) -> bool:
         if x is not y and _definition(x) != _definition(y):
             return False
         pending += zip(x.inputs, y.inputs, strict=True)
+        # The index -1 marks a control edge.
         pending += (((p, -1), (q, -1)) for p, q in zip(x.controls, y.controls, strict=True))
     return True
 

@@ -43,7 +43,7 @@ class NodeGraph:
         protos: Iterable[Any] | None = None,
         file: Path | None = None,
     ) -> None:
-        """`protos` stands in for the GraphDef's own nodes."""
+        """If `protos` is given, it is read instead of the GraphDef's own nodes."""
         self.proto = graph_def
         self.context = GraphContext(Stacks(graph_def, debug_file), file)
         self.functions = {f.signature.name: f for f in graph_def.library.function}
@@ -61,7 +61,7 @@ class NodeGraph:
                     node.inputs.append((source, index))
 
     def find(self, tensor_name: str, what: str = "node", scope: Iterable[Node] = ()) -> Output:
-        """A top-level node, or one in the functions that `scope` reaches, by name or by path."""
+        """Find a tensor by name or path, at the top or in the functions that `scope` reaches."""
         name, index = split_tensor_name(tensor_name)
         if name in self.nodes:
             return self.nodes[name], index
@@ -77,9 +77,11 @@ class NodeGraph:
         return found[0], index
 
     def callee(self, node: Node) -> str | None:
-        """The function that a node calls, if it is a call."""
+        """Return the name of the function that a node calls, or None if it is no call."""
         if node.op in CALLS:
-            return str(getattr(node.raw("f"), "func", node).name)
+            attribute = node.raw("f")
+            # A call that names no function is reported as missing one of its own name.
+            return node.name if attribute is None else str(attribute.func.name)
         return node.op if node.op in self.functions else None
 
     def sorted_from(self, roots: Iterable[Node], cuts: Container[Output] = ()) -> list[Node]:
@@ -107,6 +109,7 @@ class NodeGraph:
         bindings = {key: outer.get(value.placeholder, value) for key, value in attributes.items()}
         body = Body(self, function, Call(node, name, bindings), node.inputs)
         for inner in body.nodes.values():
+            # The nodes that the body starts with wait for whatever the call waited for.
             if node.controls and all(
                 source.caller is not inner.caller for source, _ in inner.inputs
             ):
@@ -116,7 +119,7 @@ class NodeGraph:
         node.controls = node.controls + body.effects
 
     def regions_of(self, owner: Node) -> list[Region]:
-        """A loop's condition and body, or a conditional's branches: for If, the true one first."""
+        """Return a loop's condition and body, or the branches: for If, the true one first."""
         if not owner.regions:
             is_loop = owner.op.endswith("While")
             attributes = ("cond", "body") if is_loop else ("then_branch", "else_branch")
@@ -161,6 +164,7 @@ class NodeGraph:
         self._inlined += len(self.functions[name].node_def)
 
     def _inlined_size(self, node: Node, root: str) -> int:
+        """Return how many nodes a function has once its calls are inlined. Refuse recursion."""
         sizes = self._inlined_sizes
         stack = [root]
         callees: dict[str, list[str]] = {}
@@ -251,7 +255,7 @@ def _refuse_cycle(_: Node, source: Node) -> None:
 
 def _predecessors(node: Node, cuts: Container[Output]) -> Iterator[Node]:
     for output in node.inputs:
-        if output not in cuts and not output[0].op.endswith("NextIteration"):  # a loop's way back
+        if output not in cuts and not output[0].op.endswith("NextIteration"):  # a back edge
             yield output[0]
     for control in node.controls:
         if (control, 0) not in cuts:

@@ -12,6 +12,7 @@ from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape, read_tensor
 from litesmith.ir import DType, Value
 
+# The operators that own regions: loops and conditionals.
 OWNERS = ("While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase")
 MAX_PATH = 500
 MAX_OUTPUTS = 1 << 20
@@ -76,7 +77,7 @@ class Node:
         return ConversionError([Problem(message, hint or DAMAGE_HINT, self.location)])
 
     def raw(self, name: str) -> Any:
-        """An attribute's message, or None if it has neither a value nor a default."""
+        """Return an attribute's message, or None if it has neither a value nor a default."""
         attributes = self.proto.attr
         value = attributes[name] if name in attributes else None  # noqa: SIM401 (a map's get is slow)
         if value is not None and self.caller and value.HasField("placeholder"):
@@ -99,7 +100,7 @@ class Node:
         return value.s.decode(errors="replace") if field == "s" else getattr(value, field)
 
     def get(self, name: str, default: Any) -> Any:
-        """For an attribute that only some versions of an operator have."""
+        """Return an attribute that only some versions of the operator have, or else `default`."""
         op_def = op_def_of(self.op)
         return self[name] if op_def and name in op_def.fields else default
 
@@ -110,7 +111,7 @@ class Node:
         return read_tensor(self[name], self.context.file)
 
     def count(self, argument: Argument) -> int:
-        """How many tensors one of the operator's arguments stands for here."""
+        """Return how many tensors one of the operator's arguments stands for here."""
         if argument.count_attribute:
             return int(self[argument.count_attribute])
         op_def = op_def_of(self.op)
@@ -121,7 +122,7 @@ class Node:
 
     @property
     def output_count(self) -> int:
-        """1 for an operator that we do not know."""
+        """The number of outputs, which is taken to be 1 for an unknown operator."""
         op_def = op_def_of(self.proto.op)
         if self.op == "IdentityN":
             return len(self.inputs)
@@ -132,32 +133,32 @@ class Node:
         return count
 
     def output_offset(self, name: str) -> int:
-        """Where a named output argument starts among the node's outputs."""
+        """Return where a named output argument starts among the node's outputs."""
         op_def = op_def_of(self.op)
+        if op_def is None:
+            return 0  # an unknown operator is refused later, whichever output is meant
         offset = 0
-        for argument in op_def.outputs if op_def else ():
+        for argument in op_def.outputs:
             if argument.name == name:
                 return offset
             offset += self.count(argument)
-        if op_def:
-            raise Refusal(f"it has no output named '{name}'")
-        return 0  # an unknown operator is refused later, whichever output is meant
+        raise Refusal(f"it has no output named '{name}'")
 
     def output_dtype(self, index: int) -> DType:
         op_def = op_def_of(self.op)
-        for argument in op_def.outputs if op_def else ():
+        if op_def is None:
+            if (attribute := self.raw("T") or self.raw("dtype")) is None:
+                raise Refusal("the type of its output is unknown")
+            return read_dtype(attribute.type)
+        for argument in op_def.outputs:
             if index < self.count(argument):
                 declared = self[argument.type] if isinstance(argument.type, str) else argument.type
                 return read_dtype(declared[index] if isinstance(declared, list) else declared)
             index -= self.count(argument)
-        if op_def:
-            raise Refusal("it has no such output")
-        if (declared := self.raw("T") or self.raw("dtype")) is None:
-            raise Refusal("the type of its output is unknown")
-        return read_dtype(declared.type)
+        raise Refusal("it has no such output")
 
     def recorded_shapes(self) -> list[list[int | None] | None]:
-        """What TensorFlow knew of the outputs' shapes when it saved the graph, if it says."""
+        """Return the outputs' shapes as TensorFlow recorded them, if it did."""
         recorded = self.raw("_output_shapes") or (self.op in OWNERS and self.raw("output_shapes"))
         return [read_shape(shape) for shape in recorded.list.shape] if recorded else []
 
@@ -166,7 +167,7 @@ class Node:
 
 
 class Region(NamedTuple):
-    """The nodes of a branch, or of a loop's condition or body, by their ends."""
+    """A branch, or a loop's condition or body. Its nodes are those that its results need."""
 
     arguments: list[Output]  # one for each of a loop's values; a branch reads its owner's inputs
     results: list[Output]
@@ -191,4 +192,6 @@ class Call:
             from hashlib import sha256
 
             self.path = f"call_{sha256(self.path.encode()).hexdigest()[:16]}"
-        self.region_depth: int = is_region + (node.caller.region_depth if node.caller else 0)
+        self.region_depth: int = node.caller.region_depth if node.caller else 0
+        if is_region:
+            self.region_depth += 1

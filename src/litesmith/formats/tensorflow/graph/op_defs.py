@@ -1,4 +1,7 @@
-"""The signatures of TensorFlow's operators. Models leave out defaults and output names."""
+"""The definitions of TensorFlow's operators, since models leave out defaults and output names.
+
+The table is made by scripts/generate_tensorflow_op_defs.py.
+"""
 
 from __future__ import annotations
 
@@ -47,15 +50,16 @@ def op_def_of(op: str) -> OpDef | None:
     if start < 0 or not op.isidentifier():
         return None
     row, _ = json.JSONDecoder().raw_decode(table, start + len(label))
+    # An attribute's entry is its field, and then its default in hexadecimal if it has one.
     inputs, outputs, attributes, is_stateful, takes_state = row
     return OpDef(
         [Argument(*argument) for argument in inputs],
         [Argument(*argument) for argument in outputs],
         {name: entry[0] for name, entry in attributes.items()},
         {
-            name: AttrValue.FromString(bytes.fromhex(e[1]))
-            for name, e in attributes.items()
-            if e[1:]
+            name: AttrValue.FromString(bytes.fromhex(entry[1]))
+            for name, entry in attributes.items()
+            if len(entry) > 1
         },
         bool(is_stateful),
         bool(takes_state),

@@ -17,14 +17,14 @@ def needed_nodes(
     cuts: Container[Output],
     effects: Iterable[Node] = (),
 ) -> dict[Node, set[int]]:
-    """In order, the nodes whose data reaches the outputs, or whose effect might.
+    """Return, in order, the nodes whose data reaches the outputs, or whose effect might.
 
-    With each come those of its outputs that are read.
+    Each comes with the indices of those of its outputs that are read.
     """
-    ends = [output for output in outputs if output not in cuts]
-    order = graph.sorted_from([*(node for node, _ in ends), *effects], cuts)
+    computed = [output for output in outputs if output not in cuts]
+    order = graph.sorted_from([*(node for node, _ in computed), *effects], cuts)
     wanted: dict[Node, set[int]] = {node: set() for node in order if writes_state(graph, node)}
-    for node, index in ends:
+    for node, index in computed:
         wanted.setdefault(node, set()).add(index)
     for node in reversed(order):
         if node in wanted:
@@ -52,6 +52,6 @@ def writes_state(graph: NodeGraph, node: Node) -> bool:
 
 
 def is_forced_dynamic(node: Node) -> bool:
-    """The attribute forces it unless it is set to false."""
+    """Return whether the node has `_force_unknown_shape`, with any value but false."""
     value = node.raw(FORCE_DYNAMIC)
     return value is not None and (value.b or not value.HasField("b"))

@@ -25,7 +25,7 @@ from litesmith.formats.tensorflow.storage.schema import NodeDef
 
 
 def recover_control_flow(graph: NodeGraph) -> set[Node]:
-    """The result is the nodes that now lie in regions."""
+    """Rewrite the graph's loops and conditionals, and return the nodes that now lie in regions."""
     if not any(control_op(node) == "Merge" for node in graph.nodes.values()):
         return set()
     return _Recovery(graph).inside
@@ -37,7 +37,7 @@ class _Recovery:
         order = graph.sorted_from(graph.nodes.values())
         self._scopes = scopes_of(order)
         self.inside: set[Node] = set()
-        self._switched: dict[Output, frozenset[Branch]] = {}  # of switches that are no more
+        self._switched: dict[Output, frozenset[Branch]] = {}  # of switches that are now identities
         loops: dict[tuple[str, ...], list[Node]] = {}
         conditionals: dict[tuple[Scope, Output], list[Node]] = {}
         for node in order:
@@ -64,14 +64,13 @@ class _Recovery:
         return self._scopes.get(node, TOP)
 
     def _predicate(self, merge: Node) -> Output | None:
-        """What decides between the inputs, if this is a conditional's Merge."""
+        """Return what decides between the inputs, if this is a conditional's Merge."""
         if control_op(merge) != "Merge" or len(merge.inputs) != 2:
             return None
         a, b = (edge_scope(self._scopes, edge).branches for edge in merge.inputs)
-        only_a = list(a - b)
-        only_b = list(b - a)
-        is_pair = len(only_a) == len(only_b) == 1 and only_a[0][0] == only_b[0][0]
-        return only_a[0][0] if is_pair else None
+        only_a = [predicate for predicate, _ in a - b]
+        only_b = [predicate for predicate, _ in b - a]
+        return only_a[0] if len(only_a) == 1 and only_a == only_b else None
 
     def _loop(self, frames: tuple[str, ...], members: list[Node]) -> None:
         roles: dict[str, list[Node]] = {}
@@ -79,22 +78,21 @@ class _Recovery:
             roles.setdefault(control_op(node), []).append(node)
         merges = roles.get("Merge", [])
         tests = roles.get("LoopCond", [])
-        ends = [{control_op(node): node for node, _ in merge.inputs} for merge in merges]
-        if (
-            len(tests) != 1
-            or not ends
-            or any(end.keys() != {"Enter", "NextIteration"} for end in ends)
-        ):
+        # Each value of the loop has a Merge, which reads an Enter and a NextIteration.
+        merged = [{control_op(node): node for node, _ in merge.inputs} for merge in merges]
+        are_whole = all(sources.keys() == {"Enter", "NextIteration"} for sources in merged)
+        if len(tests) != 1 or not merges or not are_whole:
             return
+        enters = [sources["Enter"] for sources in merged]
         switches = [s for s in roles.get("Switch", []) if s.inputs[1:] == [(tests[0], 0)]]
         slots = {merge: index for index, merge in enumerate(merges)}
         exits = {node: _source(node) for node in roles.get("Exit", [])}
         if not all(switch in switches and _source(switch) in slots for switch in exits.values()):
             return
-        firsts = [end["Enter"].inputs[0] for end in ends]
-        entry = ends[0]["Enter"]
-        owner = self._owner("While", entry, self._scope(entry)._replace(frames=frames[:-1]))
-        owner.controls = [control for end in ends for control in end["Enter"].controls]
+        initial_values = [enter.inputs[0] for enter in enters]
+        entry = enters[0]
+        owner = self._new_owner("While", entry, self._scope(entry)._replace(frames=frames[:-1]))
+        owner.controls = [control for enter in enters for control in enter.controls]
         for merge in merges:
             merge.op = ARGUMENT
             merge.inputs = []
@@ -102,29 +100,30 @@ class _Recovery:
         for node in (*tests, *roles.get("NextIteration", []), *roles.get("Enter", [])):
             node.op = "IdentityN"
         for node, switch in exits.items():
-            node.op, node.inputs = "IdentityN", [(owner, slots[_source(switch)])]
+            node.op = "IdentityN"
+            node.inputs = [(owner, slots[_source(switch)])]
         for switch in switches:
             switch.op = "IdentityN"
-            switch.inputs = switch.inputs[:1] * 2
+            switch.inputs = switch.inputs[:1] * 2  # both outputs pass the data on
         arguments: list[Output] = [(merge, 0) for merge in merges]
 
         def is_inside(node: Node) -> bool:
             return self._scope(node).frames[: len(frames)] == frames
 
-        owner.inputs = list(firsts)
-        for results in ([(tests[0], 0)], [(end["NextIteration"], 0) for end in ends]):
-            self._add_region(owner, arguments, results, is_inside)
+        owner.inputs = initial_values
+        next_values = [(sources["NextIteration"], 0) for sources in merged]
+        self._add_region(owner, arguments, [(tests[0], 0)], is_inside)
+        self._add_region(owner, arguments, next_values, is_inside)
         self.inside.update(node for node in members if node not in exits)
 
     def _conditionals(self, predicate: Output, merges: list[Node]) -> None:
-        """Merges that share nodes in their branches belong to one conditional."""
+        """Make one If of each group of merges whose branches share nodes."""
         groups: dict[Node, list[Node]] = {}
         for merge in merges:
             group = [merge]
             for node in self._walk(merge.inputs, partial(self._is_under, predicate, None)):
-                if (other := groups.setdefault(node, group)) is not group and other[0] is not group[
-                    0
-                ]:
+                other = groups.setdefault(node, group)
+                if other[0] is not group[0]:
                     other += group
                     for key in [key for key, value in groups.items() if value is group]:
                         groups[key] = other
@@ -134,12 +133,14 @@ class _Recovery:
             self._conditional(predicate, group)
 
     def _conditional(self, predicate: Output, merges: list[Node]) -> None:
-        owner = self._owner("If", merges[0], self._scope(merges[0]))
+        owner = self._new_owner("If", merges[0], self._scope(merges[0]))
         owner.inputs = [predicate]
         sides = [[self._side(predicate, edge) for edge in merge.inputs] for merge in merges]
-        for side in (1, 0):
+        for side in (1, 0):  # the true branch first
             results = [m.inputs[taken.index(side)] for m, taken in zip(merges, sides, strict=True)]
-            self._add_region(owner, [], results, partial(self._opens, predicate, side, owner))
+            self._add_region(
+                owner, [], results, partial(self._enters_branch, predicate, side, owner)
+            )
         for index, merge in enumerate(merges):
             merge.op = "IdentityN"
             merge.inputs = [(owner, index)]
@@ -152,8 +153,8 @@ class _Recovery:
         branches: frozenset[Branch] = self._scope(node).branches
         return any((predicate, each) in branches for each in ((0, 1) if side is None else (side,)))
 
-    def _opens(self, predicate: Output, side: int, owner: Node, node: Node) -> bool:
-        """Whether a node is in this branch. The switches that lead into it are, as identities."""
+    def _enters_branch(self, predicate: Output, side: int, owner: Node, node: Node) -> bool:
+        """Return whether a node is in this branch. A Switch into it is, and becomes an identity."""
         if (
             control_op(node) == "Switch"
             and len(node.inputs) == 2
@@ -163,11 +164,11 @@ class _Recovery:
                 self._switched[node, index] = frozenset([(predicate, index)])
             owner.inputs[0] = node.inputs[1]  # the user may feed an identity on the way
             node.op = "IdentityN"
-            node.inputs = node.inputs[:1] * 2
+            node.inputs = node.inputs[:1] * 2  # both outputs pass the data on
         is_opened = (predicate, side) in self._switched.get((node, side), ())
         return is_opened or self._is_under(predicate, side, node)
 
-    def _owner(self, op: str, beside: Node, scope: Scope) -> Node:
+    def _new_owner(self, op: str, beside: Node, scope: Scope) -> Node:
         owner = Node(
             NodeDef(name=beside.name.rpartition("/")[0] or beside.name, op=op),
             beside.context,
@@ -183,7 +184,7 @@ class _Recovery:
         results: list[Output],
         is_inside: Callable[[Node], bool],
     ) -> None:
-        """The owner reads, and waits for, whatever the region's nodes take from outside."""
+        """Give the owner a region, and the edges by which that region's nodes reach outside."""
         nodes = self._walk(results, is_inside)
         edges = [*results, *(edge for node in nodes for edge in node.inputs)]
         owner.inputs += [edge for edge in dict.fromkeys(edges) if edge[0] not in nodes]
@@ -194,9 +195,10 @@ class _Recovery:
         owner.regions.append(Region(arguments, results, writers))
         self.inside.update(nodes)
 
-    def _walk(self, ends: Iterable[Output], is_inside: Callable[[Node], bool]) -> dict[Node, None]:
+    def _walk(self, roots: Iterable[Output], is_inside: Callable[[Node], bool]) -> dict[Node, None]:
+        """Return the nodes that the roots depend on, as far as they are inside."""
         found: dict[Node, None] = {}
-        pending = [node for node, _ in ends]
+        pending = [node for node, _ in roots]
         while pending:
             node = pending.pop()
             if node not in found and is_inside(node):

@@ -22,13 +22,13 @@ TOP = Scope()
 
 
 def control_op(node: Node) -> str:
-    """The node's part in control flow, or an empty string."""
+    """Return which of `CONTROL_OPS` the node is, or an empty string."""
     op = node.op.removeprefix("Ref")
     return op if op in CONTROL_OPS else ""
 
 
 def scopes_of(order: Iterable[Node], cuts: Container[Output] = ()) -> dict[Node, Scope]:
-    """`order` has each node after its inputs. Nodes at the top are left out of the result."""
+    """Return the scope of each node that is not at the top. `order` has inputs first."""
     scopes: dict[Node, Scope] = {}
     for node in dropwhile(lambda node: not control_op(node), order):
         role = control_op(node)
@@ -45,8 +45,11 @@ def scopes_of(order: Iterable[Node], cuts: Container[Output] = ()) -> dict[Node,
             frames += (node["frame_name"],)
         elif role == "Exit":
             outer = frames[:-1]
+            # The branches on predicates that are computed inside the loop end with it.
             branches = frozenset(
-                b for b in branches if len(scopes.get(b[0][0], TOP).frames) <= len(outer)
+                ((predicate, index), side)
+                for (predicate, index), side in branches
+                if len(scopes.get(predicate, TOP).frames) <= len(outer)
             )
             frames = outer
         if frames or branches:
@@ -55,7 +58,7 @@ def scopes_of(order: Iterable[Node], cuts: Container[Output] = ()) -> dict[Node,
 
 
 def predicate_of(switch: Node) -> Output:
-    """The switches of one conditional read it through different identities."""
+    """Return a Switch's predicate, behind the identities that differ from switch to switch."""
     node, index = switch.inputs[1]
     while node.op == "Identity" and node.inputs:
         node, index = node.inputs[0]

@@ -16,7 +16,7 @@ _FRAMEWORK = (
     r"(^|/)(tensorflow(_core|_estimator)?/(python|core|lite|_api)|(tf_)?keras/src)/"
     r"|-packages/(tensorflow\w*|(tf_)?keras|absl|optree|_?pytest|pluggy|IPython|ipykernel)/"
     r"|/[Ll]ib(64)?/(python[\d.]+/)?(?!(site|dist)-packages/)(\w+/)?(runpy|contextlib|threading)\.py"
-    r"|__autograph_generated|^<frozen |^embedded$|/litesmith/keras_models/"
+    r"|__autograph_generated|^<frozen |^embedded$|/litesmith/(api|cli|compat|formats)/"
 )
 _LIBRARY = r"/(site|dist)-packages/|/lib(64)?/python[\d.]+/"
 
@@ -36,7 +36,7 @@ class Stacks:
         return self._graph_def.debug_info
 
     def find(self, node: NodeLocation) -> list[Frame]:
-        """The frames in the user's own code, innermost first; failing that, in a library's."""
+        """Return the frames in the user's own code, innermost first, or else in a library's."""
         files = self._info.files
         frames = [
             Frame(raw.func, Position(files[raw.file_index], max(raw.line, 0), max(raw.col, 0)))

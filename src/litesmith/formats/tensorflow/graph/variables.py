@@ -1,6 +1,6 @@
 """Finds each variable's value by following the model's own restore graph or object graph.
 
-Checkpoint keys cannot be guessed from names: every Keras and Saver spells them differently.
+Checkpoint keys cannot be guessed from names: every Keras and Saver forms them differently.
 """
 
 from __future__ import annotations
@@ -30,10 +30,10 @@ class Variables:
         self._meta_graph = meta_graph
         self._prefix = prefix
         self._values: dict[str, Constant] = {}
-        self._lists: dict[Node, Array] = {}
+        self._string_lists: dict[Node, Array] = {}
 
     def value(self, variable: Node) -> Constant:
-        name = identity(variable)
+        name = variable_name(variable)
         if name not in self._values:
             hint = "convert the SavedModel, or freeze the graph first"
             require(self._prefix, "a GraphDef holds no value for this variable", hint)
@@ -75,7 +75,7 @@ class Variables:
             if node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2:
                 (variable, _), source = map(skip_identities, node.inputs)
                 if variable.op in VARIABLES and source[0].op == "RestoreV2":
-                    restores[identity(variable)] = source
+                    restores[variable_name(variable)] = source
         return restores
 
     @cached_property
@@ -92,23 +92,23 @@ class Variables:
                 captured = list(functions[call.func.name].bound_inputs)
                 for text, number in zip(operands[::-1], captured[::-1], strict=False):
                     if (source := self._graph.find(text)[0]).op in VARIABLES:
-                        numbers[identity(source)] = number
+                        numbers[variable_name(source)] = number
         keys = self._checkpoint.object_keys() if numbers else {}
         return {name: keys[number] for name, number in numbers.items() if number in keys}
 
     def _string(self, restore: Node, operand: int, index: int) -> bytes:
         require(len(restore.inputs) == 3, "the restore graph is damaged")
         node, _ = skip_identities(restore.inputs[operand])
-        if node not in self._lists:
+        if node not in self._string_lists:
             require(node.op == "Const", "the checkpoint's keys are not constants")
-            self._lists[node] = array_of(node.tensor("value"), "the list of keys").ravel()
-        strings = self._lists[node]
+            self._string_lists[node] = array_of(node.tensor("value"), "the list of keys").ravel()
+        strings = self._string_lists[node]
         require(strings.dtype == STRING and index < len(strings), "the restore graph is damaged")
         return bytes(strings[index])
 
 
-def identity(variable: Node) -> str:
-    """Nodes with one shared name are one variable."""
+def variable_name(variable: Node) -> str:
+    """Return the name of a node's variable. Nodes with one shared name are one variable."""
     return f"{variable['container']}/{variable['shared_name'] or variable.name}"
 
 

@@ -1,4 +1,4 @@
-"""Lowers While, If and Case. Lists and written variables cross their borders as plain values."""
+"""Lowers While, If and Case. Lists and written variables enter and leave them as tensors."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ Slot: TypeAlias = int | str  # one of the owner's results, or a variable
 
 
 class Lowerer(Protocol):
+    """What control flow needs of the importer."""
+
     nodes: NodeGraph
     state: State
 
@@ -34,10 +36,12 @@ class Lowerer(Protocol):
 
 
 class _StartOver(Exception):
-    """A trace has shown that something crosses the border in another form than was assumed."""
+    """A trace has shown that an item enters or leaves a region in another form than assumed."""
 
 
 class Loop:
+    """Traces one While. It starts over whenever a trace shows that a value needs another form."""
+
     def __init__(self, lowerer: Lowerer, owner: Node, read: set[int]) -> None:
         self._lowerer = lowerer
         self._owner = owner
@@ -48,41 +52,41 @@ class Loop:
             (len(self._test.results), len(self._body.results)) == (1, count),
             "its functions give other results",
         )
-        self._firsts: dict[Slot, Item] = {
-            i: lowerer.item(owner.inputs[i]) for i in self._live(read)
+        self._initial: dict[Slot, Item] = {
+            i: lowerer.item(owner.inputs[i]) for i in self._live_slots(read)
         }
-        self._varying = [slot for slot in self._firsts if not self._passes_through(slot)]
-        self._firsts |= {slot: self._settled(self._firsts[slot]) for slot in self._varying}
+        self._varying = [slot for slot in self._initial if not self._passes_through(slot)]
+        self._initial |= {slot: self._entering(self._initial[slot]) for slot in self._varying}
         self._before = dict(self._state.current)
         self._to_allocate: list[tuple[Slot, TensorList, TensorList]] = []
 
     def lower(self) -> list[Item | None]:
         while True:
-            carried = [slot for slot in self._varying if _is_carried(self._firsts[slot])]
+            carried = [slot for slot in self._varying if _is_carried(self._initial[slot])]
             try:
-                lasts = while_loop(
+                final_values = while_loop(
                     partial(self._run_test, carried),
                     partial(self._run_step, carried),
-                    _flattened(self._firsts[slot] for slot in carried),
+                    _flattened(self._initial[slot] for slot in carried),
                 )
             except _StartOver:
                 while self._to_allocate:
                     slot, blank, form = self._to_allocate.pop()
-                    around = _around(self._lowerer, self._owner)
-                    self._firsts[slot] = _allocated(blank, form, around)
+                    outer_values = _outer_values(self._lowerer, self._owner)
+                    self._initial[slot] = _allocated(blank, form, outer_values)
                 continue
             finally:
                 self._state.current = dict(self._before)
-            items = self._bind(carried, lasts)
+            items = self._bind(carried, final_values)
             return [items.get(index) for index in range(len(self._body.results))]
 
-    def _settled(self, item: Item) -> Item:
+    def _entering(self, item: Item) -> Item:
         if isinstance(item, Handle) and item.is_reference:
             return self._state.read(item.variable)
         return _packed(item)
 
-    def _live(self, read: set[int]) -> list[int]:
-        """Values that nothing needs, such as those kept for a gradient, need not even convert."""
+    def _live_slots(self, read: set[int]) -> list[int]:
+        """Return the slots that are needed. Others, such as a gradient's, need not even convert."""
         graph = self._lowerer.nodes
         test = self._test
         body = self._body
@@ -94,9 +98,9 @@ class Loop:
             slots.setdefault(node, []).append(slot)
         live: set[int] = set()
         effects = body.effects
-        while (news := {slot for slot in found - live if slot < len(body.results)}) or effects:
-            live |= news
-            needed = needed_nodes(graph, [body.results[slot] for slot in news], cuts, effects)
+        while (added := {slot for slot in found - live if slot < len(body.results)}) or effects:
+            live |= added
+            needed = needed_nodes(graph, [body.results[slot] for slot in added], cuts, effects)
             found = {slot for node in needed for slot in slots.get(node, ())}
             # The next round stops at what this one has seen.
             cuts.update((node, index) for node, indices in needed.items() for index in indices)
@@ -110,7 +114,7 @@ class Loop:
         )
 
     def _bind(self, carried: list[Slot], values: Sequence[Value]) -> dict[Slot, Item]:
-        items = _refilled(self._firsts, carried, values)
+        items = _unflattened(self._initial, carried, values)
         self._state.current = self._before | {
             s: _as_value(x) for s, x in items.items() if isinstance(s, str)
         }
@@ -133,22 +137,23 @@ class Loop:
         items = self._bind(carried, values)
         indices = [slot for slot in self._varying if isinstance(slot, int)]
         results = self._run(self._body, items, [self._body.results[index] for index in indices])
-        news: dict[Slot, Item] = dict(zip(indices, map(_packed, results), strict=True))
-        news.update(
+        next_items: dict[Slot, Item] = dict(zip(indices, map(_packed, results), strict=True))
+        next_items.update(
             (name, x)
             for name, x in self._state.current.items()
             if name in items or x is not self._before.get(name)
         )
-        if [slot for slot, new in news.items() if self._revise(slot, new)]:
+        revised = [slot for slot, new in next_items.items() if self._revise(slot, new)]
+        if revised:
             raise _StartOver
-        return _flattened(_shaped_like(self._firsts[slot], news[slot]) for slot in carried)
+        return _flattened(_shaped_like(self._initial[slot], next_items[slot]) for slot in carried)
 
     def _revise(self, slot: Slot, new: Item) -> bool:
-        """Learn from one step what form a value needs before the loop. True if that is news."""
-        first = self._firsts.get(slot)
+        """Learn from one step what form an initial value needs. Return whether that changed."""
+        first = self._initial.get(slot)
         if first is None:
             assert isinstance(slot, str)
-            self._firsts[slot] = self._before.get(slot, self._state.at_start[slot])
+            self._initial[slot] = self._before.get(slot, self._state.at_start[slot])
             self._varying.append(slot)
         elif isinstance(first, TensorList) and isinstance(new, TensorList):
             if (first.is_blank and not new.is_blank) or new.uneven - first.uneven:
@@ -186,6 +191,7 @@ def lower_branches(lowerer: Lowerer, owner: Node, read: set[int]) -> list[Item |
     choice = _as_value(lowerer.item(owner.inputs[0]))
     branches: list[Callable[[], dict[Slot, Item]]] = [partial(branch, region) for region in regions]
     if owner.op.endswith("Case"):
+        # A negative index means the last branch, as one that is too large does.
         choice = ops.select(choice < 0, len(regions), ops.reshape(choice, []))
         items = _switch(lowerer, owner, choice, branches, 0)
     else:
@@ -202,28 +208,30 @@ def lower_branches(lowerer: Lowerer, owner: Node, read: set[int]) -> list[Item |
     return [items.get(index) for index in range(count)]
 
 
-Arm: TypeAlias = Callable[[], dict[Slot, Item]]
+Branch: TypeAlias = Callable[[], dict[Slot, Item]]
 
 
 def _switch(
-    lowerer: Lowerer, owner: Node, choice: Value, arms: list[Arm], first: int
+    lowerer: Lowerer, owner: Node, choice: Value, branches: list[Branch], first: int
 ) -> dict[Slot, Item]:
-    """A binary search, in which every index past the end reaches the last branch."""
-    if len(arms) == 1:
-        return arms[0]()
-    half = len(arms) // 2
-    below = partial(_switch, lowerer, owner, choice, arms[:half], first)
-    above = partial(_switch, lowerer, owner, choice, arms[half:], first + half)
+    """Build a Case as a binary search. Every index past the end reaches the last branch."""
+    if len(branches) == 1:
+        return branches[0]()
+    half = len(branches) // 2
+    below = partial(_switch, lowerer, owner, choice, branches[:half], first)
+    above = partial(_switch, lowerer, owner, choice, branches[half:], first + half)
     return _choose(lowerer, owner, choice < first + half, below, above)
 
 
-def _choose(lowerer: Lowerer, owner: Node, choice: Value, *arms: Arm) -> dict[Slot, Item]:
-    forms: dict[Slot, Item] = {}  # for each slot, the most telling item that a branch has given
+def _choose(lowerer: Lowerer, owner: Node, choice: Value, *branches: Branch) -> dict[Slot, Item]:
+    """Build a conditional of two branches, traced again until both give the same forms."""
+    forms: dict[Slot, Item] = {}  # for each slot, the item that says most about its form so far
     carried: list[list[Slot]] = []  # by each branch that has been traced
 
-    def run(arm: Arm) -> list[Value]:
-        items = {slot: _packed(item) for slot, item in arm().items()}
-        if [slot for slot in items if _learn(forms, slot, items[slot])] and carried:
+    def run(branch: Branch) -> list[Value]:
+        items = {slot: _packed(item) for slot, item in branch().items()}
+        changed = [slot for slot in items if _merge_form(forms, slot, items[slot])]
+        if changed and carried:
             raise _StartOver
         carried.append([slot for slot in forms if _is_carried(forms[slot])])
         return _flattened(item_of(items, slot) for slot in carried[0])
@@ -231,55 +239,62 @@ def _choose(lowerer: Lowerer, owner: Node, choice: Value, *arms: Arm) -> dict[Sl
     def item_of(items: dict[Slot, Item], slot: Slot) -> Item:
         item = items[slot] if slot in items else lowerer.state.read(str(slot))
         if isinstance(item, TensorList) and isinstance(form := forms[slot], TensorList):
-            return _allocated(item, form, _around(lowerer, owner))
+            return _allocated(item, form, _outer_values(lowerer, owner))
         return item
 
     if isinstance(choice, Constant):
-        return arms[0 if choice.array else 1]()
+        return branches[0 if choice.array else 1]()
     while True:
         carried.clear()
         with suppress(_StartOver):
-            values = conditional(choice, partial(run, arms[0]), partial(run, arms[1]))
-            return _refilled(forms, carried[0], values)
+            values = conditional(choice, partial(run, branches[0]), partial(run, branches[1]))
+            return _unflattened(forms, carried[0], values)
 
 
-def _learn(forms: dict[Slot, Item], slot: Slot, item: Item) -> bool:
-    """True if the branch traced before has to give this slot in another form."""
+def _merge_form(forms: dict[Slot, Item], slot: Slot, item: Item) -> bool:
+    """Merge an item into its slot's form. Return whether an earlier branch must now change."""
     if slot not in forms:
         forms[slot] = item
         return True
     known = forms[slot]
     if isinstance(known, TensorList) and isinstance(item, TensorList):
-        is_news = known.is_blank and not item.is_blank
+        is_first_written = known.is_blank and not item.is_blank
         require(
             not item.is_blank or not known.is_blank or item.length is known.length,
             "its branches give empty lists of different lengths",
         )
         uneven = known.uneven | item.uneven
-        forms[slot] = replace(item if is_news else known, uneven=uneven)
-        return is_news or uneven != known.uneven
+        forms[slot] = replace(item if is_first_written else known, uneven=uneven)
+        return is_first_written or uneven != known.uneven
     _require_alike(known, item)
     return False
 
 
-def _allocated(items: TensorList, form: TensorList, around: Iterable[Value]) -> TensorList:
-    """A list in the form of another. If it is blank, sizes are read off the values around."""
-    sources = {size: (x, axis) for x in around for axis, size in enumerate(x.shape)}
+def _allocated(items: TensorList, form: TensorList, outer_values: Iterable[Value]) -> TensorList:
+    """Return a list in the form of another. A blank one takes its sizes from `outer_values`."""
+    sources = {size: (x, axis) for x in outer_values for axis, size in enumerate(x.shape)}
     shape = form.tensors[0].shape[1:]
-    sizes = [
-        size if isinstance(size, int) else ops.size_of(*sources[size]) if size in sources else 1
-        for size in shape
-    ]
-    guessed = {i for i, s in enumerate(shape) if not isinstance(s, int) and s not in sources}
+    sizes: list[ops.Size] = []
+    guessed = set()
+    for axis, size in enumerate(shape):
+        if isinstance(size, int):
+            sizes.append(size)
+        elif size in sources:
+            sizes.append(ops.size_of(*sources[size]))
+        else:
+            sizes.append(1)
+            guessed.add(axis)
     return items.packed(sizes, form.uneven | guessed if items.is_blank else form.uneven)
 
 
-def _around(lowerer: Lowerer, owner: Node) -> list[Value]:
+def _outer_values(lowerer: Lowerer, owner: Node) -> list[Value]:
+    """Return the tensors that a loop or a conditional takes from outside."""
     items = [lowerer.item(output) for output in owner.inputs]
     return _flattened(item for item in items if _is_carried(item))
 
 
 def _is_carried(item: Item) -> bool:
+    """Return whether an item has tensors that must enter and leave the region."""
     return isinstance(item, Value) or (isinstance(item, TensorList) and not item.is_blank)
 
 
@@ -307,10 +322,10 @@ def _flattened(items: Iterable[Item]) -> list[Value]:
     ]
 
 
-def _refilled(
+def _unflattened(
     forms: dict[Slot, Item], slots: list[Slot], values: Sequence[Value]
 ) -> dict[Slot, Item]:
-    """The inverse of `_flattened`."""
+    """Return the forms with these values in these slots. It is the inverse of `_flattened`."""
     items = dict(forms)
     rest = iter(values)
     for slot in slots:

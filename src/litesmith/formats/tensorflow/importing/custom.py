@@ -9,7 +9,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.scopes import control_op
-from litesmith.formats.tensorflow.storage.schema import DATA_TYPES
+from litesmith.formats.tensorflow.storage.schema import DATA_TYPES, REFERENCE_OFFSET
 from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape, read_tensor
 from litesmith.ir import DType, Type, Value, dims
 from litesmith.ir.types import FLOAT32
@@ -17,7 +17,7 @@ from litesmith.ops.operands import array_of
 from litesmith.options import Options
 
 DETECTION = "TFLite_Detection_PostProcess"  # every LiteRT has its kernel
-UNRANKED = (dims.named("unknown_rank"),)
+UNRANKED = (dims.named("unknown_rank"),)  # stands for the shape of a result of unknown rank
 
 
 def is_allowed(node: Node, options: Options) -> bool:
@@ -33,10 +33,10 @@ def result_types(node: Node, operands: list[Value], read: set[int]) -> list[Type
 
 
 def plain_attributes(node: Node) -> dict[str, Any]:
-    """A node's attributes as numbers, strings and lists."""
+    """Return a node's attributes as numbers, strings and lists."""
     op_def = op_def_of(node.op)
     names = sorted({*node.proto.attr, *(op_def.defaults if op_def else ())})
-    return {name: _plain(node, name) for name in names if name[:1] != "_"}
+    return {name: _plain(node, name) for name in names if not name.startswith("_")}
 
 
 def require_known_ranks(operands: Iterable[object]) -> None:
@@ -70,9 +70,12 @@ def _types(node: Node, operands: list[Value], read: set[int]) -> list[Type]:
 
 
 def _detection_types(attributes: dict[str, Any]) -> list[Type]:
-    most = attributes.get("max_detections")
+    detections = attributes.get("max_detections")
     classes = attributes.get("max_classes_per_detection")
-    require(isinstance(most, int) and isinstance(classes, int), "it lacks its limits on detections")
+    require(
+        isinstance(detections, int) and isinstance(classes, int),
+        "it lacks its limits on detections",
+    )
     count = int(attributes["max_detections"] * attributes["max_classes_per_detection"])
     return [Type(FLOAT32, shape) for shape in ((1, count, 4), (1, count), (1, count), (1,))]
 
@@ -94,7 +97,8 @@ def _element(node: Node, name: str, kind: str, value: Any) -> Any:
         text = value.decode(errors="replace")
         return text if text.encode() == value else value
     if kind == "type":
-        return DATA_TYPES[value % 100].lower() if 0 <= value % 100 < len(DATA_TYPES) else value
+        index = value % REFERENCE_OFFSET
+        return DATA_TYPES[index].lower() if index < len(DATA_TYPES) else value
     if kind == "shape":
         sizes = read_shape(value)
         return None if sizes is None else [-1 if size is None else size for size in sizes]

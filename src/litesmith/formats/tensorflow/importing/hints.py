@@ -29,7 +29,7 @@ class Cuts:
     def __init__(
         self, nodes: Iterable[Node], inputs: Collection[Output], values: Mapping[Output, Value]
     ) -> None:
-        self._namesakes = Counter(node.name for node in nodes)
+        self._name_counts = Counter(node.name for node in nodes)
         self._inputs = {values[output] for output in inputs if output in values}
         self._values = values
 
@@ -38,19 +38,18 @@ class Cuts:
             node = node.caller.node  # a loop or a conditional cannot be cut open
         before = [output for output in dict.fromkeys(node.inputs) if self._is_computed(output)]
         if before:
-            return (
-                f"replace it in the model, or stop just before it: --outputs {self._flag(before)}"
-            )
-        return f"replace it in the model, or start after it: --inputs {self._flag([(node, 0)])}"
+            outputs = self._flag_value(before)
+            return f"replace it in the model, or stop just before it: --outputs {outputs}"
+        inputs = self._flag_value([(node, 0)])
+        return f"replace it in the model, or start after it: --inputs {inputs}"
 
     def _is_computed(self, output: Output) -> bool:
         value = self._values.get(output)
         return not isinstance(value, Constant) and value not in self._inputs
 
-    def _flag(self, outputs: list[Output]) -> str:
-        names = [
-            (node.name if self._namesakes[node.name] <= 1 else node.path)
-            + f":{index}" * bool(index)
-            for node, index in outputs
-        ]
+    def _flag_value(self, outputs: list[Output]) -> str:
+        names = []
+        for node, index in outputs:
+            name = node.name if self._name_counts[node.name] <= 1 else node.path
+            names.append(f"{name}:{index}" if index else name)
         return shlex.quote(",".join(names))

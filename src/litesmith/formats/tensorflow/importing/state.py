@@ -13,7 +13,7 @@ from functools import partial
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.graph.variables import Variables, identity
+from litesmith.formats.tensorflow.graph.variables import Variables, variable_name
 from litesmith.formats.tensorflow.lowerings.indexing import tensor_scatter
 from litesmith.formats.tensorflow.lowerings.registry import call_with_attributes
 from litesmith.formats.tensorflow.lowerings.slicing import update_slice
@@ -71,24 +71,32 @@ class State:
         self.variables = variables
         self._written = written
         self._resizable: set[str] = set()
-        self.initial: dict[str, Constant] = {}
-        self.at_start: dict[str, Value] = {}
+        self.initial: dict[str, Constant] = {}  # as the checkpoint has them
+        self.at_start: dict[str, Value] = {}  # as a call of the signature finds them
         self.current: dict[str, Value] = {}  # of those that have been written
         self.ever_written: set[str] = set()
 
     def open(self, node: Node, is_at_top: bool) -> Handle:
-        name = identity(node)
+        """Return the handle of a variable's node, and load its value on first use."""
+        name = variable_name(node)
         if name not in self.initial:
-            value = self.at_start[name] = self.initial[name] = self.variables.value(node)
+            value = self.variables.value(node)
+            self.initial[name] = value
+            self.at_start[name] = value
             if name in self._written:
                 require(is_at_top, "a variable is made inside a loop or a conditional")
                 self.at_start[name] = ops.ReadVariable(name, value.type)()
-            if None in (read_shape(node["shape"]) or [None] * value.rank):
+            # Old graphs write an unknown shape as an empty one.
+            declared = read_shape(node["shape"]) or [None] * value.rank
+            if None in declared:
                 self._resizable.add(name)
         return Handle(name, node.op != "VarHandleOp")
 
     def is_shared_by(self, node: Node, handle: Handle) -> bool:
-        """Whether an identity hands the variable on. A reference's own `read` shares its memory."""
+        """Return whether an identity's result is the variable itself, and not a copy of it.
+
+        A reference variable's own `read` node shares its memory.
+        """
         is_own = handle.variable in self._written and node.name.rpartition("/")[2] == "read"
         return is_own or not handle.is_reference
 
@@ -101,7 +109,8 @@ class State:
         formula = update_slice if node.op in _SLICE_WRITES else _FORMULAS[node.op]
         new = call_with_attributes(formula, node, old, *operands)
         kept = self.initial[handle.variable].type
-        if not (kept == new.type if handle.variable in self._resizable else kept.admits(new.type)):
+        fits = kept == new.type if handle.variable in self._resizable else kept.admits(new.type)
+        if not fits:
             message = f"it writes {new.type} over {kept}, but LiteRT's variables keep their shape"
             raise Refusal(message, "give the variable its largest shape, and write parts of it")
         self.current[handle.variable] = new

@@ -1,4 +1,4 @@
-"""Static lookup tables: the place of a key among constants, and then a gather."""
+"""Static lookup tables: the index of a key among constants, and then a gather."""
 
 from __future__ import annotations
 
@@ -35,13 +35,13 @@ def lower(node: Node, variables: Variables, tensor: Callable[[Output], Value]) -
     wanted, default = operands
     require(default.type.size == 1, "the default must be one value")
     flat = ops.reshape(wanted, [-1])
-    places = ops.KeyIndex(keys)(flat) if keys.dtype == STRING else _search(keys.array, flat)
-    found = ops.Gather()(ops.concat([values, ops.reshape(default, [1])], 0), places)
+    indices = ops.KeyIndex(keys)(flat) if keys.dtype == STRING else _search(keys.array, flat)
+    found = ops.Gather()(ops.concat([values, ops.reshape(default, [1])], 0), indices)
     return [ops.reshape(found, ops.shape_of(wanted))]
 
 
 def _search(keys: Array, wanted: Value) -> Value:
-    """A binary search among sorted integers. A key that is missing gets their count."""
+    """Find indices among sorted integers by binary search. A missing key gets their count."""
     size = 1 << len(keys).bit_length()
     padded = constant(np.append(keys, [np.iinfo(keys.dtype).max] * (size - len(keys))), keys.dtype)
     below: Value = constant(0, INT32)

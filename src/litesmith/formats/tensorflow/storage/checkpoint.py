@@ -43,7 +43,11 @@ class Checkpoint:
         self._shard_sizes: dict[int, tuple[Path, int]] = {}
 
     def tensor(self, key: bytes, part: str = "") -> Constant:
-        """`part` is a saver's slice, such as `10 4 5,5:-`: the whole shape, then start,length."""
+        """Return a tensor, or a part of it.
+
+        `part` is a saver's slice, such as `10 4 5,5:-`: the whole shape, and then for each axis
+        `start,length`, or `-` for all of it.
+        """
         entry = self._parse(BundleEntry, key)
         dtype = read_dtype(entry.dtype)
         shape = read_static_shape(entry.shape)
@@ -64,7 +68,7 @@ class Checkpoint:
         return Constant(type, partial(_assemble, type, wanted, pieces))
 
     def object_keys(self) -> dict[int, bytes]:
-        """The key of each variable's value, by its number in the model's object graph."""
+        """Return the key of each variable's value, by its number in the model's object graph."""
         try:
             objects = CheckpointObjects.FromString(self.tensor(OBJECT_GRAPH_KEY).array.item())
         except (DecodeError, TypeError, ValueError):
@@ -106,24 +110,27 @@ class Checkpoint:
 def _load(path: Path, key: bytes, entry: Any, type: Type) -> Array:
     data = read_part(path, entry.offset, entry.size)
     shape = static_shape(type.shape)
-    try:
-        is_text = type.dtype == STRING
-        strings, summed = _strings(data.tobytes(), math.prod(shape)) if is_text else ([], data)
-    except (IndexError, OverflowError):
-        strings = []
-        summed = b""
-    if masked(google_crc32c.value(summed)) != entry.crc32c:
+    checked: Any = data
+    strings: list[bytes] = []
+    if type.dtype == STRING:
+        try:
+            strings, checked = _strings(data.tobytes(), math.prod(shape))
+        except (IndexError, OverflowError):
+            checked = b""  # which fails the checksum
+    if masked(google_crc32c.value(checked)) != entry.crc32c:
         message = f"{path} is damaged: the checksum of {_name(key)} does not match"
         raise ConversionError([Problem(message, AGAIN)])
-    return (np.array(strings, STRING) if is_text else data.view(type.dtype)).reshape(shape)
+    elements = np.array(strings, STRING) if type.dtype == STRING else data.view(type.dtype)
+    return elements.reshape(shape)
 
 
 def _strings(data: bytes, count: int) -> tuple[list[bytes], bytes]:
-    """The strings, and the bytes that their checksum covers."""
+    """Return the strings, and the bytes that their checksum covers."""
     *lengths, position = read_varints(data, 0, count)
-    summed = np.array(lengths, "<u4").tobytes() + data[position:]
-    ends = np.cumsum([position + 4, *lengths]).tolist()  # the lengths have a checksum of their own
-    return [data[start:end] for start, end in pairwise(ends)], summed
+    checked = np.array(lengths, "<u4").tobytes() + data[position:]
+    # The lengths are followed by a checksum of their own, of four bytes.
+    offsets = np.cumsum([position + 4, *lengths]).tolist()
+    return [data[start:end] for start, end in pairwise(offsets)], checked
 
 
 def _assemble(type: Type, wanted: Box, pieces: list[tuple[Box, Constant]]) -> Array:
@@ -167,13 +174,14 @@ def _within(inner: Box, outer: Box) -> tuple[slice, ...]:
 
 
 def _slice_key(key: bytes, extents: list[tuple[int, int]]) -> bytes:
+    """Return the key of one slice of a tensor, in TensorFlow's OrderedCode."""
     escaped = b"".join({0: b"\0\xff", 255: b"\xff\0"}.get(byte, bytes([byte])) for byte in key)
     rank = bytes([1, len(extents)]) if extents else b"\0"
-    return b"\0" + escaped + b"\0\1" + rank + b"".join(_ordered(n) for e in extents for n in e)
+    return b"\0" + escaped + b"\0\1" + rank + b"".join(_ordered_code(n) for e in extents for n in e)
 
 
-def _ordered(number: int) -> bytes:
-    """A number in bytes that sort as it does: as many leading ones as there are bytes."""
+def _ordered_code(number: int) -> bytes:
+    """Encode a number so that the bytes sort as it does: a leading one for each byte."""
     if number < 0:
         return b"\x7f"  # -1, the length of a whole axis
     size = number.bit_length() // 7 + 1

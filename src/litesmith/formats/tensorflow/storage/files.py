@@ -17,11 +17,11 @@ from litesmith.formats.registry import (
     is_text_proto,
 )
 from litesmith.formats.tensorflow.storage import schema
-from litesmith.formats.wire import slimmed
+from litesmith.formats.wire import TENSOR_BYTES, without_large_tensors
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1  # protobuf's limit
 MOSTLY_WEIGHTS = 1 << 23  # bytes; a smaller file is parsed faster than it is searched for constants
-_WAYS = {
+_TENSOR_PATHS = {
     "SavedModel": {2: "MetaGraphDef"},
     "MetaGraphDef": {2: "GraphDef"},
     "GraphDef": {1: "NodeDef", 2: "Library"},
@@ -30,11 +30,12 @@ _WAYS = {
     "NodeDef": {5: "AttrEntry"},
     "AttrEntry": {2: "AttrValue"},
     "AttrValue": {8: "Tensor"},
-    "Tensor": {4: ""},
+    "Tensor": {4: TENSOR_BYTES},
 }
 
 
-def parse(file: Path, format: Format, is_lean: bool) -> Any:
+def parse(file: Path, format: Format, lazy_weights: bool) -> Any:
+    """Return the file's message. With `lazy_weights`, large constants stay in the file."""
     data = _read(file)
     content = Content(file)
     kind = format.tensorflow_message
@@ -43,7 +44,9 @@ def parse(file: Path, format: Format, is_lean: bool) -> Any:
         is_too_damaged_to_tell and file.suffix.lower() in TEXT_SUFFIXES
     )
     try:
-        message = _parse_text(file, data, kind) if is_text else _parse_binary(data, kind, is_lean)
+        message = (
+            _parse_text(file, data, kind) if is_text else _parse_binary(data, kind, lazy_weights)
+        )
     except DecodeError:
         raise Refusal(f"{file} is truncated, damaged, or no TensorFlow model", AGAIN) from None
     require(_holds_nodes(message), f"{file} is truncated, or holds no nodes", AGAIN)
@@ -58,9 +61,9 @@ def _read(file: Path) -> memoryview:
     return data
 
 
-def _parse_binary(data: memoryview, kind: str, is_lean: bool) -> Any:
-    is_worth_it = is_lean and len(data) > MOSTLY_WEIGHTS
-    content = slimmed(data, _WAYS, kind) if is_worth_it else bytes(data)
+def _parse_binary(data: memoryview, kind: str, lazy_weights: bool) -> Any:
+    leaves_tensors = lazy_weights and len(data) > MOSTLY_WEIGHTS
+    content = without_large_tensors(data, _TENSOR_PATHS, kind) if leaves_tensors else bytes(data)
     return schema.message_class(kind).FromString(content)
 
 

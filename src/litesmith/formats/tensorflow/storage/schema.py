@@ -6,7 +6,7 @@ Everything that a GraphDef can hold is declared, so that text graphs are parsed 
 from __future__ import annotations
 
 from litesmith.formats.protos import message_classes
-from litesmith.formats.wire import PLACE_FIELD
+from litesmith.formats.wire import FILE_RANGE_FIELD
 
 _MESSAGES = {
     "GraphDef": "1 node NodeDef*, 2 library Library, 3 version int32, 4 versions Versions,"
@@ -29,7 +29,7 @@ _MESSAGES = {
     "8 string_val bytes*, 9 scomplex_val float*, 10 int64_val int64*, 11 bool_val bool*,"
     "12 dcomplex_val double*, 13 half_val int32*, 14 resource_handle_val Handle*,"
     "15 variant_val Variant*, 16 uint32_val uint32*, 17 uint64_val uint64*, 18 float8_val bytes,"
-    f"{PLACE_FIELD} place uint64*",
+    f"{FILE_RANGE_FIELD} file_range uint64*",
     "Handle": "1 device string, 2 container string, 3 name string, 4 hash_code uint64,"
     "5 maybe_type_name string, 6 dtypes_and_shapes HandleData*",
     "HandleData": "1 dtype DataType, 2 shape Shape",

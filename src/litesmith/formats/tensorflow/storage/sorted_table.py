@@ -11,18 +11,21 @@ from litesmith.formats.files import AGAIN
 
 FOOTER_SIZE = 48
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
-PLAIN, SNAPPY = 0, 1  # some builds of TensorFlow compress blocks
+PLAIN = 0
+SNAPPY = 1  # some builds of TensorFlow compress blocks
 MAX_EXPANSION = 32  # more than Snappy can reach
 DAMAGED = "the checkpoint's index is damaged or truncated"
 
 
 def masked(crc: int) -> int:
+    """Return a checksum as TensorFlow stores it: rotated, and with a constant added."""
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def read_table(data: bytes) -> dict[bytes, bytes]:
     require(len(data) >= FOOTER_SIZE and data.endswith(MAGIC), DAMAGED, AGAIN)
     try:
+        # The footer gives the offset and size of the metadata, and then of the index of blocks.
         _, _, offset, size, _ = read_varints(data, len(data) - FOOTER_SIZE, 4)
         entries: dict[bytes, bytes] = {}
         for _, handle in _entries(_block(data, offset, size)):
@@ -34,7 +37,7 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
 
 
 def read_varints(data: bytes, position: int, count: int) -> list[int]:
-    """The numbers, and then the position after them."""
+    """Return `count` numbers, and then the position after them."""
     numbers = []
     for _ in range(count):
         number = 0
@@ -67,6 +70,7 @@ def _decompressed(block: bytes) -> bytes:
 
 
 def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Yield a block's keys and values. Each key shares a prefix with the one before it."""
     end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)  # restart points follow
     key = b""
     position = 0

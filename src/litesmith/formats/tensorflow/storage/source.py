@@ -22,10 +22,10 @@ class Source(NamedTuple):
     graph_def: Any
     meta_graph: Any = None
     checkpoint: Path | None = None  # the prefix of its files
-    debug_file: Path | None = None  # only a SavedModel has a place for one
+    debug_file: Path | None = None  # set for every SavedModel, whether or not the file exists
 
     def signature_keys(self, options: Options) -> list[str]:
-        """Those to read. None at all means that inputs and outputs come from the graph."""
+        """Return the signatures to read. With none, inputs and outputs come from the graph."""
         if self.meta_graph is None:
             return []
         wanted = options.signatures
@@ -39,14 +39,14 @@ class Source(NamedTuple):
         return keys
 
 
-def open_source(path: Path, options: Options, is_lean: bool = False) -> Source:
-    """With `is_lean`, large constants stay in the file. Such a graph cannot be saved again."""
+def open_source(path: Path, options: Options, lazy_weights: bool = False) -> Source:
+    """With `lazy_weights`, large constants stay in the file, so the graph cannot be saved."""
     file = find_model(path)
     format = format_of(file)
     hint = "use `litesmith convert` for other formats"
     require(format.tensorflow_message, f"{file} is {format.name}, no TensorFlow graph", hint)
     format.check_options(options)
-    message = files.parse(file, format, is_lean)
+    message = files.parse(file, format, lazy_weights)
     if isinstance(message, schema.GraphDef):
         return Source(file, message)
     if not isinstance(message, schema.SavedModel):

@@ -1,4 +1,4 @@
-"""TensorFlow's element types, shapes and tensors, as ours."""
+"""Converts between TensorFlow's element types, shapes and tensors and those of the IR."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.storage.schema import DATA_TYPES, REFERENCE_OFFSET
-from litesmith.formats.wire import left_in
+from litesmith.formats.wire import bytes_in_file
 from litesmith.ir import Array, Constant, DType, Type, Value, constant
 from litesmith.ir.folding import GROWTH_BUDGET
 from litesmith.ir.types import FLOAT32, STRING, dtype_name, dtype_named
@@ -55,7 +55,7 @@ def read_dtype(number: int) -> DType:
 
 
 def read_shape(shape: Any) -> list[int | None] | None:
-    """None stands for an unknown size, or for the whole if the rank is unknown."""
+    """Return the sizes, with None for an unknown one, or None if the rank is unknown."""
     if shape.unknown_rank:
         return None
     require(len(shape.dim) <= MAX_RANK, f"a shape has more than {MAX_RANK} axes")
@@ -69,15 +69,15 @@ def read_static_shape(shape: Any) -> tuple[int, ...]:
 
 
 def read_tensor(tensor: Any, file: Path | None) -> Value:
-    """`file` is the one that holds the bytes, if they were left there."""
+    """Return a TensorProto's value. `file` holds its bytes, if they were left there."""
     dtype = read_dtype(tensor.dtype)
     shape = read_static_shape(tensor.tensor_shape)
     count = math.prod(shape)
     load: Callable[[], Any] | None = None
     if size := len(tensor.tensor_content):
         load = partial(getattr, tensor, "tensor_content")  # each read is a copy, so none is kept
-    elif file and tensor.place:
-        size, load = left_in(file, tensor.place)
+    elif file and tensor.file_range:
+        size, load = bytes_in_file(file, tensor.file_range)
     if load:
         if dtype == STRING or size != count * dtype.itemsize:
             raise Refusal(f"the constant is declared {Type(dtype, shape)} but has {size} bytes")
@@ -88,7 +88,8 @@ def read_tensor(tensor: Any, file: Path | None) -> Value:
     if len(listed) == count:
         return constant(listed.reshape(shape))
     # A short list repeats its last element, and an empty one means zeros.
-    last = constant(listed[-1] if len(listed) else b"" if dtype == STRING else 0, dtype)
+    zero = b"" if dtype == STRING else 0
+    last = constant(listed[-1] if len(listed) else zero, dtype)
     if len(listed) <= 1:
         return ops.broadcast_to(last, shape)
     if count <= GROWTH_BUDGET:
@@ -103,7 +104,7 @@ def dtype_number(dtype: DType) -> int:
 
 
 def write_shape(shape: Any, sizes: Iterable[object] | None) -> None:
-    """Whatever is no int is an unknown size."""
+    """Fill a shape's message. A size that is no int is written as unknown."""
     shape.Clear()
     shape.SetInParent()
     shape.unknown_rank = sizes is None

@@ -1,4 +1,4 @@
-"""GraphDef to GraphDef. Passes edit TensorFlow's own messages, so the unknown survives."""
+"""GraphDef to GraphDef. Passes edit TensorFlow's own messages, so unknown fields survive."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ INFERENCE_PIPELINE = (
 
 
 def parse_passes(texts: Sequence[str]) -> list[tuple[str, dict[str, str]]]:
-    """Each text is NAME[:KEY=VALUE]..."""
+    """Return the name and the options of each pass. Each text is NAME[:KEY=VALUE]..."""
     passes = []
     for text in texts:
         name, *settings = (part.strip() for part in text.split(":"))

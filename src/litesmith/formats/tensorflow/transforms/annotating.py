@@ -8,6 +8,7 @@ from typing import Any
 from litesmith.analysis.dynamic import Dynamism
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
+from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.reachability import FORCE_DYNAMIC
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
@@ -42,8 +43,10 @@ def infer_shapes(editor: GraphEditor) -> None:
             if node.op == "IdentityN" and op_def_of(node.proto.op) is None:
                 count = node.output_count
             else:
-                plain = type(node)(node.proto, node.context)
-                count = len([plain.output_dtype(index) for index in range(node.output_count)])
+                original = Node(node.proto, node.context)
+                count = node.output_count
+                for index in range(count):
+                    original.output_dtype(index)  # refuses an output that is no tensor
             values = [analysis.value(tensor_name(name, index)) for index in range(count)]
             if any(value is not None for value in values) or node.op in LOWERINGS:
                 shapes = node.proto.attr[OUTPUT_SHAPES].list.shape
@@ -66,7 +69,7 @@ def mark_dynamic(editor: GraphEditor) -> None:
 
 
 def _is_dynamic_alone(editor: GraphEditor, function: Any) -> bool:
-    """For a function that nothing calls, going by the shapes that it records for its arguments."""
+    """Judge a function that nothing calls, by the shapes that it records for its arguments."""
     recorded = function.attr["_input_shapes"].list.shape if "_input_shapes" in function.attr else []
     arguments = []
     for index, argument in enumerate(function.signature.input_arg):
@@ -78,8 +81,8 @@ def _is_dynamic_alone(editor: GraphEditor, function: Any) -> bool:
             node.attr["shape"].shape.CopyFrom(shapes[0])
         arguments.append(node)
     call = NodeDef(name="call", op=function.signature.name, input=[node.name for node in arguments])
-    shell = GraphDef(library=editor.graph_def.library, versions={"producer": 22})
-    outline = StaticAnalysis(NodeGraph(shell, protos=[*arguments, call]), {}, Options()).outline()
+    caller = GraphDef(library=editor.graph_def.library, versions={"producer": 22})
+    outline = StaticAnalysis(NodeGraph(caller, protos=[*arguments, call]), {}, Options()).outline()
     is_forced = any(FORCE_DYNAMIC in n.attr and n.attr[FORCE_DYNAMIC].b for n in function.node_def)
     return is_forced or Dynamism(outline).graphs.get(function.signature.name, False)
 

@@ -11,7 +11,7 @@ from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.data_format import layout_of
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
-from litesmith.formats.tensorflow.transforms.node_defs import become, new_constant
+from litesmith.formats.tensorflow.transforms.node_defs import change_operator, new_constant
 from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 from litesmith.ir import Array
 from litesmith.nn.layouts import CHANNELS_FIRST
@@ -40,14 +40,14 @@ class Affine(NamedTuple):
 def fold_batch_norm(editor: GraphEditor) -> None:
     """Fold batch norm and constant multiplications into a convolution or MatMul before them."""
     protected = editor.protected()
-    fixed = editor.in_control_flow() | editor.fed
+    excluded = editor.in_control_flow() | editor.fed
     analysis = StaticAnalysis.of(editor)
     readers = editor.readers()
     used = {edge for node in editor.nodes.values() for edge in edges.data_inputs(node)}
     used.update(editor.outputs.values())
-    orphans: list[str] = []
+    maybe_unused: list[str] = []
     for linear in list(analysis.nodes.nodes.values()):
-        if linear.op not in _LINEAR or linear.name in fixed or len(linear.inputs) < 2:
+        if linear.op not in _LINEAR or linear.name in excluded or len(linear.inputs) < 2:
             continue
         weights = analysis.array(edges.data_inputs(linear.proto)[1])
         if weights is None or weights.dtype not in (np.float32, np.float64):
@@ -58,19 +58,24 @@ def fold_batch_norm(editor: GraphEditor) -> None:
             channels, axes = _channels(linear, weights)
             while chain[-1].name not in protected and len(readers[chain[-1].name]) == 1:
                 node = analysis.nodes.nodes[readers[chain[-1].name][0].name]
-                is_free = node.name not in fixed and used.isdisjoint(
+                # A batch norm has five more outputs, for training, and none may be read.
+                is_foldable = node.name not in excluded and used.isdisjoint(
                     f"{node.name}:{i}" for i in range(1, 6)
                 )
-                step = _step(node, chain[-1].name, channels, analysis) if is_free else None
-                if step is None:
+                affine = (
+                    _affine_of(node, chain[-1].name, channels, analysis) if is_foldable else None
+                )
+                if affine is None:
                     break
                 chain.append(node)
-                total = Affine(total.scale * step.scale, total.shift * step.scale + step.shift)
+                total = Affine(
+                    total.scale * affine.scale, total.shift * affine.scale + affine.shift
+                )
         except Refusal:
             continue  # an invalid node is not ours to mend
         if np.ndim(total.scale):
-            orphans += _fold(editor, chain, weights, axes, channels, total)
-    editor.sweep(orphans)
+            maybe_unused += _fold(editor, chain, weights, axes, channels, total)
+    editor.remove_unused(maybe_unused)
 
 
 def _channels(linear: Node, weights: Array) -> tuple[Channels, tuple[int, ...]]:
@@ -82,8 +87,10 @@ def _channels(linear: Node, weights: Array) -> tuple[Channels, tuple[int, ...]]:
     return Channels(count, rank, _is_channels_first(linear)), axes
 
 
-def _step(node: Node, source: str, channels: Channels, analysis: StaticAnalysis) -> Affine | None:
-    """What a node does to each channel of `source`, if that is all it does."""
+def _affine_of(
+    node: Node, source: str, channels: Channels, analysis: StaticAnalysis
+) -> Affine | None:
+    """Return the scale and shift that a node applies to each channel, if that is all it does."""
     data = edges.data_inputs(node.proto)
     if node.op in ("Add", "AddV2", "Mul") and data[1:] == [source]:
         data.reverse()
@@ -111,7 +118,8 @@ def _step(node: Node, source: str, channels: Channels, analysis: StaticAnalysis)
         epsilon = node["epsilon"]
     elif node.op == "BatchNormWithGlobalNormalization" and len(numbers) == 4:
         mean, variance, offset, gain = numbers
-        gain = gain ** node["scale_after_normalization"]
+        if not node["scale_after_normalization"]:
+            gain = np.ones_like(gain)
         epsilon = node["variance_epsilon"]
     else:
         return None
@@ -136,7 +144,7 @@ def _fold(
     channels: Channels,
     total: Affine,
 ) -> list[str]:
-    """The last node of the chain becomes a BiasAdd. The result names what may now be unused."""
+    """Scale the weights, and make the chain's last node a BiasAdd. Return what may be unused."""
     shape = [size if axis in axes else 1 for axis, size in enumerate(weights.shape)]
     with np.errstate(all="ignore"):
         scaled = (weights * total.scale.reshape(shape)).astype(weights.dtype)
@@ -145,15 +153,15 @@ def _fold(
         return []
     linear = chain[0].proto
     last = chain[-1].proto
-    orphans = [edges.node_name(edge) for node in chain for edge in node.proto.input]
+    maybe_unused = [edges.node_name(edge) for node in chain for edge in node.proto.input]
     controls = [edge for node in chain[1:] for edge in edges.control_inputs(node.proto)]
     new_weights = new_constant(f"{linear.name}/scaled_weights", scaled, linear)
     linear.input[1] = editor.add(new_weights)
     operands = [linear.name, editor.add(new_constant(f"{last.name}/bias", bias, last))]
-    become(last, "BiasAdd", operands, T=new_weights.attr["dtype"].type)
+    change_operator(last, "BiasAdd", operands, T=new_weights.attr["dtype"].type)
     last.attr["data_format"].s = b"NCHW" if channels.come_first else b"NHWC"
     edges.set_inputs(last, operands, controls)
-    return orphans
+    return maybe_unused
 
 
 def _is_channels_first(node: Node) -> bool:

@@ -19,7 +19,7 @@ def tensor_name(name: str, index: int) -> str:
 
 
 def canonical(edge: str) -> str:
-    """`x:0` and `x` are one tensor."""
+    """Return an edge in its shorter form, since `x:0` and `x` are one tensor."""
     return edge.removesuffix(":0")
 
 
@@ -43,7 +43,7 @@ def colocation_targets(node: Any) -> list[str]:
 
 
 def retarget_colocation(node: Any, rename: Callable[[str], str | None]) -> None:
-    """A target for which `rename` gives None is dropped."""
+    """Rename the nodes that a node is colocated with. Where `rename` gives None, drop one."""
     old = colocation_targets(node)
     new = [name for name in map(rename, old) if name is not None]
     if new != old:

@@ -22,7 +22,7 @@ from litesmith.options import Options
 
 
 class GraphEditor:
-    """`nodes` stands in for the GraphDef's own list, which is slow to edit."""
+    """Passes edit `nodes` instead of the GraphDef's own list, which is slow to edit."""
 
     def __init__(self, source: Source, options: Options) -> None:
         self.source = source
@@ -46,8 +46,10 @@ class GraphEditor:
         else:
             signature = boundaries.inferred_boundary(self.original, self.options)
 
-        def tensors(ends: Mapping[str, Output]) -> dict[str, str]:
-            return {key: edges.tensor_name(node.path, index) for key, (node, index) in ends.items()}
+        def tensors(named: Mapping[str, Output]) -> dict[str, str]:
+            return {
+                key: edges.tensor_name(node.path, index) for key, (node, index) in named.items()
+            }
 
         return tensors(signature.inputs), tensors(signature.outputs)
 
@@ -62,30 +64,32 @@ class GraphEditor:
 
     @property
     def has_boundary(self) -> bool:
-        return "_boundary" in vars(self)
+        """Whether the inputs and outputs have been asked for. Some passes need none."""
+        return "_boundary" in vars(self)  # where `cached_property` keeps it
 
     @property
     def fed(self) -> set[str]:
-        """The nodes that a run gives values to. What they compute says nothing."""
+        """The nodes that a run gives values to, so that what they compute must not be relied on."""
         return set(map(edges.node_name, self.inputs.values()))
 
     def protected(self) -> set[str]:
-        """The nodes that keep their names."""
+        """Return the nodes that must keep their names."""
         targets = {name for node in self.nodes.values() for name in edges.colocation_targets(node)}
         return targets | self.fed | set(map(edges.node_name, self.outputs.values()))
 
     def linked(self, inline: bool = False) -> NodeGraph:
+        """Return the nodes as they are now, with their edges resolved."""
         graph = NodeGraph(self.graph_def, self.source.debug_file, self.nodes.values())
         graph.may_inline = lambda _call, _function: inline
         return graph
 
     def ordered(self) -> list[Node]:
-        """The top-level nodes, each after its inputs."""
+        """Return the top-level nodes, each after its inputs."""
         graph = self.linked()
         return graph.sorted_from(graph.nodes.values())
 
     def in_control_flow(self) -> set[str]:
-        """The nodes that TensorFlow 1 loops and conditionals are made of."""
+        """Return the nodes that TensorFlow 1 loops and conditionals are made of."""
         order = self.ordered()
         scopes = scopes_of(order)
         return {node.name for node in order if node in scopes or control_op(node)}
@@ -96,7 +100,7 @@ class GraphEditor:
             yield from function.node_def
 
     def readers(self) -> dict[str, list[Any]]:
-        """For each node, those with an edge from it: once for each edge."""
+        """Return, for each node, those with an edge from it: once for each edge."""
         readers: dict[str, list[Any]] = {name: [] for name in self.nodes}
         for node in self.nodes.values():
             for edge in node.input:
@@ -125,6 +129,7 @@ class GraphEditor:
                 edges.set_inputs(node, renamed, (f"^{names.get(c, c)}" for c in controls))
 
     def rewire(self, tensors: Mapping[str, str]) -> None:
+        """Make the readers of each of these tensors read its replacement."""
         for node in self.nodes.values():
             data = edges.data_inputs(node)
             if any(edge in tensors for edge in data):
@@ -132,7 +137,7 @@ class GraphEditor:
                     node, (tensors.get(e, e) for e in data), edges.control_inputs(node)
                 )
 
-    def sweep(self, candidates: Iterable[str]) -> None:
+    def remove_unused(self, candidates: Iterable[str]) -> None:
         """Remove the candidates that nothing reads any more, then whatever only they read."""
         counts = {name: len(readers) for name, readers in self.readers().items()}
         protected = self.protected()
@@ -140,7 +145,7 @@ class GraphEditor:
         while pending:
             name = pending.pop()
             if name in self.nodes and not counts[name] and name not in protected:
-                if is_plain(self.nodes[name]):
+                if is_pure(self.nodes[name]):
                     for source in map(edges.node_name, self.nodes.pop(name).input):
                         counts[source] -= 1
                         pending.append(source)
@@ -149,14 +154,10 @@ class GraphEditor:
         check_shape_names(self.options, list(self.inputs))
         for key, tensor in self.inputs.items():
             node = self.original.nodes.get(tensor)
-            if (
-                node
-                and node.op.startswith("Placeholder")
-                and input_shape(self.options, key, None) is not None
-            ):
-                shape = input_shape(
-                    self.options, key, boundaries.declared_shape(self.original, node)
-                )
+            is_given = input_shape(self.options, key, None) is not None
+            if is_given and node and node.op.startswith("Placeholder"):
+                declared = boundaries.declared_shape(self.original, node)
+                shape = input_shape(self.options, key, declared)
                 before = read_shape(node["shape"])
                 write_shape(node.proto.attr["shape"].shape, shape)
                 if read_shape(node["shape"]) != before:
@@ -164,8 +165,8 @@ class GraphEditor:
                         each.attr.pop("_output_shapes", None)
 
 
-def is_plain(node: Any) -> bool:
-    """Whether we know that running a node gives its results and does nothing else."""
+def is_pure(node: Any) -> bool:
+    """Return whether running a node is known to give its results and to do nothing else."""
     op_def = op_def_of(node.op)
     if op_def is None or op_def.is_stateful or op_def.takes_state:
         return False

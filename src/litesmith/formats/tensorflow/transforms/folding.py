@@ -9,8 +9,8 @@ from litesmith.formats.tensorflow.graph.node_graph import split_tensor_name
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.branches import warn_of_defaults
-from litesmith.formats.tensorflow.transforms.editor import GraphEditor, is_plain
-from litesmith.formats.tensorflow.transforms.node_defs import become_constant, new_constant
+from litesmith.formats.tensorflow.transforms.editor import GraphEditor, is_pure
+from litesmith.formats.tensorflow.transforms.node_defs import change_to_constant, new_constant
 from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 from litesmith.ir import Constant
 
@@ -18,7 +18,7 @@ from litesmith.ir import Constant
 def fold_constants(editor: GraphEditor) -> None:
     """Replace what depends only on constants and known shapes with its value."""
     fed = editor.fed
-    fixed = editor.in_control_flow()
+    in_control_flow = editor.in_control_flow()
     analysis = StaticAnalysis.of(editor)
     readers = editor.readers()
     warn_of_defaults(editor)
@@ -26,64 +26,72 @@ def fold_constants(editor: GraphEditor) -> None:
     data_edges = [edge for node in editor.nodes.values() for edge in edges.data_inputs(node)]
     for name, index in map(split_tensor_name, (*data_edges, *editor.outputs.values())):
         read.setdefault(name, set()).add(index)
-    waits: dict[str, list[str]] = {}  # for each constant node, the control edges that it inherits
+    constant_nodes: dict[str, list[str]] = {}  # each with the control edges that it inherits
     for node in editor.ordered():
-        may_fold = is_plain(node.proto) or node.op == "PlaceholderWithDefault"
+        may_fold = is_pure(node.proto) or node.op == "PlaceholderWithDefault"
         tensors = [edges.tensor_name(node.name, index) for index in read[node.name] or {0}]
-        if may_fold and node.name not in fed and node.name not in fixed:
+        if may_fold and node.name not in fed and node.name not in in_control_flow:
             if all(isinstance(analysis.value(tensor), Constant) for tensor in tensors):
                 inherited = [
-                    edge for source, _ in node.inputs for edge in waits.get(source.name, ())
+                    edge
+                    for source, _ in node.inputs
+                    for edge in constant_nodes.get(source.name, ())
                 ]
-                waits[node.name] = list(dict.fromkeys(edges.control_inputs(node.proto) + inherited))
+                constant_nodes[node.name] = list(
+                    dict.fromkeys(edges.control_inputs(node.proto) + inherited)
+                )
     protected = editor.protected()
     moved = {}
-    orphans = []
-    for name, controls in waits.items():
+    maybe_unused = []
+    for name, controls in constant_nodes.items():
         proto = editor.nodes[name]
-        is_inner = readers[name] and all(reader.name in waits for reader in readers[name])
+        is_inner = readers[name] and all(reader.name in constant_nodes for reader in readers[name])
         if proto.op == "Const" or (is_inner and name not in protected):
             continue
-        orphans += [name, *map(edges.node_name, proto.input)]
+        maybe_unused += [name, *map(edges.node_name, proto.input)]
         for index in sorted(read[name] or {0}):
             tensor = edges.tensor_name(name, index)
             array = analysis.array(tensor)
             assert array is not None
             if read[name] <= {0}:
-                folded = become_constant(proto, array)
+                folded = change_to_constant(proto, array)
                 edges.retarget_colocation(folded, lambda _: None)
             else:
                 folded = new_constant(f"{name}/folded_{index}", array, proto)
                 moved[tensor] = editor.add(folded)
             edges.set_inputs(folded, [], controls)
     editor.rewire(moved)
-    editor.sweep(name for name in [*orphans, *moved.values()] if readers.get(name, True))
+    # A node that nothing read before folding is a result of the graph, and stays.
+    unread = {name for name, nodes in readers.items() if not nodes}
+    editor.remove_unused(name for name in [*maybe_unused, *moved.values()] if name not in unread)
 
 
 def share_equal_nodes(editor: GraphEditor) -> None:
     """Keep one of several nodes that do the same to the same inputs, and one of equal constants."""
     protected = editor.protected()
     fed = editor.fed
-    fixed = editor.in_control_flow()
-    firsts: dict[bytes, str] = {}
-    twins: dict[str, str] = {}
+    in_control_flow = editor.in_control_flow()
+    originals: dict[bytes, str] = {}
+    duplicates: dict[str, str] = {}
     for node in editor.ordered():
-        if is_plain(node.proto) and node.name not in fed and node.name not in fixed:
-            first = firsts.setdefault(_fingerprint(node.proto, twins), node.name)
+        if is_pure(node.proto) and node.name not in fed and node.name not in in_control_flow:
+            first = originals.setdefault(_fingerprint(node.proto, duplicates), node.name)
             if first != node.name and node.name not in protected:
-                twins[node.name] = first
-    for name in twins:
+                duplicates[node.name] = first
+    for name in duplicates:
         del editor.nodes[name]
-    editor.rename(twins)
+    editor.rename(duplicates)
 
 
-def _fingerprint(node: Any, twins: dict[str, str]) -> bytes:
+def _fingerprint(node: Any, duplicates: dict[str, str]) -> bytes:
     copy = NodeDef()
     copy.CopyFrom(node)
     copy.ClearField("name")
     copy.ClearField("experimental_debug_info")
     copy.attr.pop("_output_shapes", None)
     data = (split_tensor_name(edge) for edge in edges.data_inputs(node))
-    controls = {f"^{twins.get(edge[1:], edge[1:])}" for edge in edges.control_inputs(node)}
-    edges.set_inputs(copy, (f"{twins.get(name, name)}:{i}" for name, i in data), sorted(controls))
+    controls = {f"^{duplicates.get(edge[1:], edge[1:])}" for edge in edges.control_inputs(node)}
+    edges.set_inputs(
+        copy, (f"{duplicates.get(name, name)}:{i}" for name, i in data), sorted(controls)
+    )
     return hashlib.sha256(copy.SerializeToString(deterministic=True)).digest()

@@ -1,4 +1,4 @@
-"""Variables to constants."""
+"""Turns variables into constants."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from litesmith.formats.tensorflow.storage.files import MAX_MESSAGE_BYTES
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.handles import WRITTEN, WRITTEN_HINT, HandleRemover
-from litesmith.formats.tensorflow.transforms.node_defs import become_constant
+from litesmith.formats.tensorflow.transforms.node_defs import change_to_constant
 from litesmith.formats.tensorflow.transforms.output import TOO_LARGE
 from litesmith.formats.tensorflow.transforms.pruning import needed_names
 
@@ -42,7 +42,7 @@ def freeze(editor: GraphEditor) -> None:
             handles[variable.name] = variable["dtype"]
         else:
             _read_by_value(editor, variable.name, readers)
-        become_constant(variable.proto, value.array)
+        change_to_constant(variable.proto, value.array)
     for node in HandleRemover(editor).rewrite(list(editor.nodes.values()), handles).added:
         editor.nodes[node.name] = node
 
@@ -55,7 +55,7 @@ def _value(editor: GraphEditor, variable: Node) -> Any:
 
 
 def _drop_other_users(editor: GraphEditor, needed: set[str]) -> None:
-    """Initializers, savers and optimizers would be left assigning to constants."""
+    """Remove initializers, savers and optimizers, which would be left assigning to constants."""
     readers = editor.readers()
     pending = [name for name, node in editor.nodes.items() if node.op in VARIABLES]
     for name in set(pending) - needed - editor.fed:
@@ -68,7 +68,7 @@ def _drop_other_users(editor: GraphEditor, needed: set[str]) -> None:
                 sources += map(edges.node_name, node.input)
     for node in editor.nodes.values():
         edges.retarget_colocation(node, lambda name: name if name in editor.nodes else None)
-    editor.sweep(sources)
+    editor.remove_unused(sources)
 
 
 def _read_by_value(editor: GraphEditor, name: str, readers: dict[str, list[Any]]) -> None:
@@ -83,6 +83,6 @@ def _read_by_value(editor: GraphEditor, name: str, readers: dict[str, list[Any]]
                 node.op = node.op.removeprefix("Ref")
                 pending.append(node.name)
             elif node.op == "IsVariableInitialized":
-                become_constant(node, np.array(True))
+                change_to_constant(node, np.array(True))
             elif changes_state(node.op):
                 raise Node(node, editor.original.context).failure(WRITTEN, WRITTEN_HINT)

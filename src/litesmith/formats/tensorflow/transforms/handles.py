@@ -11,10 +11,15 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.ordering import in_dependency_order
 from litesmith.formats.tensorflow.graph.node_graph import CALLS, MAX_REGION_DEPTH
 from litesmith.formats.tensorflow.graph.nodes import Node
-from litesmith.formats.tensorflow.storage.tensors import write_shape
+from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_shape
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
-from litesmith.formats.tensorflow.transforms.node_defs import become, become_constant, new_constant
+from litesmith.formats.tensorflow.transforms.node_defs import (
+    change_operator,
+    change_to_constant,
+    new_constant,
+)
+from litesmith.ir.types import INT32
 
 WRITTEN = "it changes a variable, or uses one in a way that a constant cannot stand in for"
 WRITTEN_HINT = "export a signature that only reads its variables, or cut it off with --outputs"
@@ -22,7 +27,7 @@ MAX_DEPTH = 4 * MAX_REGION_DEPTH
 
 Types = Mapping[int, int]  # the value's DataType, for each position that holds a handle
 
-# Operators that hand on their first operand, with the names of the outputs that carry it.
+# Operators that pass on their first operand, with the names of the outputs that carry it.
 _PASSING = {"Identity": ["output"], "Enter": ["output"], "Switch": ["output_false", "output_true"]}
 _READS = {"ReadVariableOp": "Identity", "ResourceGatherNd": "GatherNd", "VariableShape": "Shape"}
 
@@ -42,7 +47,10 @@ class HandleRemover:
     def rewrite(
         self, nodes: Sequence[Any], handles: Mapping[str, int], depth: int = 0
     ) -> Rewritten:
-        """`depth` is 0 at the top level, whose edges are spelled without output names."""
+        """Make these nodes read values where they read these handles.
+
+        `depth` counts the functions around them. Only in a function do edges name the output.
+        """
         require(depth < MAX_DEPTH, f"variables pass through more than {MAX_DEPTH} functions")
         result = Rewritten(dict(handles), {}, [])
         names = {node.name for node in nodes}
@@ -62,41 +70,50 @@ class HandleRemover:
             if not types:
                 continue
             if node.op in _PASSING:
-                become(node, node.op, data, T=types.get(0, 0))
+                change_operator(node, node.op, data, T=types.get(0, 0))
                 for offset, argument in enumerate(_PASSING[node.op]):
                     result.handles[output(node, argument, 0, offset)] = types.get(0, 0)
             elif node.op in _READS:
                 old = output(node, "value", 0)
-                become(node, _READS[node.op], data, **{_type_attribute(node.op): types[0]})
+                change_operator(node, _READS[node.op], data, **{_type_attribute(node.op): types[0]})
                 result.renamed[old] = output(node, "output", 0)
             elif node.op == "ResourceGather":
                 batch_dims = Node(node, self._editor.original.context)["batch_dims"]
+                int32 = dtype_number(INT32)
                 axis = new_constant(f"{node.name}/axis", np.array(batch_dims, np.int32), node)
                 while axis.name in names:
                     axis.name += "_"
                 names.add(axis.name)
                 result.added.append(axis)
                 if not depth and self._editor.nodes[edges.node_name(data[1])].op != "Switch":
-                    axis.input.append(
-                        f"^{edges.node_name(data[1])}"
-                    )  # keeps it in any loop's frame
-                become(
-                    node, "GatherV2", [*data, output(axis, "output", 0)], Tparams=types[0], Taxis=3
+                    # This control edge keeps the constant in the frame of any loop around it.
+                    axis.input.append(f"^{edges.node_name(data[1])}")
+                change_operator(
+                    node,
+                    "GatherV2",
+                    [*data, output(axis, "output", 0)],
+                    Tparams=types[0],
+                    Taxis=int32,
                 )
             elif node.op == "VarIsInitializedOp":
                 result.renamed[output(node, "is_initialized", 0)] = output(node, "output", 0)
-                become_constant(node, np.array(True))
+                change_to_constant(node, np.array(True))
             else:
                 for (argument, index, offset), type in self._pass_to_functions(node, types, depth):
                     result.handles[output(node, argument, index, offset)] = type
-        for node in nodes if depth else ():
-            node.input[:] = [result.renamed.get(edge, edge) for edge in node.input]
+        if depth:
+            for node in nodes:
+                node.input[:] = [result.renamed.get(edge, edge) for edge in node.input]
         return result
 
     def _pass_to_functions(
         self, node: Any, types: Types, depth: int
     ) -> list[tuple[tuple[str, int, int], int]]:
-        """Retype a call, loop or conditional. The result lists its outputs that were handles."""
+        """Retype a call, loop or conditional, and return its outputs that were handles.
+
+        Each is given by its argument's name, its index in that and the argument's offset, with
+        the type of its value.
+        """
         kind = node.op.removeprefix("Stateless")
         returned = types
         if node.op in self._functions:
@@ -105,23 +122,30 @@ class HandleRemover:
             return [((results[index].name, 0, index), type) for index, type in returned.items()]
         if kind not in (*CALLS, "If", "Case", "While", "IdentityN"):
             raise Node(node, self._editor.original.context).failure(WRITTEN, WRITTEN_HINT)
-        arguments = {index - (kind in ("If", "Case")): type for index, type in types.items()}
+        first_argument = 1 if kind in ("If", "Case") else 0  # their first operand picks the branch
+        arguments = {index - first_argument: type for index, type in types.items()}
         for name in ("f", "then_branch", "else_branch", "branches", "cond", "body"):
             if name in node.attr:
                 value = node.attr[name]
                 for call in value.list.func if name == "branches" else [value.func]:
                     call.name, returned = self._copy(call.name, arguments, depth)
         for name, changed in (("T", arguments), ("Tin", arguments), ("Tout", returned)):
-            for index, type in changed.items() if name in node.attr else ():
-                node.attr[name].list.type[index] = type
-        for index in returned if "output_shapes" in node.attr else ():
-            if index < len(shapes := node.attr["output_shapes"].list.shape):
-                write_shape(shapes[index], None)
-        become(node, node.op, [edge for edge in node.input if not edge.startswith("^")])
+            if name in node.attr:
+                for index, type in changed.items():
+                    node.attr[name].list.type[index] = type
+        if "output_shapes" in node.attr:
+            shapes = node.attr["output_shapes"].list.shape
+            for index in returned:
+                if index < len(shapes):
+                    write_shape(shapes[index], None)
+        change_operator(node, node.op, [edge for edge in node.input if not edge.startswith("^")])
         return [(("output", index, 0), type) for index, type in returned.items()]
 
     def _copy(self, name: str, types: Types, depth: int) -> tuple[str, Types]:
-        """A copy of a function that takes values for these handles, and which it returns."""
+        """Copy a function so that it takes values for these handles.
+
+        Return the name of the copy, and those of its results that were handles.
+        """
         key = name, *sorted(types.items())
         if key not in self._copies:
             require(name in self._functions, f"the function '{name}' is missing")

@@ -1,4 +1,4 @@
-"""Function calls to plain nodes."""
+"""Replaces function calls with the functions' nodes."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
-from litesmith.formats.tensorflow.transforms.node_defs import become
+from litesmith.formats.tensorflow.transforms.node_defs import change_operator
 
 
 def inline(editor: GraphEditor, only: Container[str] | None = None) -> None:
     """Replace each function call with the function's nodes, named after the call."""
     graph = editor.linked()
     in_control_flow = editor.in_control_flow()
-    is_readable = cache(lambda name: _is_readable(graph, name))
+    can_be_inlined = cache(lambda name: _can_be_inlined(graph, name))
 
     def may_inline(call: Node, function: str) -> bool:
         is_chosen = call.name not in in_control_flow and (only is None or call.name in only)
-        return (bool(call.caller) or is_chosen) and is_readable(function)
+        return (bool(call.caller) or is_chosen) and can_be_inlined(function)
 
     graph.may_inline = may_inline
     order = graph.sorted_from(graph.nodes.values())
@@ -39,13 +39,13 @@ def inline(editor: GraphEditor, only: Container[str] | None = None) -> None:
             data = [edges.tensor_name(names[source], index) for source, index in node.inputs]
             edges.set_inputs(node.proto, data, (f"^{names[c]}" for c in node.controls))
             if is_call:
-                _become_identity(graph, node, data)
+                _change_to_identity(graph, node, data)
         if node.caller:
             edges.retarget_colocation(node.proto, inner_names[node.caller].get)
 
 
-def _is_readable(graph: NodeGraph, name: str) -> bool:
-    """Inside a function, outputs go by name; which is which, we know only for known operators."""
+def _can_be_inlined(graph: NodeGraph, name: str) -> bool:
+    """A function's edges name outputs, whose indices are known only for known operators."""
     function = graph.functions.get(name)
     if function is None or ("_noinline" in function.attr and function.attr["_noinline"].b):
         return False
@@ -68,15 +68,15 @@ def _bound_copy(node: Node) -> object:
     return proto
 
 
-def _become_identity(graph: NodeGraph, call: Node, results: list[str]) -> None:
+def _change_to_identity(graph: NodeGraph, call: Node, results: list[str]) -> None:
     proto = call.proto
     attributes = proto.attr["f"].func.attr if proto.op in CALLS else proto.attr
     function = graph.functions[proto.attr["f"].func.name if proto.op in CALLS else proto.op]
     types = [out.type or attributes[out.type_attr].type for out in function.signature.output_arg]
     proto.attr.pop("_XlaMustCompile", None)
     if len(types) == 1:
-        become(proto, "Identity", results, T=types[0])
+        change_operator(proto, "Identity", results, T=types[0])
     elif types:
-        become(proto, "IdentityN", results, T=types)
+        change_operator(proto, "IdentityN", results, T=types)
     else:
-        become(proto, "NoOp", [])
+        change_operator(proto, "NoOp", [])

@@ -16,7 +16,7 @@ from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.storage.tensors import dtype_number
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
-from litesmith.formats.tensorflow.transforms.node_defs import become
+from litesmith.formats.tensorflow.transforms.node_defs import change_operator
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][\w./>-]*", re.ASCII)
 
@@ -29,13 +29,13 @@ def sort_nodes(editor: GraphEditor) -> None:
 def compress_names(editor: GraphEditor) -> None:
     """Give short names to the top-level nodes, except inputs, outputs and stateful ones."""
     kept = editor.protected() | {
-        name for name, node in editor.nodes.items() if _goes_by_name(node.op)
+        name for name, node in editor.nodes.items() if _is_found_by_name(node.op)
     }
     short = (name for name in _short_names() if name not in kept)
     _rename(editor, {name: next(short) for name in editor.nodes if name not in kept})
 
 
-def _goes_by_name(op: str) -> bool:
+def _is_found_by_name(op: str) -> bool:
     """A placeholder is fed by its name, and a variable or a table is found by it."""
     op_def = op_def_of(op)
     return op_def is None or op_def.is_stateful or "Placeholder" in op
@@ -57,39 +57,41 @@ def _rename(editor: GraphEditor, names: dict[str, str]) -> None:
 def name_signature(editor: GraphEditor) -> None:
     """Add nodes named after a signature's inputs and outputs. The old names work too."""
     protected = editor.protected()
-    for ends in (editor.inputs, editor.outputs):
-        for key, tensor in ends.items():
-            name, index = split_tensor_name(tensor)
-            if (
-                key in protected
-                or key == name
-                or name not in editor.nodes
-                or not _NODE_NAME.fullmatch(key)
-            ):
-                continue
-            node = editor.nodes[name]
-            if (ends is editor.inputs and node.op not in PLACEHOLDERS) or not _is_signature_key(
-                editor, key
-            ):
-                continue
-            try:
-                dtype = dtype_number(Node(node, editor.original.context).output_dtype(index))
-            except Refusal:
-                continue
-            if key in editor.nodes:
-                if _goes_by_name(editor.nodes[key].op):
-                    continue
-                _rename(editor, {key: editor.free_name(key)})
-            alias = NodeDef()
-            if ends is editor.inputs:
-                alias.CopyFrom(node)
-                become(node, "Identity", [key], T=dtype)
-                editor.nodes = {key: alias, **editor.nodes}
-            else:
-                become(alias, "Identity", [edges.canonical(tensor)], T=dtype)
-                editor.nodes[key] = alias
-            alias.name = ends[key] = key
-            protected.add(key)
+    for tensors, are_inputs in ((editor.inputs, True), (editor.outputs, False)):
+        for key, tensor in tensors.items():
+            if key not in protected and _add_alias(editor, key, tensor, is_input=are_inputs):
+                tensors[key] = key
+                protected.add(key)
+
+
+def _add_alias(editor: GraphEditor, key: str, tensor: str, is_input: bool) -> bool:
+    """Add a node named `key` that feeds or reads the tensor. Return whether that was possible."""
+    name, index = split_tensor_name(tensor)
+    if key == name or name not in editor.nodes:
+        return False
+    if not (_NODE_NAME.fullmatch(key) and _is_signature_key(editor, key)):
+        return False
+    node = editor.nodes[name]
+    if is_input and node.op not in PLACEHOLDERS:
+        return False
+    try:
+        dtype = dtype_number(Node(node, editor.original.context).output_dtype(index))
+    except Refusal:
+        return False
+    if key in editor.nodes:
+        if _is_found_by_name(editor.nodes[key].op):
+            return False
+        _rename(editor, {key: editor.free_name(key)})
+    alias = NodeDef()
+    if is_input:
+        alias.CopyFrom(node)
+        change_operator(node, "Identity", [key], T=dtype)
+        editor.nodes = {key: alias, **editor.nodes}
+    else:
+        change_operator(alias, "Identity", [edges.canonical(tensor)], T=dtype)
+        editor.nodes[key] = alias
+    alias.name = key
+    return True
 
 
 def _is_signature_key(editor: GraphEditor, key: str) -> bool:

@@ -1,4 +1,4 @@
-"""Making a NodeDef into another operator."""
+"""Changes a NodeDef into another operator."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from litesmith.ir import Array
 _OUTDATED = ("_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs")
 
 
-def become(node: Any, op: str, inputs: Iterable[str], **types: int | list[int]) -> None:
-    """Name, device, control inputs and annotations stay; the old operator's attributes go."""
+def change_operator(node: Any, op: str, inputs: Iterable[str], **types: int | list[int]) -> None:
+    """Change a node in place. It keeps its name, device, control inputs and annotations."""
     op_def = op_def_of(op)
     kept = op_def.fields if op_def and op not in ("Const", "Placeholder") else {}
     for name in list(node.attr):
@@ -33,11 +33,11 @@ def become(node: Any, op: str, inputs: Iterable[str], **types: int | list[int]) 
             node.attr[name].type = type
 
 
-def become_constant(node: Any, array: Array) -> Any:
-    become(node, "Const", [], dtype=dtype_number(array.dtype))
+def change_to_constant(node: Any, array: Array) -> Any:
+    change_operator(node, "Const", [], dtype=dtype_number(array.dtype))
     write_tensor(node.attr["value"].tensor, array)
     return node
 
 
 def new_constant(name: str, array: Array, beside: Any) -> Any:
-    return become_constant(NodeDef(name=name, device=beside.device), array)
+    return change_to_constant(NodeDef(name=name, device=beside.device), array)

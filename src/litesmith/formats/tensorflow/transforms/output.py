@@ -1,4 +1,4 @@
-"""A finished editor as the bytes of a file."""
+"""Serializes an edited graph."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_shape
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
-from litesmith.formats.tensorflow.transforms.node_defs import become
+from litesmith.formats.tensorflow.transforms.node_defs import change_operator
 from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
 
 
@@ -38,12 +38,12 @@ def prune(editor: GraphEditor) -> None:
 
 
 def needed_names(editor: GraphEditor) -> set[str]:
-    ends = [_top_level(editor, tensor) for tensor in editor.outputs.values()]
-    return _ancestors(editor, ends, set())
+    roots = [_top_level(editor, tensor) for tensor in editor.outputs.values()]
+    return _ancestors(editor, roots, set())
 
 
 def _top_level(editor: GraphEditor, tensor: str) -> str:
-    """The node, or until it is inlined the call that it lies in."""
+    """Return a tensor's node or, until that is inlined, the call that it lies in."""
     name = edges.node_name(tensor)
     while name not in editor.nodes and "/" in name:
         name = name.rpartition("/")[0]
@@ -51,7 +51,7 @@ def _top_level(editor: GraphEditor, tensor: str) -> str:
 
 
 def _ancestors(editor: GraphEditor, roots: Iterable[str], known: set[str]) -> set[str]:
-    """A fed node is among them, but not what lies behind it."""
+    """Return the roots and what they depend on, stopping at fed tensors and before `known`."""
     defaults = {name for name, node in editor.nodes.items() if node.op == "PlaceholderWithDefault"}
     cuts = set(editor.inputs.values()) - defaults
     found = set()
@@ -68,6 +68,7 @@ def _ancestors(editor: GraphEditor, roots: Iterable[str], known: set[str]) -> se
 
 
 def _cut(editor: GraphEditor) -> None:
+    """Make a placeholder of each input that is an inner tensor."""
     inner = {
         key: tensor
         for key, tensor in editor.inputs.items()
@@ -94,7 +95,7 @@ def _cut(editor: GraphEditor) -> None:
             editor.rewire({tensor: node.name})
             editor.outputs.update({k: node.name for k, t in editor.outputs.items() if t == tensor})
         del node.input[:]
-        become(node, "Placeholder", [], dtype=dtype)
+        change_operator(node, "Placeholder", [], dtype=dtype)
         edges.retarget_colocation(node, lambda _: None)
         write_shape(node.attr["shape"].shape, None if value is None else value.shape)
 

@@ -1,4 +1,4 @@
-"""Types and constant values of a editor's nodes, learnt by lowering them into a scratch graph."""
+"""Finds the types and constant values of nodes, by lowering them into a scratch graph."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class StaticAnalysis(TensorFlowImporter):
         for node in nodes.nodes.values():
             if node.op in PLACEHOLDERS and (node, 0) not in given:
                 inputs[f"{node.name}:0" if node.name in inputs else node.name] = node, 0
-        self._inside = recover_control_flow(nodes)
+        self._in_regions = recover_control_flow(nodes)
         self.read(Boundary(inputs, {}))
 
     @classmethod
@@ -44,9 +44,8 @@ class StaticAnalysis(TensorFlowImporter):
 
     def value(self, tensor: str) -> Value | None:
         name, index = split_tensor_name(tensor)
-        return (
-            self.values.get((self.nodes.nodes[name], index)) if name in self.nodes.nodes else None
-        )
+        node = self.nodes.nodes.get(name)
+        return None if node is None else self.values.get((node, index))
 
     def array(self, tensor: str) -> Array | None:
         value = self.value(tensor)
@@ -54,7 +53,7 @@ class StaticAnalysis(TensorFlowImporter):
 
     def _needed(self, boundary: Boundary) -> Mapping[Node, set[int]]:
         order = self.nodes.sorted_from(
-            n for n in self.nodes.nodes.values() if n not in self._inside
+            n for n in self.nodes.nodes.values() if n not in self._in_regions
         )
         read: dict[Node, set[int]] = {node: set() for node in order}
         for node in order:
@@ -65,9 +64,11 @@ class StaticAnalysis(TensorFlowImporter):
                 if not read[node] and not node.caller and node.output_count:
                     read[node].add(0)
         fed = set(boundary.inputs.values())
-        return {
-            node: read[node] for node in order if not {(node, i) for i in read[node] or {0}} <= fed
-        }
+
+        def is_all_fed(node: Node) -> bool:
+            return all((node, index) in fed for index in read[node] or {0})
+
+        return {node: read[node] for node in order if not is_all_fed(node)}
 
     def lower(self, needed: NeededNode) -> Results:
         node = needed.node
