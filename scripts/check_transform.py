@@ -12,7 +12,7 @@ from google.protobuf import text_format
 
 import litesmith
 
-PATIENCE = tf.compat.v1.ConfigProto(operation_timeout_in_ms=10_000)  # a broken loop may not end
+TIME_LIMIT = tf.compat.v1.ConfigProto(operation_timeout_in_ms=10_000)  # a broken loop may not end
 
 
 def load(path):
@@ -47,7 +47,7 @@ def verdict(case, output):
         outputs=given.get("outputs"),
         shapes=given.get("inputs"),
     )
-    with tf.Graph().as_default(), tf.compat.v1.Session(config=PATIENCE) as session:
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=TIME_LIMIT) as session:
         tf.import_graph_def(load(output), name="")
         for file in sorted(case.glob("io_*.npz")):
             arrays = {key.partition(":")[::2]: value for key, value in np.load(file).items()}
@@ -65,7 +65,7 @@ def tensor(name):
 
 
 if __name__ == "__main__":
-    tally = Counter()
+    outcomes = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         for file in sorted(
             file for folder in sys.argv[1:] for file in Path(folder).rglob("io_0.npz")
@@ -74,8 +74,8 @@ if __name__ == "__main__":
                 outcome = verdict(file.parent, Path(scratch, "out.pb"))
             except (litesmith.ConversionError, ValueError, tf.errors.OpError) as error:
                 outcome = f"failed {error}"
-            tally[outcome.split()[0]] += 1
+            outcomes[outcome.split()[0]] += 1
             if outcome != "ok":
                 print(file.parent.name, outcome[:400], flush=True)
-    print(dict(tally))
-    sys.exit(not tally["ok"] or not set(tally) <= {"ok", "stateful"})
+    print(dict(outcomes))
+    sys.exit(not outcomes["ok"] or not set(outcomes) <= {"ok", "stateful"})

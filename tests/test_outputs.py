@@ -209,7 +209,7 @@ def test_a_full_temporary_folder_is_named_however_the_failure_shows(graph, capsy
     def crashing(*_, **__):
         raise RuntimeError("a framework's own words")
 
-    monkeypatch.setattr(verdict, "Trial", crashing)
+    monkeypatch.setattr(verdict, "Harness", crashing)
     assert run("convert", graph, "--verify") == 1
     assert "temporary folder" not in capsys.readouterr().err
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))

@@ -9,7 +9,7 @@ from support.tflite_files import classifier, from_tensorflow, numbers
 import litesmith
 from litesmith import ops, passes
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
-from litesmith.verification import trial
+from litesmith.verification import harness as trial
 
 
 def save(folder, function):

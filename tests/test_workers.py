@@ -95,7 +95,7 @@ def test_an_interrupted_worker_is_no_failure_to_work_around():
 
 @pytest.mark.usefixtures("jobs")
 def test_a_thread_that_a_framework_leaves_does_not_hold_up_the_result(monkeypatch):
-    monkeypatch.setattr(runtimes, "PATIENCE", LONG)
+    monkeypatch.setattr(runtimes, "STEP_SECONDS", LONG)
     assert runtimes.run("jobs.leave_a_thread") == 7
 
 
@@ -105,6 +105,6 @@ def test_a_failure_gives_its_own_reason(monkeypatch):
         runtimes.run("jobs.fail")
     with pytest.raises(runtimes.RunFailure, match="ended by a signal: Killed"):
         runtimes.run("jobs.end_by", signal.SIGKILL)
-    monkeypatch.setattr(runtimes, "PATIENCE", 0.1)
+    monkeypatch.setattr(runtimes, "STEP_SECONDS", 0.1)
     with pytest.raises(runtimes.RunFailure, match="did not finish"):
         runtimes.run("jobs.endless", os.devnull)

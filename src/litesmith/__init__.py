@@ -26,7 +26,7 @@ __all__ = [
     "transform",
     "verify",
 ]
-_HOMES = {
+_MODULES = {
     **dict.fromkeys(("Conversion", "convert"), "conversion"),
     **dict.fromkeys(("Transformation", "transform"), "transformation"),
     **dict.fromkeys(("Verification", "verify"), "verification"),
@@ -36,6 +36,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `litesmith --help` need not wait for NumPy.
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'litesmith' has no attribute '{name}'")
-    return getattr(import_module(f"litesmith.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"litesmith.api.{_MODULES[name]}"), name)

@@ -32,11 +32,11 @@ def inspect(
     """Describe a model, as `litesmith inspect --json` does. It need not convert."""
     options = arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins)
     with opened(model, options) as (source, options):
-        return survey(source, options)[0]
+        return describe(source, options)[0]
 
 
-def survey(source: Path, options: Options) -> tuple[dict[str, Any], ConversionError]:
-    """The description, and what would not convert in a form that can be printed."""
+def describe(source: Path, options: Options) -> tuple[dict[str, Any], ConversionError]:
+    """Return the description, and an error that lists whatever would not convert."""
     compilation = Compilation(options)
 
     def read_at(key: str, shapes: Mapping[str, tuple[int, ...]]) -> Model:

@@ -18,7 +18,7 @@ from litesmith.compile.stages import compile_model
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.notices import collecting_warnings, warn
 from litesmith.diagnostics.stages import Stage
-from litesmith.filesystem.output_file import blaming, replacing
+from litesmith.filesystem.output_file import naming_errors, replacing
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.opening import opened
 from litesmith.formats.registry import TFLITE, is_live
@@ -125,7 +125,7 @@ def _write(
     """Returns the path of the .tflite file. A header is made from a temporary one."""
     with compilation.stage("write"):
         if not is_header(destination):
-            with blaming(destination):
+            with naming_errors(destination):
                 write(program, draft, compilation.options.target.reads_offsets)
                 draft.flush()
             return Path(draft.name)
@@ -133,10 +133,10 @@ def _write(
 
         path = cleanup.enter_context(scratch_folder()) / "model.tflite"
         file = cleanup.enter_context(path.open("w+b"))
-        with blaming(path):
+        with naming_errors(path):
             write(program, file, allows_offsets=False)
             file.flush()
-        with blaming(destination):
+        with naming_errors(destination):
             write_header(program, file, destination.stem, draft)
         return path
 

@@ -45,13 +45,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tune_process() -> None:
-    """Settings that suit one short run, and that a library has no right to make."""
+    """Make the process-wide settings that suit one short run. The library makes none."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model's names may be in any script
     for each in signal.Signals:
         if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) != signal.SIG_IGN:
             signal.signal(each, signal.default_int_handler)  # so that drafts are removed
-    gc.disable()  # nearly every object lives until the end,
-    atexit.register(gc.freeze)  # and there the system frees them faster
-    bytes(31 << 20)  # having freed this, glibc reuses large blocks: a third fewer page faults
+    # Nearly every object lives until the end, and there the system frees them faster.
+    gc.disable()
+    atexit.register(gc.freeze)
+    _raise_mmap_threshold()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads slows NumPy's import
+
+
+def _raise_mmap_threshold() -> None:
+    """Make glibc reuse the memory of large arrays, which saves a third of our page faults.
+
+    It maps each large block anew, but raises its threshold for large to the size of any such block
+    that is freed, up to 32 MiB: see M_MMAP_THRESHOLD in mallopt(3). Elsewhere this does no harm.
+    """
+    block = bytes(31 << 20)  # its pages are never touched, so it takes no memory
+    del block

@@ -91,7 +91,7 @@ def inspect(flags: Namespace) -> None:
     import json
 
     from litesmith.api import arguments
-    from litesmith.api.inspection import survey
+    from litesmith.api.inspection import describe
     from litesmith.cli.description import description_text
     from litesmith.compile import stages
     from litesmith.formats.opening import opened
@@ -104,7 +104,7 @@ def inspect(flags: Namespace) -> None:
             model = stages.read(source, options)
             print(model_text(model) if flags.ir else dot_text(model))
             return
-        description, failure = survey(source, options)
+        description, failure = describe(source, options)
     if flags.json:
         print(json.dumps(description, indent=2))
         return

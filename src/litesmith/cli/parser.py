@@ -104,5 +104,5 @@ def _add_model(
         action="append",
         default=[],
         metavar="NAME=1,224,224,3",
-        help="an input's shape: ? or a name is a dynamic size, and nothing is a scalar",
+        help="an input's shape; ? or a name is a dynamic size, and `--shape x=` makes x a scalar",
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from litesmith.diagnostics.errors import printable
+from litesmith.diagnostics.wording import counted
 from litesmith.report.sizes import byte_size
 
 if TYPE_CHECKING:
@@ -32,8 +33,11 @@ def _cost_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
         for name, error in cost.outputs.items()
     ]
     rows += [("  worst", f"{each.name} adds {each.added:.2%}") for each in cost.layers[:WORST]]
-    more = f" and {len(cost.kept_float) - WORST} more" * (len(cost.kept_float) > WORST)
-    return rows + [("  float", ", ".join(cost.kept_float[:WORST]) + more)] * bool(cost.kept_float)
+    if cost.kept_float:
+        unlisted = len(cost.kept_float) - WORST
+        more = f" and {unlisted} more" if unlisted > 0 else ""
+        rows.append(("  float", ", ".join(cost.kept_float[:WORST]) + more))
+    return rows
 
 
 def verification_summary(result: Verification) -> str:
@@ -41,7 +45,7 @@ def verification_summary(result: Verification) -> str:
 
 
 def _verification_rows(result: Verification) -> list[tuple[str, str]]:
-    runs = f"{result.runs} run{'s' * (result.runs != 1)}"
+    runs = counted(result.runs, "run")
     agreement = f"against {result.reference} in {runs}; the largest error is {result.error:.1e}"
     return [("verified", agreement), *(("  but", caveat) for caveat in result.caveats)]
 
@@ -49,8 +53,8 @@ def _verification_rows(result: Verification) -> list[tuple[str, str]]:
 def transformation_summary(result: Transformation) -> str:
     rows = [
         (label, tensor if name.removesuffix(":0") == tensor else f"{name} is the tensor {tensor}")
-        for label, ends in (("input", result.inputs), ("output", result.outputs))
-        for name, tensor in ends.items()
+        for label, tensors in (("input", result.inputs), ("output", result.outputs))
+        for name, tensor in tensors.items()
     ]
     rows.append(("nodes", f"{result.nodes_before:,} -> {result.nodes_after:,}"))
     return _table([*rows, _wrote(result)])

@@ -33,7 +33,7 @@ def check_names(options: Options) -> None:
         raise UsageError(f"'{name}' cannot be disabled: LiteRT could not run the result")
     _check_known(options.disabled, "pass or rule", {*passes.OPTIONAL_PASSES, *rules})
     _check_known(options.watched, "rule", rules)
-    if options.recipe.changes_ends and "integer-kernels" in options.disabled:
+    if options.recipe.has_integer_io and "integer-kernels" in options.disabled:
         raise UsageError("--io-type is part of the integer-kernels pass, which is disabled")
     if options.rnn != "while" and "optimize" in options.disabled:
         raise UsageError(f"--rnn {options.rnn} is part of the optimize pass, which is disabled")

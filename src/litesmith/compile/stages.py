@@ -59,11 +59,11 @@ def finish(model: Model, compilation: Compilation) -> Program:
 
 
 def distinct(problems: list[Problem]) -> list[Problem]:
-    """One for each node, though it may have become several operations."""
-    firsts: dict[object, Problem] = {}
+    """Keep one problem for each node, though a node may have become several operations."""
+    by_node: dict[object, Problem] = {}
     for problem in problems:
-        firsts.setdefault(last_origin(problem.location) if problem.node else problem, problem)
-    return list(firsts.values())
+        by_node.setdefault(last_origin(problem.location) if problem.node else problem, problem)
+    return list(by_node.values())
 
 
 def _shapes_for_one_sample(model: Model, target: Target) -> dict[str, list[int]]:

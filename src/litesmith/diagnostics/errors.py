@@ -66,8 +66,8 @@ class Problem:
 
     @property
     def operator(self) -> str:
-        place = principal(self.location)
-        return place.operator if isinstance(place, NodeLocation) else ""
+        node = principal(self.location)
+        return node.operator if isinstance(node, NodeLocation) else ""
 
     def to_json(self) -> dict[str, Any]:
         """TensorFlow Lite's ConverterErrorData, in protobuf's JSON form."""
@@ -92,8 +92,8 @@ class Problem:
         return dict(_without_empty(entry))
 
     def __str__(self) -> str:
-        place = " ".join(filter(None, [self.operator, self.node and f"at '{self.node}'"]))
-        return printable(f"{place}: {self.message}" if place else self.message)
+        where = " ".join(filter(None, [self.operator, self.node and f"at '{self.node}'"]))
+        return printable(f"{where}: {self.message}" if where else self.message)
 
 
 def _without_empty(data: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Location:
-    """On its own, an unknown place."""
+    """The base of all locations. `UNKNOWN` is its only direct instance."""
 
     __slots__ = ()
 
@@ -75,7 +75,7 @@ def fuse(*parts: Location) -> Location:
 
 
 def origins(location: Location) -> Iterator[Location]:
-    """The single places that a location fuses, each once."""
+    """Yield the locations that this one fuses, each once."""
     pending = [location]
     seen = {UNKNOWN}
     while pending:
@@ -89,15 +89,15 @@ def origins(location: Location) -> Iterator[Location]:
 
 
 def principal(location: Location) -> Location:
-    """The place that stands for a whole location: the last to run, in the innermost call."""
+    """Return the part that stands for a location: the last to run, in the innermost call."""
     while isinstance(location, Fused | CallSite):
         location = location.parts[-1] if isinstance(location, Fused) else location.callee
     return location
 
 
 def name_of(location: Location) -> str:
-    place = principal(location)
-    return place.name if isinstance(place, Named | NodeLocation) else ""
+    part = principal(location)
+    return part.name if isinstance(part, Named | NodeLocation) else ""
 
 
 def last_origin(location: Location) -> Location:
@@ -130,8 +130,9 @@ def flatten(location: Location) -> tuple[str, list[Frame]]:
             pending.append(current.expanded())
         elif isinstance(current, Fused):
             first = current.parts[0] if current.parts else None
+            # TensorFlow's converter starts a fused location with the operator's type and a colon.
             is_tagged = isinstance(first, Named) and first.name.endswith(":")
-            parts = current.parts[is_tagged:]
+            parts = current.parts[1:] if is_tagged else current.parts
             kind = kind or ("FUSEDLOC" if len(parts) > 1 else "")
             pending += [] if current in seen else reversed(parts)
             seen.add(current)

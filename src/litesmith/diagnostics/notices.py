@@ -12,7 +12,7 @@ _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 def warn(message: str) -> None:
-    """The same words are said once."""
+    """Record a warning, unless the same text has been recorded already."""
     collected = _collected.get()
     text = printable(message)
     if collected is not None and text not in collected:

@@ -26,7 +26,7 @@ def render(problems: Sequence[Problem], notes: Sequence[str] = ()) -> str:
 
 
 def position_of(location: Location) -> Position | None:
-    """The innermost place in the user's code."""
+    """The innermost position in the user's code."""
     return next((at for _, at in flatten(last_origin(location))[1] if at), None)
 
 
@@ -45,13 +45,15 @@ def _block(problems: list[Problem]) -> list[str]:
         "node": first.node + (f", in layer {layer}" if layer else ""),
         "operands": ", ".join(first.operands),
         "called in": "" if position else _listed(callers, len(callers), " <- "),
-        "also at": _listed([_place(problem) for problem in others[:LISTED]], len(others), ", "),
+        "also at": _listed(
+            [_node_and_line(problem) for problem in others[:LISTED]], len(others), ", "
+        ),
     }
     lines += [_short(f"{margin} = {label}: {text}", 600) for label, text in details.items() if text]
     return lines + ([_short(f"{margin} = help: {first.hint}", 1000)] if first.hint else [])
 
 
-def _place(problem: Problem) -> str:
+def _node_and_line(problem: Problem) -> str:
     at = position_of(problem.location)
     return f"{problem.node} ({Path(at.file).name}:{at.line})" if at else problem.node
 

@@ -38,7 +38,7 @@ class Stage:
             raise kind(problems) from error
 
     def _problems(self, error: Exception) -> list[Problem]:
-        # A builder marks an error with the place that it was working on.
+        # A builder marks an error with the location that it was working on.
         location = getattr(error, "location", UNKNOWN)
         if isinstance(error, ConversionError):
             return error.errors
@@ -47,8 +47,8 @@ class Stage:
         if isinstance(error, OSError) and error.errno in _NO_SPACE and not error.filename:
             return [full_temporary_folder()]  # whatever else we write has been given its name
         if isinstance(error, OSError) and error.strerror:
-            place = f"{error.filename}: " if error.filename else ""
-            return [Problem(place + error.strerror, "check the path, its permissions and the disk")]
+            file = f"{error.filename}: " if error.filename else ""
+            return [Problem(file + error.strerror, "check the path, its permissions and the disk")]
         if isinstance(error, MemoryError):
             return [Problem("there is not enough memory", "convert the model in parts", location)]
         message = f"internal error in the pass '{self._name}': {type(error).__name__}: {error}"

@@ -14,8 +14,8 @@ _DRAFT_SUFFIX = ".part"
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    """The system's error for a failed write names no file."""
+def naming_errors(path: Path) -> Iterator[None]:
+    """Give an OSError this path, since the error of a failed write names no file."""
     try:
         yield
     except OSError as error:
@@ -26,10 +26,11 @@ def blaming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a draft in the same folder, which is renamed to `path` if no error is raised."""
     path = path.resolve()  # a link keeps pointing at the file
     draft = path.with_name(f".{os.urandom(8).hex()}{_DRAFT_SUFFIX}")
     try:
-        with blaming(path):
+        with naming_errors(path):
             # Others must not read the draft of a file that they may not read.
             opener = partial(os.open, mode=0o600 if path.exists() else 0o666)
             with open(draft, "x+b", opener=opener) as file:
@@ -42,7 +43,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _copy_permissions(earlier: os.stat_result, draft: Path) -> None:
-    """As far as the file system has permissions, and lets this user give them."""
+    """Copy owner and mode, as far as the file system has them and lets this user set them."""
     if os.name == "posix":
         with suppress(OSError):
             os.chown(draft, -1, earlier.st_gid)

@@ -84,7 +84,7 @@ class Polynomial:
         return other - other // self * self
 
     def __repr__(self) -> str:
-        return spell(self)
+        return to_text(self)
 
 
 Dim: TypeAlias = int | Polynomial
@@ -167,7 +167,7 @@ def symbols(dim: Dim) -> list[Symbol]:
     return list(dict.fromkeys(symbol for monomial in _terms(dim) for symbol in monomial))
 
 
-def spell(dim: Dim, numbers: dict[Symbol, int] | None = None) -> str:
+def to_text(dim: Dim, numbers: dict[Symbol, int] | None = None) -> str:
     """A dimension as text. `numbers` tells nameless symbols apart, and grows as they appear."""
     if isinstance(dim, int):
         return str(dim)

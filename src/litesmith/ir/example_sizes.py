@@ -107,7 +107,7 @@ def _changes(dynamic: list[Dim], stuck: Operation[Any]) -> Iterator[dict[Dim, in
 def _try_sizes(
     graph: Graph, operations: Sequence[Operation[Any]], sizes: dict[Dim, int]
 ) -> tuple[int, dict[Value, Value]]:
-    """How many operations accept these sizes before one does not, and the values at them."""
+    """Return how many operations accept these sizes before one fails, and the resized values."""
     sized = {
         value: Value(value.type.with_shape(sizes.get(dim, dim) for dim in value.shape))
         for value in graph.inputs

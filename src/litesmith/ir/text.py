@@ -35,14 +35,14 @@ def graph_text(
 
     def define(value: Value) -> str:
         name = names.setdefault(value, f"%{len(names) - len(graph.inputs)}")
-        return f"{name}: {value.type.spell(numbers)}"
+        return f"{name}: {value.type.to_text(numbers)}"
 
     lines = [f"input {define(value)}" for value in graph.inputs]
     for operation in graph.operations():
         results = ", ".join(map(define, operation.outputs))
         arguments = ", ".join([*map(use, operation.inputs), *_attributes(operation.op)])
-        place = locations and name_of(operation.location)
-        comment = f"  # {place}" if place else ""
+        node = locations and name_of(operation.location)
+        comment = f"  # {node}" if node else ""
         lines.append(f"{results} = {operation.op.name}({arguments}){comment}")
         for region in operation.op.regions:
             inner = graph_text(region, locations, numbers).splitlines()

@@ -101,11 +101,11 @@ class Type(NamedTuple):
             )
         )
 
-    def spell(self, numbers: dict[dims.Symbol, int] | None = None) -> str:
-        return f"{dtype_name(self.dtype)}[{','.join(dims.spell(d, numbers) for d in self.shape)}]"
+    def to_text(self, numbers: dict[dims.Symbol, int] | None = None) -> str:
+        return f"{dtype_name(self.dtype)}[{','.join(dims.to_text(d, numbers) for d in self.shape)}]"
 
     def __str__(self) -> str:
-        return self.spell()
+        return self.to_text()
 
 
 def static(dim: Dim, what: str = "this size") -> int:

@@ -37,5 +37,5 @@ class Recipe:
                 raise UsageError(f"--io-type {name} goes with --quantize {modes[0]}")
 
     @property
-    def changes_ends(self) -> bool:
+    def has_integer_io(self) -> bool:
         return (self.input_type, self.output_type) != ("float32", "float32")

@@ -33,7 +33,7 @@ class Tensor:
 
     def __init__(self, value: Value, is_computed: bool = False) -> None:
         self._value = value
-        self.is_computed = is_computed  # by the plugin, which was not given it
+        self.is_computed = is_computed  # the plugin computed it, and was not given it
 
     @property
     def value(self) -> Value:
@@ -88,7 +88,7 @@ class Tensor:
 
 
 class _Comparison(Tensor):
-    """Of two tensors. If the plugin was given both, an `if` asks whether they are the same one."""
+    """`x == y` or `x != y`. If the plugin was given both, an `if` asks whether x is y."""
 
     def __init__(self, op: ops.Binary, x: Tensor, y: Tensor) -> None:
         self._op = op

@@ -15,12 +15,12 @@ def use_ranges(graph: Graph, recipe: Recipe, target: Target, rewrite: Callable[[
     """`rewrite` applies the rules that make integer kernels."""
     if recipe.default_range:
         ranges.assume_default_ranges(graph, *recipe.default_range, target)
-    elif not (recipe.changes_ends or any(map(ranges.has_trained_ranges, graph.with_regions()))):
+    elif not (recipe.has_integer_io or any(map(ranges.has_trained_ranges, graph.with_regions()))):
         return
     if target.has_uint8_kernels:
         ranges.prefer_unsigned(graph)
     rewrite()
-    if recipe.changes_ends or recipe.is_integer_only:
+    if recipe.has_integer_io or recipe.is_integer_only:
         while ranges.assume_kernel_ranges(graph):
             rewrite()
         retype_ends(graph, recipe)

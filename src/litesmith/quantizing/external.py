@@ -78,7 +78,7 @@ def quantize(
         hint = "leave the layer out with --keep-float, or use --quantize dynamic"
         raise Refusal(f"litert-quantizer failed: {failure}", hint) from None
     file = File(destination)
-    disguise.take_off(file, source)
+    disguise.undo(file, source)
     model = reader.read_file(file, Options(recipe=Recipe(mode)))
     model.is_quantized = False  # its rounding is still ours to choose
     for operation in (

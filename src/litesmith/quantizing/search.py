@@ -152,9 +152,11 @@ class Quantizer:
             or target.lacks_integer_kernel(layer.operator, recipe.mode)
         ]
         model = external.quantize(file, next(self._paths), recipe.mode, self._ranges, left, tied)
-        if recipe.mode == "int8" and (recipe.changes_ends or recipe.is_integer_only):
+        if recipe.mode == "int8" and (recipe.has_integer_io or recipe.is_integer_only):
             self._use_remaining_ranges(model, {layer.tensor for layer in left})
-        ends = replace(recipe, mode=recipe.mode if recipe.changes_ends else "", input_statistics={})
+        ends = replace(
+            recipe, mode=recipe.mode if recipe.has_integer_io else "", input_statistics={}
+        )
         model.source_file.attachments = partly.file.attachments
         compilation = Compilation(replace(self._compilation.options, recipe=ends))
         compilation.run(
@@ -220,7 +222,7 @@ class Quantizer:
             return max(self._measure("output_errors", program, FOR_OUTPUTS).values()) <= bound
 
         number = bisect_left(range(len(names) + 1), True, 1, key=holds)
-        hint = "raise it, or leave out --io-type" if self._recipe.changes_ends else "raise it"
+        hint = "raise it, or leave out --io-type" if self._recipe.has_integer_io else "raise it"
         message = f"no choice of layers keeps the error below {bound}"
         require(number not in impossible, message, hint)
         return kept.union(names[:number])

@@ -49,7 +49,7 @@ def interface(graph: Graph) -> dict[str, list[dict[str, Any]]]:
     numbers: dict[Symbol, int] = {}
 
     def describe(name: str, value: Value) -> dict[str, Any]:
-        text = value.type.spell(numbers)
+        text = value.type.to_text(numbers)
         dtype, _, sizes = text.removesuffix("]").partition("[")
         shape = [int(size) if size.isdecimal() else size for size in sizes.split(",") if size]
         return {"name": name, "type": text, "dtype": dtype, "shape": shape}
@@ -60,7 +60,7 @@ def interface(graph: Graph) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def tally(counts: Counter[str]) -> dict[str, Any]:
+def count_summary(counts: Counter[str]) -> dict[str, Any]:
     return {"total": counts.total(), "by_type": dict(counts.most_common())}
 
 
@@ -82,10 +82,10 @@ def _contents(program: Program) -> dict[str, Any]:
     ]
     return {
         "signatures": [{"key": key, **interface(graph)} for key, graph in model.graphs.items()],
-        "operators_before": tally(
+        "operators_before": count_summary(
             operator_counts(n for k in model.graphs for n in model.outlines[k])
         ),
-        "operators_after": tally(Counter(str(entry["operator"]) for entry in operators)),
+        "operators_after": count_summary(Counter(str(entry["operator"]) for entry in operators)),
         "operators": operators,
     }
 

@@ -12,7 +12,7 @@ from litesmith.diagnostics.errors import ConversionError
 from litesmith.ir import Graph, Model, dims
 from litesmith.ir.example_sizes import example_shapes
 from litesmith.ir.outline import MAIN
-from litesmith.report.conversion import VERSION, interface, tally
+from litesmith.report.conversion import VERSION, count_summary, interface
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -36,9 +36,9 @@ def inspection(model: Model, read_at: Callable[[str, Shapes], Model]) -> dict[st
             {
                 "key": key,
                 **interface(graph),
-                "operators": tally(cost.operator_counts(outline)),
+                "operators": count_summary(cost.operator_counts(outline)),
                 "parameters": cost.parameter_count(outline),
-                "multiply_adds": count if isinstance(count, int) else dims.spell(count, {}),
+                "multiply_adds": count if isinstance(count, int) else dims.to_text(count, {}),
                 "counted_at": {name: list(shape) for name, shape in shapes.items()},
                 "static_with": _flags(shapes) if becomes_static else [],
             }
@@ -78,8 +78,13 @@ def _graphs(key: str, dynamism: Dynamism, at_fixed_inputs: Dynamism) -> list[dic
 
 
 def _cause(cause: Cause) -> dict[str, Any]:
-    place = {"node": cause.node.name, "operator": cause.node.operator, "axis": cause.axis}
-    return {"kind": cause.kind, **place, "message": str(cause)}
+    return {
+        "kind": cause.kind,
+        "node": cause.node.name,
+        "operator": cause.node.operator,
+        "axis": cause.axis,
+        "message": str(cause),
+    }
 
 
 def _region(region: Region) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from litesmith.compile.names import all_rules
 from litesmith.compile.passes import PASSES
 from litesmith.diagnostics.errors import Problem, printable
 from litesmith.diagnostics.rendering import render
+from litesmith.diagnostics.wording import counted
 from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.program import Program
@@ -39,7 +40,7 @@ def page(
         "Errors": errors and _tag("pre", render(errors)),
         "Warnings": report["warnings"] and _list(report["warnings"]),
     }
-    headline = f"Not converted: {len(errors):,} problem{'s' * (len(errors) != 1)}"
+    headline = f"Not converted: {counted(len(errors), 'problem')}"
     if model and written:
         before, after = (report[f"operators_{when}"]["total"] for when in ("before", "after"))
         headline = f"{before:,} operators became {after:,}, in {byte_size(written.stat().st_size)}"
@@ -101,8 +102,10 @@ def _chart(amounts: Mapping[str, float], label: Any, longest: float = 0) -> Mark
     for name, amount in ranked[:CHARTED]:
         bar = _tag("i", "", f'style="width:{min(amount / longest, 1):.1%}"')
         cells += [_tag("span", name), _tag("span", bar), _tag("span", label(amount))]
-    rest = [_tag("p", f"and {len(ranked) - CHARTED:,} smaller ones")] * (len(ranked) > CHARTED)
-    return _join([_tag("div", _join(cells), 'class="chart"'), *rest])
+    parts = [_tag("div", _join(cells), 'class="chart"')]
+    if len(ranked) > CHARTED:
+        parts.append(_tag("p", f"and {len(ranked) - CHARTED:,} smaller ones"))
+    return _join(parts)
 
 
 def _interface(report: dict[str, Any]) -> Markup:
@@ -133,7 +136,8 @@ def _weights(report: dict[str, Any]) -> Markup:
     sizes: Counter[str] = Counter()
     for operator in report["operators"]:
         sizes[_layer(operator).removesuffix("/weights")] += operator["weight_bytes"]
-    return _chart(+sizes, byte_size) if +sizes else _tag("p", "The model has none.")
+    nonzero = {layer: size for layer, size in sizes.items() if size}
+    return _chart(nonzero, byte_size) if nonzero else _tag("p", "The model has none.")
 
 
 def _cost(cost: dict[str, Any]) -> Markup:
@@ -143,9 +147,9 @@ def _cost(cost: dict[str, Any]) -> Markup:
         _tag("h3", "What each layer adds, as a relative root mean square"),
         _chart({layer["name"]: layer["added"] for layer in cost["layers"]}, "{:.2%}".format),
     ]
-    return _join(
-        parts + [_tag("h3", "Kept float"), _list(cost["kept_float"])] * bool(cost["kept_float"])
-    )
+    if cost["kept_float"]:
+        parts += [_tag("h3", "Kept float"), _list(cost["kept_float"])]
+    return _join(parts)
 
 
 def _partitions(report: dict[str, Any], written: Path) -> Markup:
@@ -155,9 +159,11 @@ def _partitions(report: dict[str, Any], written: Path) -> Markup:
         return _tag("p", f"LiteRT could not load the model here: {failure}")
     first = [each for each in report["operators"] if each["subgraph"] == 0]
     rows = [(index, first[index]["operator"], _layer(first[index])) for index in left]
-    words = f"The first subgraph runs in {count} partition{'s' * (count != 1)}. "
-    words += "These operators stay outside:" if rows else "XNNPACK takes every operator."
-    return _join([_tag("p", words), *[_table(("Index", "Operator", "Source"), rows)] * bool(rows)])
+    words = f"The first subgraph runs in {counted(count, 'partition')}. "
+    if not rows:
+        return _tag("p", words + "XNNPACK takes every operator.")
+    table = _table(("Index", "Operator", "Source"), rows)
+    return _join([_tag("p", words + "These operators stay outside:"), table])
 
 
 def _causes(model: Model) -> Markup:
@@ -185,4 +191,4 @@ def _map(report: dict[str, Any]) -> Markup:
         for each in report["operators"]
     ]
     search = Markup('<input type="search" aria-label="Search" placeholder="A node or an operator">')
-    return _join([search, _table(("Place", "Operator", "Source nodes"), rows, 'id="map"')])
+    return _join([search, _table(("Index", "Operator", "Source nodes"), rows, 'id="map"')])

@@ -19,7 +19,7 @@ from litesmith.diagnostics.progress import tracked
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.samples import Feed
 
-PATIENCE = 600  # seconds for each step; a wrong loop may never end
+STEP_SECONDS = 600  # the time limit of each step, since a wrong loop may never end
 MAX_REASON = 600  # characters
 TICK = b"\x06"
 SEQUENCE_OPERATORS = "DIRECTIONAL_SEQUENCE_"  # in the name of each fused recurrent layer
@@ -30,7 +30,11 @@ class RunFailure(Refusal):
 
 
 def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> Any:
-    """Call a function of this package, given as `module.name`. It may `tick` off some steps."""
+    """Call a function of this package, given as `module.name`, in a worker process.
+
+    The function calls `tick` after each of its `steps`, which moves the progress bar and restarts
+    the time limit.
+    """
     home = str(Path(__file__).parents[2])
     program = (
         f"import sys; sys.path.append({home!r}); import litesmith.runtimes.worker as w; w.main()"
@@ -62,15 +66,15 @@ def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> A
 
 
 def _wait(worker: subprocess.Popen[bytes], steps: int, activity: str) -> None:
-    """Until the worker has ended. The thread is a daemon, so that it can never delay our exit."""
+    """Wait for the worker to end. The thread is a daemon, so that it cannot delay our exit."""
     ticks: SimpleQueue[bool] = SimpleQueue()
     Thread(target=_listen, args=(worker.stdout, ticks), daemon=True).start()
     try:
         for _ in chain(tracked(range(steps), activity), count()):
-            if not ticks.get(timeout=PATIENCE):
+            if not ticks.get(timeout=STEP_SECONDS):
                 break
     except Empty:
-        raise RunFailure(f"it did not finish within {PATIENCE} seconds") from None
+        raise RunFailure(f"it did not finish within {STEP_SECONDS} seconds") from None
     worker.wait()
 
 

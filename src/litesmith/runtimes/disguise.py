@@ -19,7 +19,7 @@ def prefix(subgraph: int, tensor: int) -> str:
     return f"{subgraph}#{tensor}#"
 
 
-def put_on(file: File) -> None:
+def apply(file: File) -> None:
     model, code = file.model, schema.OperatorCodeT()
     code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.RANK
     model.operatorCodes.append(code)
@@ -39,7 +39,7 @@ def put_on(file: File) -> None:
             tensor.name = prefix(number, index).encode() + (tensor.name or b"")
 
 
-def take_off(file: File, original: File) -> None:
+def undo(file: File, original: File) -> None:
     pairs = list(zip(file.model.subgraphs, original.model.subgraphs, strict=True))
     for tensor in (tensor for graph, _ in pairs for tensor in graph.tensors):
         tensor.name = re.sub(rb"^\d+#\d+#", b"", tensor.name or b"")

@@ -26,38 +26,46 @@ class Runner:
     """
 
     def __init__(
-        self, path: str, plain: bool = False, inner: bool = False, real: bool = False
+        self,
+        path: str,
+        without_xnnpack: bool = False,
+        intermediates: bool = False,
+        dequantizes: bool = False,
     ) -> None:
-        """`plain` leaves XNNPACK out, `inner` also returns the tensors on the way, and with
-        `real` quantized tensors are given and returned as real numbers."""
+        """With `intermediates`, a call also returns the tensors inside the graph.
+
+        With `dequantizes`, quantized tensors are given and returned as real numbers.
+        """
         kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self.interpreter = Interpreter(
             path,
-            experimental_op_resolver_type=kernels if plain or inner else OpResolverType.AUTO,
-            experimental_preserve_all_tensors=inner,
+            experimental_op_resolver_type=kernels
+            if without_xnnpack or intermediates
+            else OpResolverType.AUTO,
+            experimental_preserve_all_tensors=intermediates,
         )
         file = File(Path(path))
         self._subgraphs = file.model.subgraphs
         self._numbers = {text_of(s.signatureKey): s.subgraphIndex for s in file.model.signatureDefs}
         self._sequence_states = [_sequence_states(file, graph) for graph in self._subgraphs]
-        self._inner_details: dict[int, list[Details]] = {}
-        self._inner = inner
-        self._real = real
+        self._intermediate_details: dict[int, list[Details]] = {}
+        self._intermediates = intermediates
+        self._dequantizes = dequantizes
 
     def __call__(self, key: str, feed: Feed) -> Feed:
         subgraph = self._numbers.get(key, 0)
         answers = self._by_signature(key, feed) if key in self._numbers else self._by_tensors(feed)
-        if self._inner:
-            answers = self._inner_tensors(subgraph) | answers
+        if self._intermediates:
+            answers = self._intermediate_tensors(subgraph) | answers
         self._reset_sequences(subgraph)
         return answers
 
     def _by_signature(self, key: str, feed: Feed) -> Feed:
         signature = self.interpreter.get_signature_runner(key)
         inputs = signature.get_input_details()
-        results = signature(**{name: self._stored(x, inputs[name]) for name, x in feed.items()})
+        results = signature(**{name: self._quantized(x, inputs[name]) for name, x in feed.items()})
         outputs = signature.get_output_details()
-        return {name: self._meant(x, outputs[name]) for name, x in results.items()}
+        return {name: self._dequantized(x, outputs[name]) for name, x in results.items()}
 
     def _by_tensors(self, feed: Feed) -> Feed:
         interpreter = self.interpreter
@@ -66,7 +74,7 @@ class Runner:
             interpreter.resize_tensor_input(details["index"], array.shape)
         interpreter.allocate_tensors()
         for details, array in pairs:
-            interpreter.set_tensor(details["index"], self._stored(array, details))
+            interpreter.set_tensor(details["index"], self._quantized(array, details))
         interpreter.invoke()
         return {each["name"]: self._read(each) for each in interpreter.get_output_details()}
 
@@ -76,12 +84,12 @@ class Runner:
             zeros = np.full_like(self.interpreter.get_tensor(index, subgraph), zero)
             self.interpreter._interpreter.SetTensor(index, zeros, subgraph)
 
-    def _inner_tensors(self, subgraph: int) -> Feed:
-        """In the order in which they are made."""
-        if subgraph not in self._inner_details:
-            self._inner_details[subgraph] = self._results_in(subgraph)
+    def _intermediate_tensors(self, subgraph: int) -> Feed:
+        """Return the results of the operators, in the order in which they are made."""
+        if subgraph not in self._intermediate_details:
+            self._intermediate_details[subgraph] = self._results_in(subgraph)
         found = {}
-        for each in self._inner_details[subgraph]:
+        for each in self._intermediate_details[subgraph]:
             with suppress(ValueError):  # a loop's result that nothing reads has no memory
                 found[each["name"]] = self._read(each, subgraph)
         return found
@@ -95,19 +103,19 @@ class Runner:
         ]
 
     def _read(self, details: Details, subgraph: int = 0) -> Array:
-        return self._meant(self.interpreter.get_tensor(details["index"], subgraph), details)
+        return self._dequantized(self.interpreter.get_tensor(details["index"], subgraph), details)
 
-    def _stored(self, array: Array, details: Details) -> Array:
+    def _quantized(self, array: Array, details: Details) -> Array:
         scale, zero_point = details["quantization"]
-        if not (self._real and scale and array.dtype.kind == "f"):
+        if not (self._dequantizes and scale and array.dtype.kind == "f"):
             return array
         limits = np.iinfo(details["dtype"])
         levels = np.clip(np.rint(array / scale) + zero_point, limits.min, limits.max)
         return np.asarray(levels, details["dtype"])
 
-    def _meant(self, array: Array, details: Details) -> Array:
+    def _dequantized(self, array: Array, details: Details) -> Array:
         scale, zero_point = details["quantization"]
-        if not (self._real and scale and array.dtype.kind in "iu"):
+        if not (self._dequantizes and scale and array.dtype.kind in "iu"):
             return array
         return np.asarray((array.astype(np.float32) - zero_point) * scale, np.float32)
 
@@ -139,12 +147,12 @@ def delegation(path: str) -> tuple[int, list[int]]:
     listed = interpreter._get_ops_details()
     partitions = [each for each in listed if each["op_name"] == "DELEGATE"]
     left = {each["index"]: each for each in listed if each["op_name"] != "DELEGATE"}
-    makers = {tensor: index for index, each in left.items() for tensor in each["outputs"]}
+    producers = {tensor: index for index, each in left.items() for tensor in each["outputs"]}
     for partition in partitions:
         pending = list(partition["outputs"])
         given = set(partition["inputs"])
         while pending:
             tensor = pending.pop()
-            if tensor not in given and (taken := left.pop(makers.get(tensor, -1), None)):
+            if tensor not in given and (taken := left.pop(producers.get(tensor, -1), None)):
                 pending += list(taken["inputs"])
     return len(partitions), list(left)

@@ -17,7 +17,7 @@ Tensor = tuple[str, str]  # a signature, and a tensor's name in its subgraph
 def ranges(path: str, samples: Sequence[Sample]) -> dict[Tensor, tuple[float, float]]:
     """Inputs go by their names in the signature."""
     found: dict[Tensor, tuple[float, float]] = {}
-    runner = Runner(path, inner=True)
+    runner = Runner(path, intermediates=True)
     for key, feed in samples:
         for name, array in (feed | runner(key, feed)).items():
             if array.dtype == np.float32:
@@ -35,7 +35,7 @@ def output_errors(exact: str, quantized: str, samples: Sequence[Sample]) -> dict
     """As a share of the largest value; for integers, the share of them that differ."""
     errors: dict[Tensor, list[tuple[float, float]]] = defaultdict(list)
     counted = set()
-    runners = Runner(exact, real=True), Runner(quantized, real=True)
+    runners = Runner(exact, dequantizes=True), Runner(quantized, dequantizes=True)
     for key, feed in samples:
         expected, actual = (runner(key, feed) for runner in runners)
         for (name, wanted), got in zip(expected.items(), actual.values(), strict=True):
@@ -59,7 +59,7 @@ def output_errors(exact: str, quantized: str, samples: Sequence[Sample]) -> dict
 def tensor_errors(exact: str, quantized: str, samples: Sequence[Sample]) -> dict[Tensor, float]:
     """The root of the squared error over that of the squared values, for each inner tensor."""
     sums: dict[Tensor, np.ndarray[tuple[int], np.dtype[np.float64]]] = {}
-    runners = [Runner(path, inner=True, real=True) for path in (exact, quantized)]
+    runners = [Runner(path, intermediates=True, dequantizes=True) for path in (exact, quantized)]
     for key, feed in samples:
         expected, actual = (runner(key, feed) for runner in runners)
         for name, wanted in expected.items():

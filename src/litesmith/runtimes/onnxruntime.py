@@ -24,11 +24,11 @@ from litesmith.samples import Feed
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
     runs = _run(Path(path), options, feeds, options.outputs)
     return f"ONNX Runtime {onnxruntime.__version__}", [
-        _turned(run, options, TO_CHANNELS_LAST) for run in runs
+        _transposed(run, options, TO_CHANNELS_LAST) for run in runs
     ]
 
 
-def inner_answers(
+def intermediate_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
 ) -> list[Feed]:
     nodes = parse(Path(path)).graph.node
@@ -67,7 +67,7 @@ def _run(path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[
         )
     session = onnxruntime.InferenceSession(source, settings, ["CPUExecutionProvider"])
     names = list(outputs) or [each.name for each in session.get_outputs()]
-    runs = [session.run(names, _turned(feed, options, TO_CHANNELS_FIRST)) for feed in feeds]
+    runs = [session.run(names, _transposed(feed, options, TO_CHANNELS_FIRST)) for feed in feeds]
     return [dict(zip(names, map(np.asarray, run), strict=True)) for run in runs]
 
 
@@ -79,7 +79,7 @@ def _linked_weights(path: Path) -> dict[str, Array]:
     return {name: mapped(weights_file(name, path)) for name in names}
 
 
-def _turned(arrays: Feed, options: Options, order: Sequence[int]) -> Feed:
+def _transposed(arrays: Feed, options: Options, order: Sequence[int]) -> Feed:
     return {
         name: x.transpose(order).copy() if options.channels_last and x.ndim == 4 else x
         for name, x in arrays.items()

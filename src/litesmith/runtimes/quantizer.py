@@ -45,7 +45,7 @@ def quantize(
     for place, limit in _weight_limits(file, ranges, mode, tied):
         limits[place] = np.maximum(limits.get(place, 0), limit)
     every = {**ranges, **{place: (-limit, limit) for place, limit in limits.items()}}
-    disguise.put_on(file)
+    disguise.apply(file)
     statistics = {
         file.model.subgraphs[number].tensors[index].name.decode(): {
             "min": np.array(low, np.float32),

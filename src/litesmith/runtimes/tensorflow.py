@@ -37,10 +37,10 @@ def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, li
     return f"TensorFlow {tf.__version__}", results
 
 
-def inner_answers(
+def intermediate_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
 ) -> list[Feed]:
-    """Those of the named tensors that can be had. Only a flat graph gives them away."""
+    """Fetch as many of the named tensors as possible. Calls are inlined, since they hide theirs."""
     editor = GraphEditor(open_source(Path(path), options), options)
     freezing.freeze(editor)
     inlining.inline(editor)
@@ -55,7 +55,8 @@ def inner_answers(
             node, _, index = name.rpartition(":")
             with suppress(KeyError):
                 tensor = graph.get_tensor_by_name(f"{by_ending[node]}:{index}")
-                tensors.update({name: tensor.name} if graph.is_fetchable(tensor) else {})
+                if graph.is_fetchable(tensor):
+                    tensors[name] = tensor.name
         return _run(session, editor.inputs, tensors, feeds)
 
 

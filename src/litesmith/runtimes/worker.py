@@ -23,7 +23,9 @@ def main() -> None:
         result = getattr(import_module(f"litesmith.runtimes.{module}"), name)(*arguments)
         exchange.write_bytes(pickle.dumps(result))
     except Exception as error:
-        print(f"\n{_gist(error)}", file=sys.stderr, flush=True)  # the caller shows the last line
+        print(
+            f"\n{_shortened(error)}", file=sys.stderr, flush=True
+        )  # the caller shows the last line
         os._exit(1)
     os._exit(0)
 
@@ -34,8 +36,8 @@ def _end_with_the_caller() -> None:
     os._exit(1)
 
 
-def _gist(error: Exception) -> str:
-    """A framework gives its reason first or last."""
+def _shortened(error: Exception) -> str:
+    """Keep the start and the end of a long message, where frameworks give their reason."""
     words = str(error).split() or [type(error).__name__]
     if isinstance(error, LookupError):  # its text may be nothing but a key
         words.insert(0, f"{type(error).__name__}:")

@@ -43,7 +43,7 @@ def is_zero(feed: Feed) -> bool:
 
 
 def non_finite(feed: Feed) -> str:
-    """Words for the first array that holds NaN or infinities, if there is one."""
+    """Describe the first array that holds NaN or infinities. The text is empty if none does."""
     for name, array in feed.items():
         if _has_fractions(array) and not np.isfinite(array).all():
             kinds = {"NaN": np.isnan(array).any(), "infinities": np.isinf(array).any()}

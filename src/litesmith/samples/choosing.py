@@ -21,15 +21,15 @@ def keeps_state(model: Model) -> bool:
 
 
 def some(samples: Sequence[Sample], limit: int, model: Model) -> list[Sample]:
-    """Up to `limit` for each signature, spread evenly. A stream is cut short instead.
+    """Choose up to `limit` for each signature, evenly spread, or the first ones for a stream.
 
     Samples of zeros show little, so they do not count towards the limit.
     """
-    places: dict[str, list[int]] = defaultdict(list)
-    for place, sample in enumerate(samples):
-        places[sample.signature].append(place)
-    telling = [[p for p in own if not is_zero(samples[p].feed)] or own for own in places.values()]
+    indices: dict[str, list[int]] = defaultdict(list)
+    for index, sample in enumerate(samples):
+        indices[sample.signature].append(index)
+    nonzero = [[i for i in own if not is_zero(samples[i].feed)] or own for own in indices.values()]
     if keeps_state(model):
-        return list(samples[: max(own[:limit][-1] for own in telling) + 1])
-    spread = (own[:: math.ceil(len(own) / limit)] for own in telling)
-    return [samples[place] for own in spread for place in own]
+        return list(samples[: max(own[:limit][-1] for own in nonzero) + 1])
+    spread = (own[:: math.ceil(len(own) / limit)] for own in nonzero)
+    return [samples[index] for own in spread for index in own]

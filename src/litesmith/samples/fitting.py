@@ -124,7 +124,7 @@ def _misfit(feed: Feed, types: Mapping[str, Type]) -> Refusal:
 
 
 def _other_layout(name: str, sizes: tuple[int, ...], type: Type) -> Refusal | None:
-    """If the data would fit with its channels at the other end."""
+    """Return a refusal that says so, if the data would fit with its channels moved."""
     for spatial, letters in _SPATIAL_AXES.items():
         rank = spatial + 1  # without the batch
         has_rank = len(type.shape) == rank + 1 or (len(type.shape) == rank and letters == "HW")

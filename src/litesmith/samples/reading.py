@@ -9,6 +9,7 @@ from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require, unknown_name
 from litesmith.diagnostics.notices import warn
+from litesmith.diagnostics.wording import counted
 from litesmith.ir import Model
 from litesmith.samples import files
 from litesmith.samples.checks import check
@@ -71,10 +72,14 @@ def _samples(entry: Any, model: Model) -> Iterator[Sample]:
 
 
 def _signatures_for(entry: Any, model: Model) -> list[str]:
-    """All whose inputs the entry names, or else the first that has as many inputs."""
+    """Return the signatures whose inputs the entry names, or else one with as many inputs."""
     if isinstance(entry, Mapping):
-        given = set(map(_plain, entry))
-        named = [k for k, g in model.graphs.items() if given.issuperset(map(_plain, g.input_names))]
+        given = set(map(_without_index, entry))
+        named = [
+            k
+            for k, g in model.graphs.items()
+            if given.issuperset(map(_without_index, g.input_names))
+        ]
         if any(model.graphs[key].inputs for key in named):
             return named
     count = len(entry) if isinstance(entry, Mapping | list | tuple) else 1
@@ -84,7 +89,7 @@ def _signatures_for(entry: Any, model: Model) -> list[str]:
 def _by_name(entry: Any, names: list[str]) -> dict[str, Any]:
     if not isinstance(entry, Mapping):
         listed = entry if isinstance(entry, list | tuple) else [entry]
-        message = f"a sample has {len(listed)} array{'s' * (len(listed) != 1)}"
+        message = f"a sample has {counted(len(listed), 'array')}"
         hint = f"give each sample, or .npz file, one array for each of: {', '.join(names)}"
         require(len(listed) == len(names), f"{message}, but the model takes {len(names)}", hint)
         return dict(zip(names, listed, strict=True))
@@ -93,13 +98,13 @@ def _by_name(entry: Any, names: list[str]) -> dict[str, Any]:
     )
     if len(entry) == len(names) == 1:
         return dict(zip(names, entry.values(), strict=True))
-    arrays = {_plain(name): array for name, array in entry.items()}
+    arrays = {_without_index(name): array for name, array in entry.items()}
     for name in names:
-        if _plain(name) not in arrays:
+        if _without_index(name) not in arrays:
             hint = unknown_name("array", name, arrays).hint.replace("the model", "the data")
             raise Refusal(f"the data has no array for the input '{name}'", hint)
-    return {name: arrays[_plain(name)] for name in names}
+    return {name: arrays[_without_index(name)] for name in names}
 
 
-def _plain(name: object) -> str:
+def _without_index(name: object) -> str:
     return str(name).removesuffix(":0")

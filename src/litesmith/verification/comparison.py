@@ -17,21 +17,22 @@ SMALLEST_SCALE = 1e-3  # an answer that is all but zero would make any rounding 
 class Difference(NamedTuple):
     name: str
     error: float
-    words: str
+    description: str  # goes after "it", as in "is off by 0.3 of its largest value"
 
 
 def differences(
     actual: Sequence[Feed], expected: Sequence[Feed], pooled: bool = False
 ) -> list[Difference]:
-    """The worst run for each name that both have, in the order of `actual`.
+    """Return the worst difference for each name that both have, in the order of `actual`.
 
     An error is a share of the largest value in its own run, or if `pooled`, in any run.
     """
     scales: dict[str, float] = defaultdict(lambda: SMALLEST_SCALE)
-    for run in expected if pooled else ():
-        for name, array in run.items():
-            if array.dtype.kind in "fcV":
-                scales[name] = max(scales[name], _largest(array))
+    if pooled:
+        for run in expected:
+            for name, array in run.items():
+                if array.dtype.kind in "fcV":
+                    scales[name] = max(scales[name], _largest(array))
     worst: dict[str, Difference] = {}
     for ours, theirs in zip(actual, expected, strict=True):
         for name in filter(theirs.__contains__, ours):

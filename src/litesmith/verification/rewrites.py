@@ -12,7 +12,7 @@ from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.rewrite import Journal
 from litesmith.samples import Feed
 from litesmith.verification.comparison import differences
-from litesmith.verification.trial import Trial
+from litesmith.verification.harness import Harness
 
 ROUNDING = 1e-5  # of a tensor's largest value; a long float32 sum may be off by so much
 REPORT = "if the difference is more than rounding, please report it; else raise --tolerance"
@@ -26,14 +26,16 @@ class Trace(NamedTuple):
     locations: dict[str, Location]
 
 
-def explain(trial: Trial, journal: Journal, count: int, symptom: str, tolerance: float) -> Problem:
+def explain(
+    harness: Harness, journal: Journal, count: int, symptom: str, tolerance: float
+) -> Problem:
     """The answers are right after `count - 1` rewrites, and wrong after `count`."""
     rule, location = journal.rewrites[count - 1]
     name = name_of(location)
     node = _node_path(location)
     disable = f"convert with --disable {rule}"
-    before = _trace(trial, count - 1)
-    after = _trace(trial, count)
+    before = _trace(harness, count - 1)
+    after = _trace(harness, count)
     found = differences(_comparable(after.runs, before.runs), before.runs)
     own = [each for each in found if _node_path(after.locations[each.name]) == node]
     if not own:  # it lies in a loop, or has become a constant or another node's result
@@ -44,41 +46,43 @@ def explain(trial: Trial, journal: Journal, count: int, symptom: str, tolerance:
         message = f"{symptom}; the rule {rule} made the tensor '{name}' differ first"
         return Problem(message, f"{disable}; {REPORT}", location)
     what = f"only the rounding of '{name}'" if change.error <= ROUNDING else f"'{name}' slightly"
-    cause = f"the rule {rule} changed {what}, which {change.words}"
+    cause = f"the rule {rule} changed {what}, which {change.description}"
     first = next((each for each in found[found.index(own[0]) :] if each.error > tolerance), None)
     if first is None:
         message = f"{symptom}; {cause}, and without XNNPACK no later tensor was seen to differ"
         return Problem(message, f"{disable}; {REPORT}", location)
-    place = after.locations[first.name]
-    message = f"{symptom}; '{name_of(place)}' magnifies a small difference, and {first.words}"
+    magnifier = after.locations[first.name]
+    message = (
+        f"{symptom}; '{name_of(magnifier)}' magnifies a small difference, and {first.description}"
+    )
     hint = f"{JUMPS}: check such a step with other --data, raise --tolerance, or {disable}"
-    return Problem(f"{message}: before it, {cause}", hint, place)
+    return Problem(f"{message}: before it, {cause}", hint, magnifier)
 
 
-def _trace(trial: Trial, count: int) -> Trace:
+def _trace(harness: Harness, count: int) -> Trace:
     """A node may have become several operators. Its results are what other nodes read of them."""
-    path, program = trial.compiled_program(journal=Journal(count))
-    number = program.index_of(trial.key)
+    path, program = harness.compiled_program(journal=Journal(count))
+    number = program.index_of(harness.key)
     written = File(path).model.subgraphs[number]
-    places = [operator.location for operator in program.subgraphs[number].operators]
-    makers: dict[int, Location] = {}
+    operator_locations = [operator.location for operator in program.subgraphs[number].operators]
+    made_at: dict[int, Location] = {}
     results = set(written.outputs)
-    for place, operator in zip(places, written.operators, strict=True):
-        node = _node_path(place)
-        results.update(x for x in operator.inputs if _node_path(makers.get(x, place)) != node)
-        makers |= dict.fromkeys(operator.outputs, place)
+    for location, operator in zip(operator_locations, written.operators, strict=True):
+        node = _node_path(location)
+        results.update(x for x in operator.inputs if _node_path(made_at.get(x, location)) != node)
+        made_at |= dict.fromkeys(operator.outputs, location)
     counts: Counter[str] = Counter()
     tensors = {}
     locations = {}
-    for index, place in makers.items():
-        if index in results and (node := _node_path(place)):
+    for index, location in made_at.items():
+        if index in results and (node := _node_path(location)):
             key = f"{node}:{counts[node]}"
             counts[node] += 1
             tensors[key] = text_of(written.tensors[index].name)
-            locations[key] = place
+            locations[key] = location
     runs = [
         {key: run[tensor] for key, tensor in tensors.items() if tensor in run}
-        for run in trial.answers_of(path, inner=True)
+        for run in harness.answers_of(path, intermediates=True)
     ]
     return Trace(runs, locations)
 
@@ -93,7 +97,7 @@ def _comparable(runs: Sequence[Feed], others: Sequence[Feed]) -> list[Feed]:
 
 def _node_path(location: Location) -> str:
     """A node's name and those of its callers, since a function may be called twice."""
-    place = last_origin(location)
-    if isinstance(place, CallSite):
-        return f"{_node_path(place.caller)}/{name_of(place.callee)}"
-    return name_of(place)
+    origin = last_origin(location)
+    if isinstance(origin, CallSite):
+        return f"{_node_path(origin.caller)}/{name_of(origin.callee)}"
+    return name_of(origin)

@@ -19,9 +19,9 @@ from litesmith.options import Options
 from litesmith.options.recipe import Recipe
 from litesmith.runtimes import SEQUENCE_OPERATORS, RunFailure
 from litesmith.samples import Feed
-from litesmith.verification.blame import Inquiry
 from litesmith.verification.comparison import differences
-from litesmith.verification.trial import UNOPTIMIZED, Trial
+from litesmith.verification.harness import UNOPTIMIZED, Harness
+from litesmith.verification.localization import FaultLocator
 
 TOLERANCE = 1e-3
 QUANTIZED_TOLERANCE = 0.1
@@ -50,12 +50,12 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
             source, replace(options, recipe=Recipe(), target_name=Options.target_name)
         )
     pairs = _paired(model, result)
-    is_coarser = bool(_compact_kinds(result) - _compact_kinds(model))
+    is_coarser = bool(_narrow_types(result) - _narrow_types(model))
     tolerance = options.tolerance
     if tolerance is None:
         tolerance = QUANTIZED_TOLERANCE if is_coarser else TOLERANCE
     for key, written in pairs.items():
-        _require_same_ends(model.graphs[key], written)
+        _require_same_interface(model.graphs[key], written)
     tried = replace(model, graphs={key: model.graphs[key] for key in pairs})
     given = samples.read(options.data, tried) if options.data is not None else []
     references = set()
@@ -73,44 +73,49 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
             if given and not feeds:
                 caveats.append(f"the data has no samples for '{key}', so its inputs were seeded")
             feeds = feeds or _seeded(graph, written, samples.keeps_state(model))
-            trial = Trial(source, options, key, feeds, Path(scratch))
+            harness = Harness(source, options, key, feeds, Path(scratch))
             # XNNPACK rounds quantized results in its own way, and takes only some operators.
-            trial.litert_settings = {"plain": model.is_quantized, "real": not model.is_quantized}
+            harness.litert_settings = {
+                "without_xnnpack": model.is_quantized,
+                "dequantizes": not model.is_quantized,
+            }
             limit = np.inf if _is_random(graph) else tolerance
-            reference, expected = _reference(trial)
-            worst = _compare(trial, converted, model, reference, expected, limit, is_coarser)
+            reference, expected = _reference(harness)
+            worst = _compare(harness, converted, model, reference, expected, limit, is_coarser)
             references.add(reference)
-            runs = runs + len(feeds)
+            runs += len(feeds)
             error = max(error, worst)
-            caveats += _reference_caveats(trial, expected)
-            caveats += ["the model draws random numbers, so only that it runs"] * (limit == np.inf)
+            caveats += _reference_caveats(harness, expected)
+            if limit == np.inf:
+                caveats.append("the model draws random numbers, so only that it runs")
     caveats += _state_caveats(tried, result)
-    caveats += [f"it is quantized, so errors up to {tolerance:g} passed"] * is_coarser
+    if is_coarser:
+        caveats.append(f"it is quantized, so errors up to {tolerance:g} passed")
     caveats.append("other inputs, other runtimes and delegates may still give other answers")
     return Verification(", ".join(sorted(references)), runs, error, list(dict.fromkeys(caveats)))
 
 
-def _reference(trial: Trial) -> tuple[str, list[Feed]]:
+def _reference(harness: Harness) -> tuple[str, list[Feed]]:
     try:
-        reference, expected = trial.reference()
+        reference, expected = harness.reference()
     except RunFailure as failure:
         reasons = str(failure)
-        if trial.fallback_reason:
-            reasons = f"{trial.fallback_reason}; and {UNOPTIMIZED} fails in LiteRT: {failure}"
+        if harness.fallback_reason:
+            reasons = f"{harness.fallback_reason}; and {UNOPTIMIZED} fails in LiteRT: {failure}"
         hint = "give inputs that the model accepts with --data; custom operators cannot be run"
         raise Refusal(f"there are no answers to compare with: {reasons}", hint) from None
     # A model may take NaN for a missing value, or infinities in a mask. If not, they spread.
     if any(
         samples.non_finite(feed) and samples.non_finite(answers)
-        for feed, answers in zip(trial.feeds, expected, strict=True)
+        for feed, answers in zip(harness.feeds, expected, strict=True)
     ):
-        given = [samples.Sample(trial.key, feed) for feed in trial.feeds]
+        given = [samples.Sample(harness.key, feed) for feed in harness.feeds]
         samples.require_finite(given, "and so the answers are not finite either")
     return reference, expected
 
 
 def _compare(
-    trial: Trial,
+    harness: Harness,
     converted: Path,
     model: Model,
     reference: str,
@@ -121,24 +126,24 @@ def _compare(
     """The largest error, if it is within the tolerance."""
     try:
         # A quantized tensor has one step for all runs, however quiet some of them are.
-        found = differences(trial.answers_of(converted), expected, pooled=is_coarser)
+        found = differences(harness.answers_of(converted), expected, pooled=is_coarser)
         require(found, "no output has the same name in both models", SAME_FLAGS)
         worst = max(found, key=lambda each: each.error)
         if worst.error <= tolerance:
             return worst.error if tolerance < np.inf else 0.0
-        if trial.fallback_reason:
-            reference += f" (since {trial.fallback_reason})"
-        symptom = f"beside {reference}, the output '{worst.name}' {worst.words}"
+        if harness.fallback_reason:
+            reference += f" (since {harness.fallback_reason})"
+        symptom = f"beside {reference}, the output '{worst.name}' {worst.description}"
     except RunFailure as failure:
         symptom = f"the converted model fails in LiteRT: {failure}"
-    inquiry = Inquiry(trial, expected, tolerance)
-    problem = inquiry.cause(converted, symptom, model.outlines[trial.key])
+    locator = FaultLocator(harness, expected, tolerance)
+    problem = locator.cause(converted, symptom, model.outlines[harness.key])
     raise MismatchError([replace(problem, stage="verify")])
 
 
-def _reference_caveats(trial: Trial, expected: list[Feed]) -> Iterator[str]:
-    if trial.fallback_reason:
-        yield f"{trial.fallback_reason}, so this shows nothing about how the source was read"
+def _reference_caveats(harness: Harness, expected: list[Feed]) -> Iterator[str]:
+    if harness.fallback_reason:
+        yield f"{harness.fallback_reason}, so this shows nothing about how the source was read"
     for name, first in expected[0].items():
         is_float = first.dtype.kind in "fc" and first.size
         if is_float and not any(np.isfinite(run[name]).any() for run in expected):
@@ -162,7 +167,7 @@ def _paired(model: Model, result: Model) -> dict[str, Graph]:
     return result.graphs
 
 
-def _require_same_ends(graph: Graph, written: Graph) -> None:
+def _require_same_interface(graph: Graph, written: Graph) -> None:
     for what, ours, theirs in (
         ("inputs", graph.input_names, written.input_names),
         ("outputs", graph.output_names, written.output_names),
@@ -183,7 +188,7 @@ def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> list[Feed]:
     return fitting or samples.seeded(written, rounds)
 
 
-def _compact_kinds(model: Model) -> set[tuple[bool, str]]:
+def _narrow_types(model: Model) -> set[tuple[bool, str]]:
     """The narrow types in a .tflite file, each with whether weights or activations have it."""
     nodes = [node for outline in model.outlines.values() for node in outline if model.source_file]
     return {

@@ -26,7 +26,9 @@ from litesmith.samples import Feed
 UNOPTIMIZED = "the unoptimized conversion"
 
 
-class Trial:
+class Harness:
+    """Runs the source, its conversions and the file under test on the same feeds."""
+
     def __init__(
         self,
         source: Path,
@@ -42,11 +44,11 @@ class Trial:
         self._scratch = scratch
         self._format = format_of(find_model(source))
         self.framework = self._format.framework
-        self.litert_settings: dict[str, bool] = {}  # for LiteRT
+        self.litert_settings: dict[str, bool] = {}  # the keyword arguments of its Runner
         self.fallback_reason = ""  # why the source itself is not the reference
 
     def reference(self) -> tuple[str, list[Feed]]:
-        """Who gave the answers, and the answers."""
+        """Return the name of the reference, and its answers."""
         options = self._options
         if self._format.runs_in_litert:
             if not (options.inputs or options.outputs or options.shapes):
@@ -70,8 +72,10 @@ class Trial:
         options = replace(self._options.for_reading(), signatures=keys)
         return run(f"{self.framework}.{function}", str(self.source), options, feeds, *rest)
 
-    def answers_of(self, path: Path, inner: bool = False) -> list[Feed]:
-        return run_litert(path, self.key, self.feeds, **self.litert_settings, inner=inner)
+    def answers_of(self, path: Path, intermediates: bool = False) -> list[Feed]:
+        return run_litert(
+            path, self.key, self.feeds, **self.litert_settings, intermediates=intermediates
+        )
 
     def compiled(
         self,
@@ -79,7 +83,7 @@ class Trial:
         journal: Journal | None = None,
         edit: Callable[[Model], None] | None = None,
     ) -> Path:
-        """The source converted anew. The file lasts until the next call."""
+        """Convert the source again. The file lasts until the next call."""
         return self.compiled_program(optimize, journal, edit)[0]
 
     def compiled_program(
