@@ -5,7 +5,8 @@ from support.graphs import weights
 from litesmith import ops
 from litesmith.passes import convolutions
 
-IMAGE, ANY_IMAGE = (2, 6, 6, 2), ("n", "h", "w", 2)
+IMAGE = (2, 6, 6, 2)
+ANY_IMAGE = ("n", "h", "w", 2)
 table = Table()
 fires = table.fires
 misses = table.misses

@@ -10,8 +10,10 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 import litesmith
 
-IMAGE, ANY_IMAGE = (None, 8, 8, 3), (None, None, None, 3)
-STEPS, ANY_STEPS = (None, 8, 3), (None, None, 3)
+IMAGE = (None, 8, 8, 3)
+ANY_IMAGE = (None, None, None, 3)
+STEPS = (None, 8, 3)
+ANY_STEPS = (None, None, 3)
 ROWS = (None, 3)
 NEAREST = "RESIZE_NEAREST_NEIGHBOR"
 SIZES = {"SHAPE", "SLICE", "STRIDED_SLICE", "PACK"}  # reading a size and making a shape of it
@@ -27,7 +29,8 @@ def converted(function, shape, folder, fast_math=False):
         tf.TensorSpec(shape, name="x")
     )
     frozen = convert_variables_to_constants_v2(concrete)
-    source, model = folder / "model.pb", folder / "model.tflite"
+    source = folder / "model.pb"
+    model = folder / "model.tflite"
     source.write_bytes(frozen.graph.as_graph_def().SerializeToString())
     litesmith.convert(source, model, outputs=[frozen.outputs[0].op.name], fast_math=fast_math)
     for sizes in (2, 9, 7, 1), (1, 12, 10, 1):

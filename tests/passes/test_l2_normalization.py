@@ -4,7 +4,8 @@ from support import graphs
 
 from litesmith import ops
 
-EXACT, APPROXIMATE = "l2_normalization", "approximate_l2_normalization"
+EXACT = "l2_normalization"
+APPROXIMATE = "approximate_l2_normalization"
 FUSED = "l2_normalization"
 
 

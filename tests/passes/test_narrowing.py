@@ -160,7 +160,8 @@ def test_wide_powers_are_exact(dtype):
 
 
 def test_negative_wide_powers_round_toward_zero():
-    x, exponent = ints(1, -1, -1, 2, -3), ints(-4, -3, -2, -1, 3)
+    x = ints(1, -1, -1, 2, -3)
+    exponent = ints(-4, -3, -2, -1, 3)
     assert_exact(ops.power, x, exponent, expected=ints(1, -1, 1, 0, -27))
 
 
@@ -168,7 +169,8 @@ def test_negative_wide_powers_round_toward_zero():
 @pytest.mark.parametrize("kind", ["sum", "prod", "max", "min"])
 def test_wide_segments_are_exact(kind, dtype):
     rows = [[2**40 + 1, -5], [2**40 + 2**31, 2**31], [-(2**35), 3], [7, 7], [-(2**35) + 1, -1]]
-    x, ids = np.array(rows).astype(dtype), np.int32([0, 0, 2, -1, 2])
+    x = np.array(rows).astype(dtype)
+    ids = np.int32([0, 0, 2, -1, 2])
     op = ops.SegmentReduce(f"segment_{kind}")
     expected = op.evaluate(x, ids, np.array(4))
     assert_exact(lambda x, ids: op(x, ids, 4), x, ids, expected=expected)

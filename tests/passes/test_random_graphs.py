@@ -119,7 +119,8 @@ class Maker:
         return ops.cast(y, FLOAT32)
 
     def step_reshape(self, x):
-        sizes, axis = ops.sizes_of(x), self.axis(x)
+        sizes = ops.sizes_of(x)
+        axis = self.axis(x)
         forms = [
             lambda: ops.reshape(x, [*sizes[:axis], -1]),
             lambda: ops.reshape(x, [ops.size_product(sizes[:axis]), *sizes[axis:]]),
@@ -195,11 +196,12 @@ class Maker:
     def step_conv(self, x):
         if x.rank != 4 or not isinstance(channels := x.shape[-1], int):
             return x
-        window, stride = self.pick([(1, 1), (3, 3), (2, 3)]), self.pick([1, 1, 2])
+        window = self.pick([(1, 1), (3, 3), (2, 3)])
+        stride = self.pick([1, 1, 2])
         padding = self.pick(["same", "valid"])
         if padding == "valid":
             x = ops.Pad()(
-                x, [[0, 0], [self.pick([0, 1]), 1 + (window[0] > 2)], [1, 1], [0, 0]], 0.0
+                x, [[0, 0], [self.pick([0, 1]), 2 if window[0] > 2 else 1], [1, 1], [0, 0]], 0.0
             )
         kind, shape = self.pick(
             [
@@ -238,7 +240,8 @@ def assert_close(actual, expected, text):
 
 def check(seed):
     graph = make(seed)
-    text, runs = graph_text(graph), list(reference_runs(graph))
+    text = graph_text(graph)
+    runs = list(reference_runs(graph))
     graphs.optimize(graph)
     for inputs, outputs in runs:
         assert_close(graphs.evaluate(graph, inputs), outputs, text)

@@ -1,6 +1,7 @@
 from passes.cases import Table, check
 
 from litesmith import ops
+from litesmith.ir import dims
 from litesmith.passes import sizes
 
 table = Table()
@@ -63,3 +64,11 @@ def test_rule(case):
 
 def test_every_rule_has_a_case_and_a_near_miss():
     table.assert_covers(sizes.rules)
+
+
+def test_constant_sizes_hold_one_unknown_size_unless_another_is_zero():
+    batch = dims.fresh()
+    assert ops.constant_sizes((2, 0)) == [2, 0]
+    assert ops.constant_sizes((batch, 3)) == [-1, 3]
+    assert ops.constant_sizes((batch, 0)) is None
+    assert ops.constant_sizes((batch, batch)) is None

@@ -11,9 +11,11 @@ from support.saved_models import saved_functions
 
 import litesmith
 
-ROWS, WIDTH = 512, 64
+ROWS = 512
+WIDTH = 64
 TABLE = numbers(ROWS, WIDTH)
-SCALE, SHIFT = numbers(WIDTH) + 2, numbers(WIDTH, seed=1)
+SCALE = numbers(WIDTH) + 2
+SHIFT = numbers(WIDTH, seed=1)
 IDS = {"ids": np.array([[3, 511, 0, 70]])}
 X = {"x": numbers(2, WIDTH)}
 OVERHEAD = 5000  # bytes for the operators and the small constants
@@ -106,7 +108,8 @@ def test_a_long_scale_that_is_read_twice_still_goes_into_the_weights(tmp_path):
 
 @pytest.mark.parametrize(("other", "operators"), [(SCALE, 3), (SHIFT, 5)])
 def test_signatures_share_their_weights(other, operators, tmp_path, out):
-    table, spec = tf.Variable(TABLE), tf.TensorSpec([None, ROWS], name="x")
+    table = tf.Variable(TABLE)
+    spec = tf.TensorSpec([None, ROWS], name="x")
     saved_functions(
         tmp_path / "saved",
         table,
@@ -158,7 +161,8 @@ def test_quantized_weights_stay_narrow(dtype, block, axis, has_zero_points, tmp_
     model = quantized_model(dtype, block, has_zero_points, axis)
     result = converted(model, X, tmp_path)
     if block != 0 or ml_dtypes.iinfo(dtype).bits == 4:
-        assert result.size < 1.1 * model.ByteSize() + 8 * ROWS * (block == 0) + 2000
+        per_row_scales = 8 * ROWS if block == 0 else 0
+        assert result.size < 1.1 * model.ByteSize() + per_row_scales + 2000
 
 
 @other_runtimes.needed

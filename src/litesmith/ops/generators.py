@@ -25,7 +25,8 @@ class Range(Op):
         require_same_dtype(bounds)
         require(start.dtype.kind in "fiuV", f"a range cannot be of {start.type}")
         require(all(bound.rank == 0 for bound in bounds), "the bounds must be scalars")
-        if len(arrays := [x.array for x in bounds if isinstance(x, Constant)]) == len(bounds):
+        arrays = [x.array for x in bounds if isinstance(x, Constant)]
+        if len(arrays) == len(bounds):
             return Type(start.dtype, (_length(*arrays),))
         if is_integer(start.dtype):
             first, last, stride = (elements(bound, "a bound")[0] for bound in bounds)

@@ -1,4 +1,4 @@
-"""IR to better IR. For one operator, rules are tried in the order of this list."""
+"""The rules that optimize a graph. For one operator, they are tried in the order of `RULES`."""
 
 from litesmith.options import Options
 from litesmith.passes import (

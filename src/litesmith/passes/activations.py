@@ -1,4 +1,4 @@
-"""Activation functions that were written out in arithmetic, as the one kernel that LiteRT has."""
+"""Replaces activations that are written out in arithmetic with LiteRT's kernels for them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _GELUS: list[tuple[Op, float, Op, list[float]]] = [
 
 @rules.add(ops.maximum, ops.minimum, ops.relu, ops.relu6, ops.relu_n1_to_1)
 def clamp_as_relu(root: Operation[Op], *_: Value) -> Outcome:
-    """Limits of [0, inf), [0, 6] and [-1, 1] have kernels of their own."""
+    """A clamp to [0, inf), [0, 6] or [-1, 1] has a kernel of its own."""
     if root.result.dtype == FLOAT32:
         for clamp in (whole_clamp_of(root.result), clamp_of(root.result)):
             if clamp and (activation := activation_for(clamp)):
@@ -62,7 +62,10 @@ def prelu(root: Operation[Op], positive: Value, negative: Value) -> Outcome:
     coefficient, factors = product_of(negative)
     slopes = [factor for factor in factors if isinstance(factor, Constant)]
     parts = [factor for factor in factors if not isinstance(factor, Constant)]
-    if len(parts) != 1 or len(slopes) > 1 or not (gain := _negative_part_gain(x, parts[0])):
+    if len(parts) != 1 or len(slopes) > 1:
+        return None
+    gain = _negative_part_gain(x, parts[0])
+    if not gain:
         return None
     if root.result.shape != x.shape or x.dtype != FLOAT32:
         return Miss("the slope changes the shape")
@@ -94,7 +97,7 @@ def written_out_sigmoid(root: Operation[Op], x: Value, divisor: Value) -> Outcom
 
 @rules.add(ops.mul, effect=Effect.ROUNDING)
 def hard_swish(root: Operation[Op], *_: Value) -> Outcome:
-    """x * relu6(x + 3) / 6, however it is grouped."""
+    """x * relu6(x + 3) / 6 is a hard swish, however it is grouped."""
     for coefficient, x, gate in _as_gated(root.result):
         for clamp in (clamp_of(gate), whole_clamp_of(gate)):
             if clamp and clamp.low == 0 and 0 < clamp.high < math.inf:
@@ -105,11 +108,12 @@ def hard_swish(root: Operation[Op], *_: Value) -> Outcome:
 
 @rules.add(ops.mul, effect=Effect.ROUNDING)
 def gelu(root: Operation[Op], *_: Value) -> Outcome:
-    """x times the normal distribution at x, by way of erf, erfc or tanh."""
+    """x times the normal distribution function, written with erf, erfc or tanh, is a GELU."""
     for coefficient, x, gate in _as_gated(root.result):
         shift: float | None = 0.0
         if gate.op == ops.add:
-            gate, shift = gate.inputs[0], scalar(gate.inputs[1])
+            shift = scalar(gate.inputs[1])
+            gate = gate.inputs[0]
         gain, factors = product_of(gate)
         for activation, offset, function, coefficients in _GELUS:
             if shift is not None and [factor.op for factor in factors] == [function]:

@@ -1,4 +1,4 @@
-"""Multiplying by a constant and adding one: into the weights before, or into each other."""
+"""Folds constant scales and shifts into the weights before them, or into each other."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ LARGEST_MOVED_SHIFT = 256
 @rules.add(ops.add, ops.mul, ops.div, effect=Effect.ROUNDING)
 def fold_into_weights(root: Operation[Op], x: Value, y: Value) -> Outcome:
     """A scale or shift for each channel, such as batch norm, goes into weights and bias."""
-    if not (isinstance(op := x.op, ops.Weighted) and isinstance(y, Constant)):
+    op = x.op
+    if not (isinstance(op, ops.Weighted) and isinstance(y, Constant)):
         return None
     source, weights, bias, *rest = x.inputs
     if x.is_shared:
@@ -35,7 +36,8 @@ def fold_into_weights(root: Operation[Op], x: Value, y: Value) -> Outcome:
         if is_large(bias) and _cancels(bias, y):
             return Miss("adding and taking away a large number is a way to round")
         return op(source, weights, bias + row, *rest)
-    if (scaled := _with_scaled_steps(op, weights, root.op(1.0, row))) is not None:
+    scaled = _scaled_quantized_weights(op, weights, root.op(1.0, row))
+    if scaled is not None:
         return op(source, scaled, root.op(bias, row), *rest)
     if not isinstance(weights, Constant):
         return Miss("the weights are not a float constant")
@@ -46,14 +48,21 @@ def fold_into_weights(root: Operation[Op], x: Value, y: Value) -> Outcome:
     return op(source, root.op(weights, scales), root.op(bias, row), *rest)
 
 
-def _with_scaled_steps(op: ops.Weighted, weights: Value, factors: Value) -> Value | None:
-    """Quantized weights keep their levels, up to sign, and get a scale for each channel."""
+def _scaled_quantized_weights(op: ops.Weighted, weights: Value, factors: Value) -> Value | None:
+    """Quantized weights times a factor for each channel, or None if that cannot be expressed.
+
+    The stored integers change only their sign. The factors go into per-channel scales.
+    """
     match weights, factors:
         case Value(ops.Dequantize(old), [Constant() as stored]), Constant():
             axis = op.weights_output_axis % weights.rank
             if any(old.zero_points) or (len(old.scales) > 1 and old.axis != axis):
                 return None
-            if stored.dtype != INT8 or stored.array.min() < -127 or not is_moderate(factors, False):
+            if (
+                stored.dtype != INT8
+                or stored.array.min() < -127
+                or not is_moderate(factors, allow_zero=False)
+            ):
                 return None
             numbers = np.broadcast_to(factors.array, stored.array.shape[axis])
             scales = tuple((np.abs(numbers) * np.array(old.scales, FLOAT32)).tolist())
@@ -66,10 +75,14 @@ def _with_scaled_steps(op: ops.Weighted, weights: Value, factors: Value) -> Valu
 
 @rules.add(ops.add, ops.mul, ops.div, *ACTIVATIONS)
 def hoist_above_reshape(root: Operation[Op], x: Value, *operands: Value) -> Outcome:
-    """Bring a bias, scale or activation next to the product that can absorb it."""
+    """A bias, scale or activation moves before a reshape, next to the layer that absorbs it.
+
+    Before:  reshape(fully_connected(x, w, b)) + shift
+    After:   reshape(fully_connected(x, w, b) + shift)
+    """
     match x:
         case Value(ops.Reshape(), [Value(ops.Weighted()) as product, shape]):
-            # A reading of the product's shape will move along to the hoisted step.
+            # A user of only the product's shape is no obstacle: `shape_of_neighbour` moves it.
             if x.is_shared or has_other_readers(product) or root.result.shape != x.shape:
                 return None
             if root.op == ops.relu and any(user.op == ops.minimum for user in root.result.users):
@@ -81,7 +94,10 @@ def hoist_above_reshape(root: Operation[Op], x: Value, *operands: Value) -> Outc
 
 
 def per_channel(y: Value, reshaped: Value, product: Value) -> Value | None:
-    """A constant beside `reshaped`, as it would stand beside `product`."""
+    """A constant that broadcasts against `reshaped`, as a row for the last axis of `product`.
+
+    Returns None if the constant is not one number for each of those channels.
+    """
     if not isinstance(y, Constant):
         return None
     if y.size == 1:
@@ -98,7 +114,11 @@ def per_channel(y: Value, reshaped: Value, product: Value) -> Value | None:
 
 @rules.add(ops.add, ops.mul, ops.div, *ACTIVATIONS)
 def hoist_above_move(root: Operation[Op], x: Value, *operands: Value) -> Outcome:
-    """The same for a transpose, or for a move of depth to space."""
+    """A bias, scale or activation moves before a transpose or depth-to-space, next to its layer.
+
+    Before:  transpose(conv(x, w, b)) + shift
+    After:   transpose(conv(x, w, b) + shift)
+    """
     if not isinstance(x.op, ops.Transpose | ops.DepthToSpace) or root.result.shape != x.shape:
         return None
     (product,) = x.inputs
@@ -111,23 +131,25 @@ def hoist_above_move(root: Operation[Op], x: Value, *operands: Value) -> Outcome
     for y in operands:
         if not isinstance(y, Constant):
             return None
-        if y.size > 1 and (1,) * (x.rank - y.rank) + y.shape != replaced(
-            (1,) * x.rank, axis, y.size
-        ):
+        if y.size <= 1:
+            rows.append(constant(y.array.flat[0]))
+            continue
+        padded_shape = (1,) * (x.rank - y.rank) + y.shape
+        if padded_shape != replaced((1,) * x.rank, axis, y.size):
             return Miss("the constant is not one number for each channel")
-        rows.append(
-            constant(
-                np.resize(y.array, static(product.shape[-1])) if y.size > 1 else y.array.flat[0]
-            )
-        )
+        rows.append(constant(np.resize(y.array, static(product.shape[-1]))))
     return x.op(root.op(product, *rows))
 
 
 @rules.add(ops.add, ops.mul, ops.div, effect=Effect.ROUNDING)
 def merge_affine_steps(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    """Any run of constant scales and shifts needs only one of each."""
-    first = constant_step(x)
-    second = constant_step(root.result)
+    """A chain of constant scales and shifts becomes one scale and one shift.
+
+    Before:  (x * a + b) * c + d
+    After:   x * (a * c) + (b * c + d)
+    """
+    first = scale_or_shift_of(x)
+    second = scale_or_shift_of(root.result)
     if first is None or second is None or x.is_shared:
         return None
     if root.op == ops.add and x.op != ops.add:
@@ -148,21 +170,23 @@ def merge_affine_steps(root: Operation[Op], x: Value, y: Value) -> Outcome:
         return Miss("the scaled shift is large")
     # Scaling ahead of the shift pays only if one of them then meets another of its kind.
     after = [user.result for user in root.result.users if user.op == ops.add]
-    meets_shift = not root.result.is_shared and after and constant_step(after[0]) is not None
-    if meets_shift or (constant_step(source) is not None and not source.is_shared):
+    meets_shift = not root.result.is_shared and after and scale_or_shift_of(after[0]) is not None
+    if meets_shift or (scale_or_shift_of(source) is not None and not source.is_shared):
         return root.op(source, second) + merged
     return None
 
 
 def is_large(shift: Constant) -> bool:
+    """Whether a shift is too large to be reordered with other arithmetic."""
     return bool((np.abs(shift.array) > LARGEST_MOVED_SHIFT).any())
 
 
 def _cancels(first: Constant, second: Constant) -> bool:
+    """Whether some element of the sum is far smaller than its first term."""
     return bool(np.any(np.abs(first.array + second.array) < np.abs(first.array) * 2**-10))
 
 
-def constant_step(x: Value) -> Constant | None:
+def scale_or_shift_of(x: Value) -> Constant | None:
     """The constant by which a float32 value was scaled or shifted."""
     match x:
         case Value(ops.add | ops.mul | ops.div, [source, Constant() as amount]):
@@ -172,6 +196,6 @@ def constant_step(x: Value) -> Constant | None:
 
 
 def is_moderate(y: Constant, allow_zero: bool) -> bool:
-    """Far enough from float32's limits to multiply ordinary numbers by."""
+    """Whether a factor is far enough from float32's limits to multiply ordinary numbers by."""
     magnitudes = np.abs(y.array)
     return bool(((magnitudes < 1e18) & (allow_zero or magnitudes > 1e-18)).all())

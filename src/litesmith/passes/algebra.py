@@ -1,4 +1,4 @@
-"""Views of an expression that look past how its author grouped the terms."""
+"""Reads an expression as a product, a polynomial or a clamp, however its terms are grouped."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Clamp(NamedTuple):
 
 
 def product_of(x: Value, depth: int = MAX_DEPTH) -> Product:
-    """Opens only what nothing else reads, so a value that is used twice stays one factor."""
+    """`x` as a coefficient times factors. A value that has other users stays one factor."""
     if (number := scalar(x)) is not None:
         return Product(number, [])
     if depth and x.op in _MULTIPLYING and (depth == MAX_DEPTH or not x.is_shared):
@@ -78,7 +78,7 @@ def _times(a: list[float], b: list[float]) -> list[float]:
 
 
 def is_close(actual: Sequence[float] | None, expected: Sequence[float]) -> bool:
-    """Equal but for how the constants were rounded to float32."""
+    """Whether the numbers are equal, apart from their rounding to float32."""
     return (
         actual is not None
         and len(actual) == len(expected)
@@ -87,7 +87,7 @@ def is_close(actual: Sequence[float] | None, expected: Sequence[float]) -> bool:
 
 
 def clamp_of(x: Value) -> Clamp | None:
-    """One step that limits a value from below, above or both."""
+    """The bounds of the one operation that made `x`, if that limits its operand."""
     match x:
         case Value(ops.Unary(kind), [source]) if kind in _BOUNDS:
             return Clamp(source, *_BOUNDS[kind])
@@ -99,7 +99,7 @@ def clamp_of(x: Value) -> Clamp | None:
 
 
 def whole_clamp_of(x: Value) -> Clamp | None:
-    """Up to two steps as one, if their ranges overlap."""
+    """Like `clamp_of`, but two clamps in a row count as one if their ranges overlap."""
     outer = clamp_of(x)
     inner = outer and clamp_of(outer.source)
     if outer and inner and max(outer.low, inner.low) <= min(outer.high, inner.high):
@@ -108,11 +108,13 @@ def whole_clamp_of(x: Value) -> Clamp | None:
 
 
 def activation_for(clamp: Clamp) -> ops.Unary | None:
-    kinds = [kind for kind, bounds in _BOUNDS.items() if bounds == clamp[1:]]
+    """The ReLU that has exactly these bounds, if there is one."""
+    kinds = [kind for kind, bounds in _BOUNDS.items() if bounds == (clamp.low, clamp.high)]
     return getattr(ops, kinds[0]) if kinds else None
 
 
 def is_square_of(x: Value, squares: Value) -> bool:
+    """Whether `squares` is the elementwise square of `x`."""
     if squares.op == ops.squared_difference:
         return x.op == ops.sub and list(squares.inputs) == list(x.inputs)
     return squares.op == ops.square and squares.inputs[0] is x

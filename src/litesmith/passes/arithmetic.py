@@ -1,4 +1,4 @@
-"""Arithmetic that does nothing, and one spelling for what has several."""
+"""Removes arithmetic that does nothing, and gives equivalent expressions one canonical form."""
 
 from __future__ import annotations
 
@@ -33,9 +33,9 @@ def constant_to_the_right(root: Operation[Op], x: Value, y: Value) -> Outcome:
 
 @rules.add(ops.Binary, ops.Select)
 def implicit_broadcast(root: Operation[Op], *operands: Value) -> Outcome:
-    """An operand need not be spread out when the operator would spread it anyway."""
+    """An operand needs no explicit broadcast when the operator broadcasts it anyway."""
     for index, operand in enumerate(operands):
-        compact = _compact(operand)
+        compact = _before_broadcast(operand)
         if compact is not None:
             changed = [*operands[:index], compact, *operands[index + 1 :]]
             if broadcast_shapes(*(x.shape for x in changed)) == root.result.shape:
@@ -43,7 +43,8 @@ def implicit_broadcast(root: Operation[Op], *operands: Value) -> Outcome:
     return None
 
 
-def _compact(x: Value) -> Value | None:
+def _before_broadcast(x: Value) -> Value | None:
+    """A smaller value that broadcasts to `x`, if there is one."""
     if isinstance(x, Constant):
         if not (1 < x.size <= GROWTH_BUDGET and x.dtype.kind in "fiub"):
             return None
@@ -64,7 +65,7 @@ def _compact(x: Value) -> Value | None:
 
 @rules.add(ops.add, ops.sub, ops.mul, ops.div, ops.power, ops.logical_and, ops.logical_or)
 def neutral_operand(root: Operation[ops.Binary], x: Value, y: Value) -> Outcome:
-    """x + 0, x * 1 and their like are x."""
+    """x + 0, x * 1 and the like are x."""
     return x if root.result.shape == x.shape and is_all(y, _NEUTRAL[root.op.kind]) else None
 
 
@@ -117,17 +118,17 @@ def done_twice(root: Operation[Op], x: Value) -> Outcome:
 
 @rules.add(ops.logical_and, ops.logical_or, ops.maximum, ops.minimum)
 def same_twice(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    """x and x, max(x, x) and their like are x."""
+    """`x and x`, max(x, x) and the like are x."""
     return x if x is y else None
 
 
 @rules.add(ops.logical_not)
 def negated_comparison(root: Operation[Op], x: Value) -> Outcome:
-    """Not equal is unequal; and where there is no NaN, not less is greater or equal."""
+    """not (x == y) is x != y, and where there is no NaN, not (x < y) is x >= y."""
     if x.op not in _OPPOSITES or x.op is None or x.is_shared:
         return None
-    is_ordered = x.op in (ops.equal, ops.not_equal) or not is_float(x.inputs[0].dtype)
-    return _OPPOSITES[x.op](*x.inputs) if is_ordered else None
+    has_opposite = x.op in (ops.equal, ops.not_equal) or not is_float(x.inputs[0].dtype)
+    return _OPPOSITES[x.op](*x.inputs) if has_opposite else None
 
 
 @rules.add(ops.Select)
@@ -138,30 +139,40 @@ def select_by_negation(root: Operation[Op], condition: Value, x: Value, y: Value
 
 @rules.add(ops.power, effect=Effect.ROUNDING)
 def simple_power(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    """XNNPACK has no power, but it has roots, products and quotients."""
+    """A power of 0.5, -0.5 or -1 becomes a root or a quotient, which XNNPACK can run."""
     form = _POWERS.get(scalar(y))
     return form(x) if form and is_float(x.dtype) and root.result.shape == x.shape else None
 
 
 @rules.add(ops.Select)
 def settled_select(root: Operation[Op], condition: Value, x: Value, y: Value) -> Outcome:
-    """A choice that is always the same needs no condition."""
-    chosen = x if x is y or is_all(condition, True) else y if is_all(condition, False) else None
-    return chosen if chosen is not None and chosen.shape == root.result.shape else None
+    """A select that always makes the same choice is the chosen operand."""
+    if x is y or is_all(condition, True):
+        chosen = x
+    elif is_all(condition, False):
+        chosen = y
+    else:
+        return None
+    return chosen if chosen.shape == root.result.shape else None
 
 
 @rules.add(ops.Cast)
 def merge_casts(root: Operation[ops.Cast], x: Value) -> Outcome:
-    """A cast that loses nothing need not come before another."""
+    """A cast to the same type is dropped, and so is a lossless one before another cast."""
     match x:
-        case Value(ops.Cast(), [source]) if _holds(x.dtype, source.dtype):
+        case Value(ops.Cast(), [source]) if _can_represent(x.dtype, source.dtype):
             # From a float, a number out of range would convert differently.
-            if is_float(source.dtype) == is_float(x.dtype) or _holds(root.op.dtype, source.dtype):
+            if is_float(source.dtype) == is_float(x.dtype) or _can_represent(
+                root.op.dtype, source.dtype
+            ):
                 return ops.cast(source, root.op.dtype)
     return x if x.dtype == root.op.dtype else None
 
 
-def _holds(wide: DType, narrow: DType) -> bool:
-    """NumPy calls int64 to float64 safe, which it is not."""
+def _can_represent(wide: DType, narrow: DType) -> bool:
+    """Whether every value of `narrow` is exactly a value of `wide`.
+
+    NumPy calls the cast from int64 to float64 safe, which it is not.
+    """
     loses_digits = narrow.kind in "iu" and narrow.itemsize == 8 and wide.kind in "fc"
     return narrow == BOOL or (np.can_cast(narrow, wide) and not loses_digits)

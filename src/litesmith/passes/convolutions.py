@@ -18,7 +18,7 @@ _AVERAGES = ("average_pool", "l2_pool")
 
 @rules.add(ops.Convolution, ops.Pool)
 def pad_as_same(root: Operation[ops.Convolution | ops.Pool], x: Value, *rest: Value) -> Outcome:
-    """A border that equals "same" padding becomes the kernel's option."""
+    """Explicit padding that equals "same" padding becomes the kernel's option."""
     op = root.op
     padded = _past_reshape(x)
     if not isinstance(padded.op, ops.Pad) or op.padding != "valid" or op.name in _AVERAGES:
@@ -42,7 +42,7 @@ def pad_as_same(root: Operation[ops.Convolution | ops.Pool], x: Value, *rest: Va
 
 @rules.add(ops.Pool)
 def pad_with_zeros(root: Operation[ops.Pool], x: Value) -> Outcome:
-    """Where nothing is negative, zeros are as low as any border, and XNNPACK pads with no other."""
+    """A max pool after a ReLU is padded with zeros, the only value that XNNPACK pads with."""
     match x:
         case Value(
             ops.Pad(), [Value(ops.relu | ops.relu6) as source, Constant() as amounts, filler]
@@ -69,11 +69,12 @@ def groups_as_depthwise(
 
 @rules.add(ops.BatchToSpace)
 def blocks_as_dilation(root: Operation[ops.BatchToSpace], x: Value, crops: Value) -> Outcome:
-    """SpaceToBatch, convolution, BatchToSpace is how TensorFlow spells a dilation."""
+    """A convolution between SpaceToBatch and BatchToSpace is a dilated convolution."""
     block = root.op.block
     # A 1-D convolution is a 2-D one between two reshapes.
     conv = _past_reshape(x) if len(block) == 1 else x
-    if not isinstance(op := conv.op, ops.Convolution):
+    op = conv.op
+    if not isinstance(op, ops.Convolution):
         return None
     inner, *parameters = conv.inputs
     batched = _past_reshape(inner) if len(block) == 1 else inner
@@ -103,11 +104,13 @@ def _past_reshape(x: Value) -> Value:
 
 
 def _pairs(margins: Value) -> list[tuple[Dim | None, Dim | None]]:
+    """What is known of the margins before and after each axis."""
     flat = elements(margins, "the margins")
     return list(zip(flat[::2], flat[1::2], strict=True))
 
 
 def _differences(paddings: Value, crops: Value) -> list[tuple[int, int]] | None:
+    """The padding minus the crops on each side of each axis, if all are fixed and not negative."""
     pairs = zip(elements(paddings, "the padding"), elements(crops, "the crops"), strict=True)
     left = [None if added is None or cut is None else added - cut for added, cut in pairs]
     fixed = [amount for amount in left if isinstance(amount, int) and amount >= 0]
@@ -125,7 +128,10 @@ def pool_of_one(root: Operation[ops.Pool], x: Value) -> Outcome:
 def blocks_by_depth_to_space(
     root: Operation[ops.TransposedConv], x: Value, weights: Value, bias: Value, shape: Value
 ) -> Outcome:
-    """Where windows do not overlap, each pixel becomes a block, and no shape has to be computed."""
+    """A transposed convolution whose windows tile the result becomes a depth-to-space.
+
+    A 1x1 convolution makes a block of each pixel, so no shape has to be computed.
+    """
     block = root.op.strides[0]
     if isinstance(shape, Constant) or not isinstance(weights, Constant) or x.rank != 4:
         return None
@@ -140,16 +146,21 @@ def blocks_by_depth_to_space(
 
 @rules.add(ops.TransposedConv)
 def output_shape_at_once(root: Operation[ops.TransposedConv], x: Value, *rest: Value) -> Outcome:
-    """The result's shape is the input's, times one vector and plus another."""
+    """A transposed convolution's output shape is computed from its input's as one vector.
+
+    Before:  stack(shape_of(x)[0], shape_of(x)[1] * 2, shape_of(x)[2] * 2, 8)
+    After:   shape_of(x) * [1, 2, 2, 0] + [0, 0, 0, 8]
+    """
     if not isinstance(rest[-1].op, ops.Stack | ops.Concat):
         return None
     if not all(isinstance(user.op, ops.TransposedConv) for user in rest[-1].users):
         return Miss("the same sizes are needed elsewhere")
     pairs = zip(root.result.shape, (1, *root.op.strides, 0), strict=True)
     gains = [0 if isinstance(size, int) else stride for size, stride in pairs]
-    rests = [
+    remainders = [
         new - old * gain for new, old, gain in zip(root.result.shape, x.shape, gains, strict=True)
     ]
-    if len(offsets := [rest for rest in rests if isinstance(rest, int)]) < x.rank:
+    offsets = [remainder for remainder in remainders if isinstance(remainder, int)]
+    if len(offsets) < x.rank:
         return Miss("the result's sizes do not follow from the input's")
     return root.op(x, *rest[:-1], ops.shape_of(x) * gains + offsets)

@@ -16,7 +16,7 @@ MAX_EXPONENT = 31
 
 
 class Interval(NamedTuple):
-    """Both ends are included."""
+    """A range of integers that includes both of its ends."""
 
     low: int
     high: int
@@ -44,6 +44,7 @@ class Interval(NamedTuple):
 
 
 def hull(intervals: Iterable[Interval]) -> Interval:
+    """The smallest interval that contains all of these."""
     lows, highs = zip(*intervals, strict=True)
     return Interval(min(lows), max(highs))
 
@@ -70,7 +71,10 @@ class SizeBounds:
                     self._limit_factors(monomial, INT32_MAX // factor)
 
     def _limit_factors(self, monomial: dims.Monomial, limit: int) -> None:
-        for degree in range(1, len(monomial) + 1) if len(monomial) <= MAX_DEGREE else ():
+        """Record that no product of some of the monomial's symbols exceeds the limit."""
+        if len(monomial) > MAX_DEGREE:
+            return
+        for degree in range(1, len(monomial) + 1):
             for part in combinations(monomial, degree):
                 self._greatest[part] = min(limit, self._greatest.get(part, limit))
 
@@ -100,7 +104,7 @@ class SizeBounds:
 
 
 class IntegerBounds:
-    """Looked up by value. Where nothing better is known, the answer is the type's own range."""
+    """The interval of each integer value, which is its type's range if nothing better is known."""
 
     def __init__(self, graph: Graph) -> None:
         operations = graph.operations()
@@ -207,7 +211,7 @@ def _elementwise(op: ops.Elementwise, operands: Sequence[Interval]) -> Interval 
 
 
 def _quotient(dividend: Interval, divisor: Interval) -> Interval:
-    """Rounded either way. No run divides by zero."""
+    """Bounds that hold whether the quotient is floored or truncated. No run divides by zero."""
     if divisor.low < 0:
         return Interval(-dividend.magnitude, dividend.magnitude)
     least = max(divisor.low, 1)

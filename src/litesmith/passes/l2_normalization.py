@@ -1,4 +1,4 @@
-"""L2 normalization. LiteRT's kernel is x / max(norm, 1e-6), over the last axis."""
+"""Recognises L2 normalization, whose kernel computes x / max(norm, 1e-6) over the last axis."""
 
 from __future__ import annotations
 
@@ -22,27 +22,28 @@ LARGEST_EPSILON = float(np.float32(1e-3))
 
 
 class Guard(NamedTuple):
-    """What keeps the divisor from zero."""
+    """An added epsilon, or a maximum with one, that keeps the divisor from zero."""
 
     op: Op | None
     epsilon: float
-    kernel_floor: float  # the epsilon that matches the kernel at this place
+    kernel_floor: float  # the epsilon that would match the kernel, on the norm or on its square
 
 
 @rules.add(ops.mul, ops.div, effect=Effect.ROUNDING, either_order=True)
 def l2_normalization(root: Operation[Op], x: Value, factor: Value) -> Outcome:
-    """x / norm(x), where it is guarded against zero just as the kernel is."""
+    """x / norm(x) has a kernel, if it is guarded against zero just as the kernel is."""
     guards = _guards(root, x, factor)
     if not isinstance(guards, list):
         return guards
-    if [(g.op, g.epsilon == g.kernel_floor) for g in guards] != [(ops.maximum, True)]:
+    is_one_floor = len(guards) == 1 and guards[0].op == ops.maximum
+    if not (is_one_floor and guards[0].epsilon == guards[0].kernel_floor):
         return Miss("the kernel floors the norm at 1e-6; --fast-math accepts other small guards")
     return ops.L2Normalization()(x)
 
 
 @rules.add(ops.mul, ops.div, effect=Effect.APPROXIMATE, either_order=True)
 def approximate_l2_normalization(root: Operation[Op], x: Value, factor: Value) -> Outcome:
-    """x / norm(x), with any small guard against zero, or none."""
+    """x / norm(x) becomes the kernel with any small guard against zero, or none."""
     guards = _guards(root, x, factor)
     if not isinstance(guards, list):
         return guards
@@ -73,6 +74,7 @@ def _guards(root: Operation[Op], x: Value, factor: Value) -> list[Guard] | Miss 
 
 
 def _unguarded(x: Value, kernel_floor: float, guards: list[Guard]) -> Value:
+    """The value before any guard that made `x`. The guard is appended to `guards`."""
     match x:
         case Value(ops.add | ops.maximum, [inner, bound]) if (epsilon := scalar(bound)) is not None:
             guards.append(Guard(x.op, epsilon, kernel_floor))

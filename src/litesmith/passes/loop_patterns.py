@@ -1,4 +1,4 @@
-"""The parts that a loop over a sequence has: counters, rows that it reads, rows that it writes."""
+"""Finds the parts of a loop over a sequence: its counters, and the rows it reads and writes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def counters(body: Graph) -> list[Value]:
 
 
 def row_source(x: Value, body: Graph) -> Value | None:
-    """The sequence, if `x` is the row at a counter of one that no step changes."""
+    """The sequence that `x` is a row of, if it is loop-invariant and indexed by a counter."""
     match x:
         case Value(ops.Gather(0, 0), [sequence, index]) if sequence in body.invariants:
             return sequence if index in counters(body) else None
@@ -35,12 +35,13 @@ def row_source(x: Value, body: Graph) -> Value | None:
 
 
 def collectors(loop: ops.While, counter: Value) -> list[Collector]:
+    """The carried values into which each step writes the row at this counter."""
     found = []
     for slot, (old, new) in enumerate(zip(loop.body.inputs, loop.body.outputs, strict=False)):
         match new:
-            case Value(ops.UpdateSlice(), [rows, row, starts]) if rows is old and row.shape[:1] == (
-                1,
-            ):
+            case Value(ops.UpdateSlice(), [rows, row, starts]) if rows is old:
+                if row.shape[:1] != (1,):
+                    continue
                 is_unread = not (
                     old.is_shared or new.is_shared or loop.condition.inputs[slot].users
                 )
@@ -50,6 +51,7 @@ def collectors(loop: ops.While, counter: Value) -> list[Collector]:
 
 
 def _is_row_at(counter: Value, starts: Value) -> bool:
+    """Whether `starts` is [counter, 0, 0, ...]."""
     match starts:
         case Value(ops.Stack(), [first, *rest]):
             return first is counter and all(is_all(start, 0) for start in rest)

@@ -1,4 +1,7 @@
-"""Loops and conditionals that carry, repeat or ask more than they need to."""
+"""Simplifies loops and conditionals, and unrolls loops on request.
+
+A slot is the position of a carried value among a loop's operands, arguments and results.
+"""
 
 from __future__ import annotations
 
@@ -15,29 +18,30 @@ rules = RuleSet()
 unrolling_rules = RuleSet()
 
 MAX_UNROLLED_OPERATIONS = 200_000
-# As a share of a loop's values. Taking a few out may show that the next few never change, and
-# building a very wide loop again for each link of such a chain would take quadratic time.
-FEWEST_FIXED = 1 / 64
+# Invariant values are taken out of a loop only if they are this share of its values. Taking a few
+# out may show that the next few never change, and building a very wide loop again for each link of
+# such a chain would take quadratic time.
+MIN_INVARIANT_SHARE = 1 / 64
 
 
 @rules.add(ops.While)
 def simplify_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
-    """Hoist what every step would repeat, and carry only what changes and matters."""
+    """A loop's invariant work is hoisted, and it carries only values that change and are needed."""
     loop = root.op
     count = len(root.outputs)
     body = loop.body
     results = body.outputs
-    fixed = {
+    invariant = {
         slot
         for slot, new in enumerate(results)
         if new is body.inputs[slot] or new.key == operands[slot].key
     }
-    if len(fixed) < count * FEWEST_FIXED:
-        fixed.clear()
-    twins = _equal_counters(body, operands)
+    if len(invariant) < count * MIN_INVARIANT_SHARE:
+        invariant.clear()
+    first_equal = _equal_counters(body, operands)
     live = _live_slots(loop, (slot for slot, result in enumerate(root.outputs) if result.users))
-    kept = sorted({twins.get(slot, slot) for slot in live} - fixed)
-    if len(kept) == count and not _has_needless(loop.regions, operands[count:]):
+    kept = sorted({first_equal.get(slot, slot) for slot in live} - invariant)
+    if len(kept) == count and not _has_needless_capture(loop.regions, operands[count:]):
         hoistable = (
             may_run_early(each)
             and all(isinstance(x, Constant) or x in region.invariants for x in each.inputs)
@@ -49,27 +53,32 @@ def simplify_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
 
     def arguments(state: Sequence[Value]) -> list[Value]:
         given = dict(zip(kept, state, strict=True))
-        return [given.get(twins.get(slot, slot), first) for slot, first in enumerate(operands)]
+        return [
+            given.get(first_equal.get(slot, slot), first) for slot, first in enumerate(operands)
+        ]
 
-    lasts = while_loop(
+    final_values = while_loop(
         lambda state: replay(loop.condition, arguments(state))[0],
         lambda state: replay(body, arguments(state), [results[slot] for slot in kept]),
         [operands[slot] for slot in kept],
         loop.is_chunk,
     )
     return [
-        new if old.users else old for old, new in zip(root.outputs, arguments(lasts), strict=False)
+        new if old.users else old
+        for old, new in zip(root.outputs, arguments(final_values), strict=False)
     ]
 
 
 def _equal_counters(body: Graph, operands: Sequence[Value]) -> dict[int, int]:
-    firsts: dict[object, int] = {}
+    """Maps each counter's slot to the slot of the first counter that starts at the same value."""
+    first_slots: dict[object, int] = {}
     counting = set(counters(body))
     slots = [slot for slot, argument in enumerate(body.inputs) if argument in counting]
-    return {slot: firsts.setdefault(operands[slot].key, slot) for slot in slots}
+    return {slot: first_slots.setdefault(operands[slot].key, slot) for slot in slots}
 
 
 def _live_slots(loop: ops.While, read: Iterable[int]) -> set[int]:
+    """The slots that are read after the loop or by its condition, and those that they depend on."""
     count = len(loop.types)
     live = {*read, *(slot for slot in range(count) if loop.condition.inputs[slot].users)}
     slots = {argument: slot for slot, argument in enumerate(loop.body.inputs[:count])}
@@ -77,13 +86,14 @@ def _live_slots(loop: ops.While, read: Iterable[int]) -> set[int]:
     needed: set[Value] = set()
     pending = [results[slot] for slot in live]
     while pending:
-        if (x := pending.pop()) not in needed:
+        x = pending.pop()
+        if x not in needed:
             needed.add(x)
             pending += [results[slots[x]]] if x in slots else x.inputs
     return live | {slots[x] for x in needed if x in slots}
 
 
-def _has_needless(regions: Sequence[Graph], captured: Sequence[Value]) -> bool:
+def _has_needless_capture(regions: Sequence[Graph], captured: Sequence[Value]) -> bool:
     """Whether a captured value is constant, captured twice, or unused."""
     arguments = zip(*(region.inputs[::-1] for region in regions), captured[::-1], strict=False)
     return len(set(captured)) < len(captured) or any(
@@ -93,10 +103,12 @@ def _has_needless(regions: Sequence[Graph], captured: Sequence[Value]) -> bool:
 
 @rules.add(ops.If)
 def simplify_conditional(root: Operation[ops.If], choice: Value, *given: Value) -> Outcome:
-    """Take a settled branch, and compute no result that nothing reads."""
+    """A constant condition picks its branch, and results that nothing reads are dropped."""
     read = [index for index, result in enumerate(root.outputs) if result.users]
-    is_lean = len(read) == len(root.outputs) and not _has_needless(root.op.regions, given)
-    if is_lean and not isinstance(choice, Constant):
+    is_minimal = len(read) == len(root.outputs) and not _has_needless_capture(
+        root.op.regions, given
+    )
+    if is_minimal and not isinstance(choice, Constant):
         return None
 
     def branch(region: Graph) -> list[Value]:
@@ -104,19 +116,19 @@ def simplify_conditional(root: Operation[ops.If], choice: Value, *given: Value) 
         return replay(region, given, [outputs[index] for index in read])
 
     results = conditional(choice, lambda: branch(root.op.then), lambda: branch(root.op.otherwise))
-    news = dict(zip(read, results, strict=True))
-    return [news.get(index, old) for index, old in enumerate(root.outputs)]
+    new_results = dict(zip(read, results, strict=True))
+    return [new_results.get(index, old) for index, old in enumerate(root.outputs)]
 
 
 @rules.add(ops.UpdateSlice)
 def whole_update(root: Operation[Op], x: Value, block: Value, _: Value) -> Outcome:
-    """A block as large as the tensor replaces it."""
+    """An update with a block as large as the tensor is that block."""
     return block if block.shape == x.shape else None
 
 
 @unrolling_rules.add(ops.While)
 def unroll_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
-    """Write out the steps of a loop whose length is known."""
+    """A loop whose length is known is written out step by step."""
     loop = root.op
     body = root.op.body
     state = list(operands[: len(root.outputs)])
@@ -124,14 +136,15 @@ def unroll_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
     counter = next((c for c in counters(body) if collectors(loop, c)), None)
     rows: dict[int, list[Value]] = {}
     wanted = body.outputs
-    for slot, row in [] if counter is None else collectors(loop, counter):
-        wanted[slot] = row
-        rows[slot] = []
+    if counter is not None:
+        for slot, row in collectors(loop, counter):
+            wanted[slot] = row
+            rows[slot] = []
     for _ in range(MAX_UNROLLED_OPERATIONS // (len(body.operations()) + 1)):
-        (goes_on,) = replay(loop.condition, [*state, *captured])
-        if not isinstance(goes_on, Constant):
+        (continues,) = replay(loop.condition, [*state, *captured])
+        if not isinstance(continues, Constant):
             return Miss("the number of steps is not fixed; --shape may fix it")
-        if not goes_on.array:
+        if not continues.array:
             break
         for slot, new in enumerate(replay(body, [*state, *captured], wanted)):
             if slot in rows:

@@ -1,4 +1,4 @@
-"""Matrix products in their leanest form."""
+"""Turns matrix products into dense layers, and folds transposes and scales into them."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def fully_connected(root: Operation[ops.MatMul], x: Value, y: Value) -> Outcome:
 
 @rules.add(ops.MatMul)
 def absorb_transpose(root: Operation[ops.MatMul], x: Value, y: Value) -> Outcome:
-    """XNNPACK takes a transposed right operand, but not a left one."""
+    """A transpose of a product's right operand becomes an option, which XNNPACK supports."""
     if y.op == ops.Transpose((*range(y.rank - 2), y.rank - 1, y.rank - 2)):
         return ops.MatMul(root.op.transpose_x, not root.op.transpose_y)(x, y.inputs[0])
     return None
@@ -35,7 +35,7 @@ def absorb_transpose(root: Operation[ops.MatMul], x: Value, y: Value) -> Outcome
 
 @rules.add(ops.Reshape)
 def fully_connected_on_any_rank(root: Operation[Op], x: Value, shape: Value) -> Outcome:
-    """Tensordot flattens the leading axes only to restore them; the kernel needs neither step."""
+    """A dense layer needs no reshape that flattens its leading axes, as Tensordot adds."""
     match x:
         case Value(ops.FullyConnected(), [Value(ops.Reshape(), [source, _]) as flat, *parameters]):
             if not x.is_shared and source.shape[-1:] == flat.shape[-1:]:
@@ -45,7 +45,7 @@ def fully_connected_on_any_rank(root: Operation[Op], x: Value, shape: Value) -> 
 
 @rules.add(ops.Transpose)
 def transposed_product(root: Operation[ops.Transpose], x: Value) -> Outcome:
-    """The transpose of a times b transposed is b times a transposed."""
+    """The transpose of a @ b.T is b @ a.T."""
     is_swap = root.op.permutation == (*range(x.rank - 2), x.rank - 1, x.rank - 2)
     if is_swap and x.op == ops.MatMul(False, True) and not x.is_shared:
         return ops.MatMul(False, True)(*x.inputs[::-1])
@@ -54,7 +54,10 @@ def transposed_product(root: Operation[ops.Transpose], x: Value) -> Outcome:
 
 @rules.add(ops.MatMul, effect=Effect.ROUNDING)
 def scale_one_operand(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    """PyTorch scales queries and keys by a root each. One of them can take both."""
+    """(a * s) @ (b * t) is (a * (s * t)) @ b, with one multiplication less.
+
+    PyTorch scales attention's queries and keys like this.
+    """
     match x, y:
         case Value(ops.mul, [a, Constant() as first]), Value(ops.mul, [b, Constant() as second]):
             if x.is_shared or y.is_shared or (a.shape, b.shape) != (x.shape, y.shape) or x is y:

@@ -5,15 +5,18 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value, constant
 from litesmith.ops.operands import integers, is_all
-from litesmith.passes.views import is_pointwise, moved, moves_no_data
+from litesmith.passes.views import is_pointwise, moves_no_data, rearranged
 from litesmith.rewrite import Outcome, RuleSet
 
 rules = RuleSet()
 
+MAX_POINTWISE_CHAIN = 8  # operators between two reshapes
+MAX_FLATTENED_PARTS = 8
+
 
 @rules.add(ops.Reshape, ops.BroadcastTo, ops.Tile, ops.Pad, ops.MirrorPad, ops.Window, ops.Resize)
 def unchanged_shape(root: Operation[Op], x: Value, *_: Value) -> Outcome:
-    """These operators change nothing unless they change the shape."""
+    """A reshape, broadcast, tile, pad, window or resize that keeps the shape does nothing."""
     return x if root.result.shape == x.shape else None
 
 
@@ -24,28 +27,27 @@ def merge_reshapes(root: Operation[Op], x: Value, shape: Value) -> Outcome:
         case Value(ops.Reshape(), [source, _]):
             return ops.reshape(source, shape)
         case Value(ops.BroadcastTo(), [source, _]) if source.rank == 0:
-            return (
-                ops.broadcast_to(source, ops.sizes_of(root.result))
-                if root.result.type.is_static
-                else None
-            )
+            if root.result.type.is_static:
+                return ops.broadcast_to(source, ops.sizes_of(root.result))
     return None
 
 
 @rules.add(ops.Reshape)
 def pointwise_between_reshapes(root: Operation[Op], x: Value, shape: Value) -> Outcome:
-    """Work on single elements needs no shape, so the reshapes around it can meet."""
-    steps: list[tuple[Op, list[Value]]] = []
-    while x.producer and is_pointwise(x.op) and not x.is_shared and len(steps) < 8:
+    """Two reshapes merge across elementwise operators whose other operands are scalars."""
+    chain: list[tuple[Op, list[Value]]] = []
+    while (
+        x.producer and is_pointwise(x.op) and not x.is_shared and len(chain) < MAX_POINTWISE_CHAIN
+    ):
         source, *numbers = x.inputs
         if source.shape != x.shape or any(number.rank for number in numbers):
             return None
-        steps.append((x.producer.op, numbers))
+        chain.append((x.producer.op, numbers))
         x = source
-    if not steps or not isinstance(x.op, ops.Reshape):
+    if not chain or not isinstance(x.op, ops.Reshape):
         return None
     x = x.inputs[0]
-    for op, numbers in reversed(steps):
+    for op, numbers in reversed(chain):
         x = op(x, *numbers)
     return ops.reshape(x, shape)
 
@@ -62,13 +64,13 @@ def merge_transposes(root: Operation[ops.Transpose], x: Value) -> Outcome:
 
 @rules.add(ops.Transpose)
 def transpose_as_reshape(root: Operation[ops.Transpose], x: Value) -> Outcome:
-    """Moving axes of size 1 moves no data."""
-    return moved(root.op, x) if moves_no_data(root.op, x) else None
+    """A transpose that moves only axes of size 1 is a reshape."""
+    return rearranged(root.op, x) if moves_no_data(root.op, x) else None
 
 
 @rules.add(ops.Window)
 def window_as_slice(root: Operation[Op], x: Value, starts: Value, sizes: Value) -> Outcome:
-    """A block at a constant place is a plain slice."""
+    """A window with constant starts and sizes is a plain slice."""
     if not (isinstance(starts, Constant) and isinstance(sizes, Constant)):
         return None
     spans = [
@@ -109,10 +111,9 @@ def slice_of_stack(root: Operation[ops.Slice], x: Value) -> Outcome:
 def parts_of_join(root: Operation[ops.Unstack | ops.Split | ops.SplitSizes], x: Value) -> Outcome:
     """Splitting what was just joined gives the parts back."""
     join = ops.Stack if isinstance(root.op, ops.Unstack) else ops.Concat
-    if x.op == join(root.op.axis) and [v.shape for v in x.inputs] == [
-        v.shape for v in root.outputs
-    ]:
-        return x.inputs
+    if x.op == join(root.op.axis):
+        if [part.shape for part in x.inputs] == [part.shape for part in root.outputs]:
+            return x.inputs
     if len(root.outputs) == 1:
         return ops.squeeze(x, root.op.axis) if join is ops.Stack else x
     return None
@@ -136,10 +137,11 @@ def stack_of_one(root: Operation[ops.Stack], *parts: Value) -> Outcome:
 
 @rules.add(ops.Concat)
 def flatten_concat(root: Operation[ops.Concat], *parts: Value) -> Outcome:
-    """Empty parts go, and an inner concatenation that nothing else reads opens up."""
+    """A concatenation drops its empty parts, and absorbs inner ones that nothing else reads."""
     flat: list[Value] = []
     for part in parts:
-        if part.op == root.op and not part.is_shared and len(parts) + len(part.inputs) <= 8:
+        is_inner = part.op == root.op and not part.is_shared
+        if is_inner and len(parts) + len(part.inputs) <= MAX_FLATTENED_PARTS:
             flat += part.inputs
         elif part.shape[root.op.axis] != 0:
             flat.append(part)
@@ -163,7 +165,7 @@ def reduce_of_one(root: Operation[ops.Reduce], x: Value) -> Outcome:
 
 @rules.add(ops.Pad)
 def merge_pads(root: Operation[Op], x: Value, amounts: Value, filler: Value) -> Outcome:
-    """Two borders of one value are a wider border."""
+    """Two paddings with the same value are one."""
     match x:
         case Value(ops.Pad(), [source, Constant() as first, same]) if same.key == filler.key:
             if isinstance(amounts, Constant) and not x.is_shared:
@@ -181,7 +183,7 @@ def block_of_one(
 
 @rules.add(ops.Transpose, ops.Reshape)
 def move_quantized_weights(root: Operation[Op], x: Value, *rest: Value) -> Outcome:
-    """Rearrange stored weights ahead of time, not their real values on every run."""
+    """Quantized weights are transposed or reshaped once, before they are dequantized."""
     match x:
         case Value(ops.Dequantize(old), [Constant() as stored]):
             axis = 0

@@ -1,4 +1,4 @@
-"""ONNX counts in int64, and LiteRT in int32. What is proven to fit in 32 bits is computed in them.
+"""Computes in int32 what is proven to fit, since ONNX counts in int64 and LiteRT in int32.
 
 Before:  cast(cast(shape_of(x), int64)[0] * 4, int32)
 After:   shape_of(x)[0] * 4, if some tensor has at least four times that many elements
@@ -20,13 +20,13 @@ rules = RuleSet()
 
 _CASTS = (ops.Cast, ops.SaturatingCast)
 _WRAPPING = (ops.add, ops.sub, ops.mul, ops.neg)
-MAX_TRUNCATED = 4  # operations deep
+MAX_TRUNCATED_DEPTH = 4
 _NARROWABLE = (Movement, ops.Select, ops.Elementwise, ops.Range, ops.Reduce, ops.Cumsum)
 
 
 @rules.add_for_graph
 def narrow_integers(graph: Graph, *, target: Target) -> Iterator[dict[Value, Value]]:
-    """Compute in int32 what fits there, where that adds no casts or int64 has no kernel."""
+    """int64 work that fits is done in int32, where that adds no casts or int64 has no kernel."""
     operations = [each for each in graph.operations() if _works_on_int64(each)]
     if not operations:
         return
@@ -58,7 +58,7 @@ def expand_saturating_casts(graph: Graph) -> Iterator[dict[Value, Value]]:
 def truncate_first(root: Operation[ops.Cast], x: Value) -> Outcome:
     """The lower 32 bits of a sum or product need only the lower 32 bits of its terms."""
     is_arithmetic = x.dtype == INT64 and x.op in _WRAPPING
-    return _truncated(x, MAX_TRUNCATED) if root.op.dtype == INT32 and is_arithmetic else None
+    return _truncated(x, MAX_TRUNCATED_DEPTH) if root.op.dtype == INT32 and is_arithmetic else None
 
 
 def _truncated(x: Value, depth: int) -> Value | None:
@@ -80,6 +80,7 @@ def _works_on_int64(operation: Operation[Op]) -> bool:
 
 
 def _fits(operation: Operation[Op], bounds: IntegerBounds) -> bool:
+    """Whether the operation can work in int32, because its data and results always fit."""
     data = _data(operation)
     if all(isinstance(x, Constant) for x in data):
         return False  # such as rows from a large table, which would be stored a second time
@@ -105,7 +106,9 @@ def _connected(operations: Sequence[Operation[Op]]) -> Iterator[list[Operation[O
         group = [start]
         for operation in group:
             for x in _wide_values([operation]):
-                for neighbour in () if x in seen else (x.producer, *x.users):
+                if x in seen:
+                    continue
+                for neighbour in (x.producer, *x.users):
                     if neighbour in unvisited:
                         unvisited.remove(neighbour)
                         group.append(neighbour)
@@ -115,6 +118,7 @@ def _connected(operations: Sequence[Operation[Op]]) -> Iterator[list[Operation[O
 
 
 def _wide_values(group: Sequence[Operation[Op]]) -> list[Value]:
+    """The int64 values that the group reads or computes, apart from constants."""
     values = dict.fromkeys(x for each in group for x in (*_data(each), *each.outputs))
     return [x for x in values if x.dtype == INT64 and not isinstance(x, Constant)]
 
@@ -125,14 +129,18 @@ def _added_casts(group: Sequence[Operation[Op]]) -> int:
     added = 0
     for x in _wide_values(group):
         stays_wide = any(not (user in members or isinstance(user.op, _CASTS)) for user in x.users)
+        narrowing_casts = [user for user in x.users if _narrows(user)]
         if x.producer in members:
-            added += stays_wide
-            added -= sum(_narrows(user) for user in x.users)
+            added -= len(narrowing_casts)
+            if stays_wide:
+                added += 1  # a cast back to int64
         elif isinstance(x.op, ops.Cast):
-            added += x.inputs[0].dtype != INT32
-            added -= not stays_wide
-        else:
-            added += not any(_narrows(user) for user in x.users)
+            if x.inputs[0].dtype != INT32:
+                added += 1  # a cast to int32
+            if not stays_wide:
+                added -= 1  # the cast to int64 goes
+        elif not narrowing_casts:
+            added += 1  # a cast to int32
     return added
 
 
@@ -171,6 +179,6 @@ def _is_widened(x: Value) -> bool:
 
 
 def _as_int32(x: Value) -> Value:
-    """For a value that fits."""
+    """`x` cast to int32, skipping a cast from another integer type that made it."""
     is_cast_from_integers = isinstance(x.op, ops.Cast) and x.inputs[0].dtype.kind in "biu"
     return ops.cast(x.inputs[0] if is_cast_from_integers else x, INT32)

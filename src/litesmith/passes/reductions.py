@@ -1,4 +1,7 @@
-"""Reductions, and the layer, group and RMS norms that are made of them, in their smallest form."""
+"""Simplifies reductions, and the means and variances that norms are written out with.
+
+`layers/norms.py` then recognises whole norms in the forms that these rules leave.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,11 @@ rules = RuleSet()
 
 @rules.add(ops.sub, effect=Effect.ROUNDING)
 def centered_variance(root: Operation[Op], variance: Value, correction: Value) -> Outcome:
-    """The mean of what was just centered is zero, and corrects nothing."""
+    """A variance need not subtract the squared mean of values that are already centered.
+
+    Before:  c = x - mean(x);  mean(square(c)) - square(mean(c))
+    After:   mean(square(c))
+    """
     match correction:
         case Value(ops.square, [Value(ops.Reduce("mean", axes), [Value(ops.sub, [x, mean])])]):
             if mean.op == ops.Reduce("mean", axes, True) and mean.inputs[0] is x:
@@ -55,7 +62,8 @@ def center_before_scaling(root: Operation[Op], scaled: Value, rest: Value) -> Ou
             pass
     for x, factor in (scaled.inputs, scaled.inputs[::-1]):
         if rest.op == ops.mul and not rest.is_shared and factor in rest.inputs:
-            gain, means = product_of(rest.inputs[rest.inputs[0] is factor])
+            left, right = rest.inputs
+            gain, means = product_of(right if left is factor else left)
             if gain * sign == -1 and len(means) == 1 and _is_mean_of(x, means[0]):
                 return (x - means[0]) * factor + shift
     return None
@@ -68,7 +76,7 @@ def _is_mean_of(x: Value, mean: Value) -> bool:
 
 @rules.add(ops.mul, effect=Effect.ROUNDING, either_order=True)
 def scale_last(root: Operation[Op], x: Value, factor: Value) -> Outcome:
-    """x * (rsqrt(v) * scale) as x * rsqrt(v) * scale, which the next layer may absorb."""
+    """x * (rsqrt(v) * scale) is x * rsqrt(v) * scale, so the next layer may absorb the scale."""
     match factor:
         case Value(ops.mul, [Value(ops.rsqrt) as inverse, Constant() as scale]):
             if factor.is_shared or isinstance(x, Constant):
@@ -81,7 +89,7 @@ def scale_last(root: Operation[Op], x: Value, factor: Value) -> Outcome:
 
 @rules.add(ops.Reshape)
 def reshape_as_keep_dims(root: Operation[Op], x: Value, _: Value) -> Outcome:
-    """A reduction can keep or drop its axes by itself."""
+    """A reshape that only restores or drops reduced axes becomes the reduction's option."""
     if not isinstance(x.op, ops.Reduce) or x.is_shared:
         return None
     other = replace(x.op, keep_dims=not x.op.keep_dims)
@@ -104,21 +112,23 @@ def merge_reductions(root: Operation[ops.Reduce], x: Value) -> Outcome:
 
 @rules.add(ops.mul, ops.div, effect=Effect.ROUNDING)
 def sum_as_mean(root: Operation[Op], x: Value, y: Value) -> Outcome:
-    """A sum over the number of its terms is a mean."""
-    if not (isinstance(x.op, ops.Reduce) and x.op.kind == "sum" and (number := scalar(y))):
+    """A sum divided by the number of its terms is a mean."""
+    if not (isinstance(x.op, ops.Reduce) and x.op.kind == "sum"):
+        return None
+    number = scalar(y)
+    if not number:
         return None
     count = dims.product(x.inputs[0].shape[axis] for axis in x.op.axes)
     if x.is_shared or x.dtype != FLOAT32 or x.shape != root.result.shape:
         return None
-    is_mean = isinstance(count, int) and is_close(
-        [count], [number if root.op == ops.div else 1 / number]
-    )
+    divisor = number if root.op == ops.div else 1 / number
+    is_mean = isinstance(count, int) and is_close([count], [divisor])
     return replace(x.op, kind="mean")(*x.inputs) if is_mean else None
 
 
 @rules.add(ops.div, effect=Effect.ROUNDING)
 def written_out_softmax(root: Operation[Op], powers: Value, total: Value) -> Outcome:
-    """exp(x - max(x)) over its sum has a kernel of its own."""
+    """exp(x - max(x)) divided by its sum is a softmax."""
     last = (powers.rank - 1,)
     if total.op != ops.Reduce("sum", last, True) or total.inputs[0] is not powers:
         return None

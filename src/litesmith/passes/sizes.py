@@ -1,4 +1,4 @@
-"""Shape arithmetic: compute as little of it as possible while the model runs."""
+"""Reduces the arithmetic on shapes that a model does while it runs."""
 
 from __future__ import annotations
 
@@ -14,20 +14,21 @@ rules = RuleSet()
 
 @rules.add_for_graph
 def share_sizes(graph: Graph) -> Iterator[dict[Value, Value]]:
-    """Sizes that are equal in every run are computed once, however they were come by."""
-    firsts: dict[object, Value] = {}
+    """Sizes that are equal in every run are computed once, however each was computed."""
+    first_by_key: dict[object, Value] = {}
     for operation in graph.operations():
-        for x in () if operation.is_erased else operation.outputs:
-            if x.known is not None and x.users and None not in x.known.flat:
-                key = x.type, tuple(x.known.flat)
-                first = firsts[key] = _unless_erased(firsts.get(key, x), x)
-                if first is not x:
-                    Builder.current().location = operation.location
-                    yield {x: first}
-
-
-def _unless_erased(first: Value, other: Value) -> Value:
-    return other if first.producer and first.producer.is_erased else first
+        if operation.is_erased:
+            continue
+        for x in operation.outputs:
+            if x.known is None or not x.users or None in x.known.flat:
+                continue
+            key = x.type, tuple(x.known.flat)
+            first = first_by_key.get(key)
+            if first is None or (first.producer and first.producer.is_erased):
+                first_by_key[key] = x
+            elif first is not x:
+                Builder.current().location = operation.location
+                yield {x: first}
 
 
 @rules.add(ops.Reshape)
@@ -43,7 +44,7 @@ def constant_reshape(root: Operation[Op], x: Value, shape: Value) -> Outcome:
 
 @rules.add(ops.Slice, ops.Gather, ops.Reduce, ops.Binary, ops.Stack, ops.Concat, ops.ShapeOf)
 def size_from_input(root: Operation[Op], *_: Value) -> Outcome:
-    """Read a size off an input that has it, so that every use shares the one reading."""
+    """A size that an input also has is read from that input, so that all its uses share it."""
     result = root.result
     if result.known is None or result.dtype != INT32:
         return None
@@ -69,13 +70,13 @@ def _inputs_by_size(graph: Graph) -> dict[Dim | Shape, Value]:
 
 @rules.add(ops.ShapeOf)
 def shape_of_neighbour(root: Operation[Op], x: Value) -> Outcome:
-    """Read a shape where it neither keeps a value alive nor blocks a fusion."""
+    """A shape is read from an equally shaped neighbour, to free a value or allow a fusion."""
     if x.producer is None or len(x.users) > 2:
         return None
     others = [user for user in x.users if user is not root]
     if not others:
-        twins = [source for source in x.inputs if source.shape == x.shape]
-        return ops.shape_of(twins[0]) if twins else None
+        same_shaped = [source for source in x.inputs if source.shape == x.shape]
+        return ops.shape_of(same_shaped[0]) if same_shaped else None
     (user,) = others
     if isinstance(user.op, ops.Elementwise) and user.result.shape == x.shape:
         # With only constants beside x, the user cannot depend on this shape.

@@ -20,9 +20,12 @@ def merge_slices(root: Operation[ops.Slice], x: Value) -> Outcome:
         return None
     (source,) = x.inputs
     index = dict(enumerate(x.op.index))
-    seconds = iter(root.op.index)
+    outer_entries = iter(root.op.index)
     for axis, first in enumerate(x.op.index):
-        if isinstance(first, int) or (second := next(seconds)) == ops.WHOLE:
+        if isinstance(first, int):  # the axis is dropped, so the outer slice has no entry for it
+            continue
+        second = next(outer_entries)
+        if second == ops.WHOLE:
             continue
         if first == ops.WHOLE:
             index[axis] = second
@@ -43,12 +46,16 @@ def _span(taken: range) -> ops.Span:
 @rules.add(ops.Slice)
 def slice_of_concat(root: Operation[ops.Slice], x: Value) -> Outcome:
     """A slice within one part of a concatenation is a slice of that part."""
-    if not isinstance(x.op, ops.Concat) or not isinstance(total := x.shape[x.op.axis], int):
+    if not isinstance(x.op, ops.Concat):
         return None
     axis = x.op.axis
-    entry = root.op.index[x.op.axis]
+    total = x.shape[axis]
+    if not isinstance(total, int):
+        return None
+    entry = root.op.index[axis]
     taken = range(total)[slice(*entry)] if isinstance(entry, ops.Span) else [entry % total]
-    if not taken or not (offsets := _part_offsets(x)):
+    offsets = _part_offsets(x)
+    if not (taken and offsets):
         return None
     index = bisect_right(offsets, taken[0]) - 1
     start = offsets[index]
@@ -72,10 +79,11 @@ def _part_offsets(joined: Value) -> list[int]:
 
 @rules.add(ops.Gather)
 def gather_as_slice(root: Operation[ops.Gather], x: Value, indices: Value) -> Outcome:
-    """A gather at one constant place, or at a run of them, is a slice."""
+    """A gather at one constant index, or at consecutive ones, is a slice."""
     if not isinstance(indices, Constant) or indices.rank > 1 or not indices.size:
         return None
-    if root.op.batch_dims or (first := int(indices.array.flat[0])) < 0:
+    first = int(indices.array.flat[0])
+    if root.op.batch_dims or first < 0:
         return None
     if indices.rank == 0:
         return ops.take(x, root.op.axis, first)

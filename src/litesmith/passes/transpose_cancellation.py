@@ -1,22 +1,26 @@
-"""Transposes and reshapes that cancel once the operators between them work in another view.
+"""Cancels transposes and reshapes by running the operators between them in another view.
 
-A region is a connected set of operations that could all work in another view. It is rebuilt in
-the views that the movers around it offer, and the first that needs fewer movers is kept.
+Before:  transpose(relu(transpose(x, [0, 3, 1, 2])), [0, 2, 3, 1])
+After:   relu(x)
+
+A rearrangement is a transpose or a reshape. A cluster is a connected set of operations that could
+all work in another view. It is rebuilt in each view that the rearrangements around it offer, and
+the first that needs fewer of them is kept.
 """
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise, product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Builder, Constant, Graph, Op, Operation, Shape, Value, dims
-from litesmith.passes.views import Mover, Permuted, Regrouped, data_of, moved
+from litesmith.passes.views import Permuted, Rearrangement, Regrouped, data_of, rearranged
 from litesmith.rewrite import Outcome, RuleSet
 
 rules = RuleSet()
@@ -27,26 +31,31 @@ TRIED_VIEWS = 3
 
 @rules.add_for_graph
 def carry_transposes(graph: Graph) -> Iterator[dict[Value, Value]]:
-    """Carry transposes across the operators that do not mind, to where they cancel."""
+    """Transposes move across elementwise operators, reductions and joins to where they cancel."""
     return _improvements(graph, Permuted, ops.Transpose)
 
 
 @rules.add_for_graph
 def carry_reshapes(graph: Graph) -> Iterator[dict[Value, Value]]:
-    """Carry reshapes that keep the last axis across the operators that work on rows."""
+    """Reshapes that keep the last axis move across row-wise operators to where they cancel."""
     return _improvements(graph, Regrouped, ops.Reshape)
 
 
 @rules.add(ops.Transpose)
 def transposes_around_reshape(root: Operation[ops.Transpose], x: Value) -> Outcome:
-    """A reshape of axes that a transpose kept together can come first, and the transposes meet."""
+    """Two transposes merge across a reshape, if the first keeps the reshaped axes together.
+
+    Before:  transpose(reshape(transpose(x)))
+    After:   transpose(reshape(x))
+    """
     match x:
-        case Value(ops.Reshape(), [Value(ops.Transpose(order), [source]) as turned, _]):
-            if x.is_shared or turned.is_shared or 0 in x.shape:
+        case Value(ops.Reshape(), [Value(ops.Transpose(order), [source]) as transposed, _]):
+            if x.is_shared or transposed.is_shared or 0 in x.shape:
                 return None
         case _:
             return None
-    if not (runs := _runs_in_source_order(order, turned.shape, x.shape)):
+    runs = _runs_in_source_order(order, transposed.shape, x.shape)
+    if not runs:
         return None
     sizes: list[ops.Size] = []
     axes: list[int] = []
@@ -64,14 +73,19 @@ def transposes_around_reshape(root: Operation[ops.Transpose], x: Value) -> Outco
 
 @rules.add(ops.Reshape)
 def reshapes_around_transpose(root: Operation[Op], x: Value, shape: Value) -> Outcome:
-    """A reshape of axes that a transpose kept together can come first, and the reshapes meet."""
+    """Two reshapes merge across a transpose that keeps the reshaped axes together.
+
+    Before:  reshape(transpose(reshape(x)))
+    After:   transpose(reshape(x))
+    """
     match x:
         case Value(ops.Transpose(order), [Value(ops.Reshape(), [source, _]) as flat]):
             if x.is_shared or flat.is_shared or 0 in x.shape:
                 return None
         case _:
             return None
-    if not (runs := _runs_in_source_order(order, x.shape, root.result.shape)):
+    runs = _runs_in_source_order(order, x.shape, root.result.shape)
+    if not runs:
         return None
     axes = [axis for _, new in runs for axis in new]
     sizes = ops.as_sizes(shape)
@@ -80,22 +94,26 @@ def reshapes_around_transpose(root: Operation[Op], x: Value, shape: Value) -> Ou
 
 
 def _runs_in_source_order(
-    order: tuple[int, ...], turned: Shape, reshaped: Shape
+    order: tuple[int, ...], transposed: Shape, reshaped: Shape
 ) -> list[tuple[tuple[int, ...], range]]:
-    """Runs of axes before a transpose, each with what it is after the reshape that follows."""
-    runs = [(order[old.start : old.stop], new) for old, new in _equal_runs(turned, reshaped)]
-    is_torn = any(b != a + 1 for run, _ in runs for a, b in pairwise(run))
-    return [] if is_torn else sorted(runs, key=lambda pair: pair[0])
+    """Pairs each run of a transpose's source axes with the axes that a reshape then makes of it.
+
+    The list is empty if the reshape merges axes that were not neighbours in the source.
+    """
+    runs = [(order[old.start : old.stop], new) for old, new in _equal_runs(transposed, reshaped)]
+    is_separated = any(b != a + 1 for run, _ in runs for a, b in pairwise(run))
+    return [] if is_separated else sorted(runs, key=lambda pair: pair[0])
 
 
 def _equal_runs(old: Shape, new: Shape) -> list[tuple[range, range]]:
-    """Neighbouring axes of two shapes that hold equally many elements. Nothing, if that fails."""
+    """Pairs runs of axes of two shapes that hold equally many elements. Empty if that fails."""
     runs = []
     start = 0
     first = 0
     while start < len(old) or first < len(new):
-        ends = product(range(start, len(old) + 1), range(first, len(new) + 1))
-        for stop, last in sorted(ends, key=sum)[1:]:
+        # The shortest runs are tried first, apart from the pair of empty ones.
+        stops = product(range(start, len(old) + 1), range(first, len(new) + 1))
+        for stop, last in sorted(stops, key=sum)[1:]:
             if dims.product(old[start:stop]) == dims.product(new[first:last]):
                 break
         else:
@@ -106,21 +124,26 @@ def _equal_runs(old: Shape, new: Shape) -> list[tuple[range, range]]:
     return runs
 
 
-def _improvements(graph: Graph, kind: type[View], mover: type[Op]) -> Iterator[dict[Value, Value]]:
+def _improvements(
+    graph: Graph, kind: type[View], op_type: type[Op]
+) -> Iterator[dict[Value, Value]]:
+    """Replacements for each cluster beside an `op_type` that is cheaper in another view."""
     operations = graph.operations()
     builder = Builder.current()
-    places = {operation: place for place, operation in enumerate(operations)}
+    positions = {operation: position for position, operation in enumerate(operations)}
     seen: set[Value] = set()
     for operation in operations:
-        for start in (operation.inputs[0], operation.result) if type(operation.op) is mover else ():
+        if type(operation.op) is not op_type:
+            continue
+        for start in (operation.inputs[0], operation.result):
             if start in seen or operation.is_erased or isinstance(start, Constant):
                 continue
-            region = _Region(kind, start, places)
-            seen |= region.values.keys()
-            for view in region.offered_views():
+            cluster = _Cluster(kind, start, positions)
+            seen |= cluster.values.keys()
+            for view in cluster.offered_views():
                 replacements = None
                 with suppress(Refusal):
-                    replacements = region.rebuilt(view)
+                    replacements = cluster.rebuilt(view)
                 if replacements:
                     yield replacements
                     break
@@ -128,9 +151,11 @@ def _improvements(graph: Graph, kind: type[View], mover: type[Op]) -> Iterator[d
                 builder.created = []
 
 
-class _Region:
-    def __init__(self, kind: type[View], start: Value, places: dict[Operation[Op], int]) -> None:
-        """Only the operations in `places` may belong; newer ones wait for the next sweep."""
+class _Cluster:
+    """The operations connected to a value that can all work in one kind of view."""
+
+    def __init__(self, kind: type[View], start: Value, positions: dict[Operation[Op], int]) -> None:
+        """Only the operations in `positions` may belong; newer ones wait for the next sweep."""
         self._kind = kind
         family = kind.family(start)
         self.values = {start: None}
@@ -139,47 +164,55 @@ class _Region:
         while pending:
             value = pending.pop()
             for each in (value.producer, *value.users):
-                if each is None or each in members or each not in places or not each.inputs:
+                if each is None or each in members or each not in positions or not each.inputs:
                     continue
-                if kind.admits(each) and self._widest(each, family, value):
+                if kind.admits(each) and self._joins_through(each, family, value):
                     members.add(each)
                     for x in (*data_of(each), *self._viewed_results(each, family)):
                         if not (x in self.values or isinstance(x, Constant)):
                             if kind.family(x) == family:
                                 self.values[x] = None
                                 pending.append(x)
-        self._members = dict.fromkeys(sorted(members, key=places.__getitem__))
+        self._members = dict.fromkeys(sorted(members, key=positions.__getitem__))
 
-    def _widest(self, operation: Operation[Op], family: object, value: Value) -> bool:
-        """Whether the operation works on this family, and reaches `value` as data."""
+    def _joins_through(self, operation: Operation[Op], family: object, value: Value) -> bool:
+        """Whether the operation works on this family, and has `value` as data or as a result."""
         data = data_of(operation)
         if self._kind.family(max((*data, operation.result), key=lambda x: x.rank)) != family:
             return False
         return value in data or value in self._viewed_results(operation, family)
 
     def _viewed_results(self, operation: Operation[Op], family: object) -> list[Value]:
+        """The results of the operation that change with the view."""
         is_viewed = self._kind.family(operation.result) == family and operation.op != ops.shape_of
         return operation.outputs if is_viewed else []
 
-    def _movers(self) -> tuple[list[Operation[Op]], dict[Operation[Op], None]]:
-        """Those that feed the region, and those that it feeds."""
-        before = [x.producer for x in self.values if x.producer and isinstance(x.op, Mover)]
+    def _rearrangements(self) -> tuple[list[Operation[Op]], dict[Operation[Op], None]]:
+        """The rearrangements that feed the cluster, and those that it feeds."""
+        before = [x.producer for x in self.values if x.producer and isinstance(x.op, Rearrangement)]
         made = [x for x in self.values if x.producer in self._members]
-        after = [u for x in made for u in x.users if isinstance(u.op, Mover) and u.inputs[0] is x]
+        after = [
+            u for x in made for u in x.users if isinstance(u.op, Rearrangement) and u.inputs[0] is x
+        ]
         return before, dict.fromkeys(after)
 
     def offered_views(self) -> list[View]:
-        before, after = self._movers() if self._members else ([], {})
-        offers = Counter(self._kind.across(mover, False) for mover in before)
-        offers.update(self._kind.across(mover, True) for mover in after)
+        """The views in which a neighbouring rearrangement would vanish, the commonest first."""
+        if not self._members:
+            return []
+        before, after = self._rearrangements()
+        offers = Counter(
+            self._kind.across(rearrangement, is_after=False) for rearrangement in before
+        )
+        offers.update(self._kind.across(rearrangement, is_after=True) for rearrangement in after)
         if self._kind is Regrouped and offers.total() < 2:
             return []
         return [view for view, _ in offers.most_common() if view][:TRIED_VIEWS]
 
     def rebuilt(self, view: View) -> dict[Value, Value] | None:
-        """Replacements for the values that leave the region, if they need fewer movers."""
-        before, after = self._movers()
-        require(set(before).isdisjoint(after), "a mover leads back into the region")
+        """Replacements for the values that leave the cluster, if they are cheaper in this view."""
+        before, after = self._rearrangements()
+        require(set(before).isdisjoint(after), "a rearrangement leads back into the cluster")
         used_outside = {
             x: None
             for x in self.values
@@ -190,7 +223,8 @@ class _Region:
         viewed: dict[Value, Value] = {}
         replacements: dict[Value, Value] = {}
         for member in self._members:
-            builder.location, data = member.location, data_of(member)
+            builder.location = member.location
+            data = data_of(member)
             for x in data:
                 if x not in viewed:
                     viewed[x] = view.enter(x)
@@ -198,37 +232,46 @@ class _Region:
             operands = [*(viewed[x] for x in data), *member.inputs[len(data) :]]
             for old, new in zip(member.outputs, view.carry(member, operands), strict=True):
                 require(new.producer not in self._members, "it is there in both views")
-                (viewed if old in self.values else replacements)[old] = new
-        for mover in after:
-            builder.location = mover.location
-            (x, *shape) = mover.inputs
+                if old in self.values:
+                    viewed[old] = new
+                else:
+                    replacements[old] = new
+        for rearrangement in after:
+            builder.location = rearrangement.location
+            (x, *shape) = rearrangement.inputs
             is_direct = isinstance(view, Regrouped) and shape
             source = viewed[x] if is_direct else view.leave(viewed[x], x)
-            replacements[mover.result] = moved(mover.op, source, *shape)
+            replacements[rearrangement.result] = rearranged(rearrangement.op, source, *shape)
         for x in used_outside:
             if x.producer in self._members:
                 builder.location = x.producer.location
                 replacements[x] = view.leave(viewed[x], x)
         staying = [each for each in before if each.result in used_outside]
         counted = {*builder.created, *before, *after}
-        news = {*staying, *_movers_behind([*entered, *replacements.values()], counted)}
+        remaining = {*staying, *_rearrangements_behind([*entered, *replacements.values()], counted)}
         require(replacements.keys().isdisjoint([*entered, *replacements.values()]), "it is cyclic")
-        return replacements if _is_cheaper(news, [*before, *after]) else None
+        return replacements if _is_cheaper(remaining, [*before, *after]) else None
 
 
-def _movers_behind(values: Iterable[Value], among: set[Operation[Op]]) -> Iterator[Operation[Op]]:
+def _rearrangements_behind(
+    values: Iterable[Value], among: set[Operation[Op]]
+) -> Iterator[Operation[Op]]:
+    """The chains of rearrangements that make these values, as far as they are `among` these."""
     for x in values:
-        while x.producer and x.producer in among and isinstance(x.op, Mover):
+        while x.producer and x.producer in among and isinstance(x.op, Rearrangement):
             yield x.producer
             x = x.inputs[0]
 
 
-def _is_cheaper(news: Collection[Any], olds: Collection[Operation[Op]]) -> bool:
-    new = _cost(news)
-    old = _cost(olds)
-    return new != old and all(a <= b for a, b in zip(new, old, strict=True))
+def _is_cheaper(new: Iterable[Operation[Op]], old: Iterable[Operation[Op]]) -> bool:
+    """Whether one of the two counts of `_cost` falls, and neither rises."""
+    new_cost = _cost(new)
+    old_cost = _cost(old)
+    return new_cost != old_cost and all(a <= b for a, b in zip(new_cost, old_cost, strict=True))
 
 
-def _cost(operations: Iterable[Operation[Op] | None]) -> tuple[int, int]:
-    movers = [each.op for each in operations if each and isinstance(each.op, Mover)]
-    return len(movers), sum(isinstance(op, ops.Transpose) for op in movers)
+def _cost(operations: Iterable[Operation[Op]]) -> tuple[int, int]:
+    """The number of rearrangements, and the number of transposes among them."""
+    rearrangements = [each.op for each in operations if isinstance(each.op, Rearrangement)]
+    transposes = [op for op in rearrangements if isinstance(op, ops.Transpose)]
+    return len(rearrangements), len(transposes)

@@ -32,17 +32,21 @@ def repeats_as_upsampling(root: Operation[Op], x: Value, _: Value) -> Outcome:
     # A repeat counts as upsampling by how many of the source's elements lie after its axis.
     after_rows = width * channels
     after_pixels = channels
-    factors = [1, 1]
+    height_factor = 1
+    width_factor = 1
     for elements_after, count in repeats:
-        if elements_after not in (after_rows, after_pixels):
+        if elements_after == after_rows:
+            height_factor *= count
+        elif elements_after == after_pixels:
+            width_factor *= count
+        else:
             return None
-        factors[elements_after != after_rows] *= count
-    grown = (image.shape[0], image.shape[1] * factors[0], width * factors[1], channels)
-    return _upsampled(image, factors) if grown == root.result.shape else None
+    grown = (image.shape[0], image.shape[1] * height_factor, width * width_factor, channels)
+    return _upsampled(image, [height_factor, width_factor]) if grown == root.result.shape else None
 
 
 def _repeated(x: Value) -> tuple[Value, list[tuple[Dim, int]]] | None:
-    """The source of plain repeats; and for each, the elements after its axis and its count."""
+    """The value that `x` repeats, with (elements after it, count) for each repeated axis."""
     match x:
         case Value(ops.Stack(axis), [source, *others]) if all(v is source for v in others):
             before = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
@@ -76,9 +80,14 @@ def merge_upsamplings(root: Operation[Op], x: Value, _: Value) -> Outcome:
 
 
 def _whole_factors(small: Value, large: Value) -> list[int] | None:
-    pairs = list(zip(small.shape[1:3], large.shape[1:3], strict=True))
-    factors = [f for old, new in pairs if isinstance(f := new // old, int) and old * f == new]
-    return factors if len(factors) == 2 else None
+    """The factors by which height and width grow, if both are whole numbers."""
+    factors = []
+    for old, new in zip(small.shape[1:3], large.shape[1:3], strict=True):
+        factor = new // old
+        if not isinstance(factor, int) or old * factor != new:
+            return None
+        factors.append(factor)
+    return factors
 
 
 def _upsampled(image: Value, factors: list[int]) -> Value:

@@ -1,4 +1,7 @@
-"""Two other ways to see a tensor, and how each operator works on what is seen."""
+"""Views of a tensor with its axes permuted or regrouped, and how operators work in each view.
+
+Both kinds of view have the same methods, which `transpose_cancellation` calls.
+"""
 
 from __future__ import annotations
 
@@ -10,55 +13,55 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Constant, Op, Operation, Shape, Value
 
-Mover = ops.Transpose | ops.Reshape
+Rearrangement = ops.Transpose | ops.Reshape
 _ONE_AXIS = (ops.Concat, ops.Split, ops.SplitSizes, ops.Cumsum)
 
 
 def is_pointwise(op: Op | None) -> bool:
+    """Whether each element of the result depends only on the operands' elements at its index."""
     if isinstance(op, ops.Quantize | ops.Dequantize):
         return len(op.quantization.scales) == 1
     return isinstance(op, ops.Elementwise | ops.Select | ops.LeakyRelu | ops.Cast)
 
 
 def data_of(operation: Operation[Op]) -> Sequence[Value]:
-    is_all = is_pointwise(operation.op) or isinstance(operation.op, ops.Concat)
-    return operation.inputs if is_all else operation.inputs[:1]
+    """The operands that change with the view, unlike sizes, indices and weights."""
+    all_are_data = is_pointwise(operation.op) or isinstance(operation.op, ops.Concat)
+    return operation.inputs if all_are_data else operation.inputs[:1]
 
 
-def moved(op: Op, x: Value, *shape: Value) -> Value:
-    """A transpose or reshape of x, merged with one that made x."""
+def rearranged(op: Op, x: Value, *shape: Value) -> Value:
+    """A transpose or reshape of `x`, merged with one of the same kind that made `x`."""
     if isinstance(op, ops.Transpose):
         if isinstance(x.op, ops.Transpose):
             order = tuple(x.op.permutation[axis] for axis in op.permutation)
-            return moved(ops.Transpose(order), *x.inputs)
+            return rearranged(ops.Transpose(order), *x.inputs)
         if not moves_no_data(op, x):
             return ops.transpose(x, op.permutation)
-        shape = (
-            ops.vector(
-                [size if isinstance(size := x.shape[a], int) else -1 for a in op.permutation]
-            ),
-        )
+        sizes = [x.shape[axis] for axis in op.permutation]
+        shape = (ops.vector([size if isinstance(size, int) else -1 for size in sizes]),)
     return ops.reshape(x.inputs[0] if isinstance(x.op, ops.Reshape) else x, *shape)
 
 
 def moves_no_data(op: ops.Transpose, x: Value) -> bool:
-    """And a constant can spell the new shape."""
+    """Whether the transpose moves only axes of size 1, and so is a reshape to constant sizes."""
     order = [axis for axis in op.permutation if x.shape[axis] != 1]
     return order == sorted(order) and ops.constant_sizes(x.shape) is not None
 
 
 class Permuted(NamedTuple):
-    """The axes in another order."""
+    """A view of tensors with their axes in another order."""
 
     order: tuple[int, ...]
 
     @staticmethod
     def family(x: Value) -> object:
-        """Values of one family can be seen the same way."""
+        """A key that is equal for values that can share a view."""
         return x.rank
 
     @staticmethod
     def admits(operation: Operation[Op]) -> bool:
+        """Whether the operation can work in a view of this kind."""
         op = operation.op
         (x, *rest) = operation.inputs
         if isinstance(op, ops.Pad | ops.MirrorPad | ops.Tile):
@@ -69,31 +72,35 @@ class Permuted(NamedTuple):
         return is_pointwise(op) or (isinstance(op, others) and x.rank > 1)
 
     @classmethod
-    def across(cls, mover: Operation[Op], is_ahead: bool) -> Permuted | None:
-        """The view that a mover after (or before) a region offers."""
-        if not isinstance(mover.op, ops.Transpose):
+    def across(cls, rearrangement: Operation[Op], is_after: bool) -> Permuted | None:
+        """The view on the far side of a rearrangement that comes after a cluster, or before it."""
+        if not isinstance(rearrangement.op, ops.Transpose):
             return None
-        return cls(mover.op.permutation if is_ahead else _inverse(mover.op.permutation))
+        return cls(
+            rearrangement.op.permutation if is_after else _inverse(rearrangement.op.permutation)
+        )
 
     def enter(self, x: Value) -> Value:
+        """The value in this view."""
         if x.type.size == 1 and x.rank < len(self.order):
             return x
         if x.rank < len(self.order):
             x = ops.expand_dims(x, *range(len(self.order) - x.rank))
-        return moved(ops.Transpose(self.order), x)
+        return rearranged(ops.Transpose(self.order), x)
 
     def leave(self, x: Value, _: Value) -> Value:
-        return moved(ops.Transpose(_inverse(self.order)), x)
+        """A value of this view, back in its original form."""
+        return rearranged(ops.Transpose(_inverse(self.order)), x)
 
     def carry(self, operation: Operation[Op], operands: list[Value]) -> list[Value]:
-        """Results of another rank than the operands' are given as they were."""
+        """Build the operation in this view. A result of another rank keeps its original form."""
         op = operation.op
-        place = self.order.index
+        new_axis = self.order.index
         (x, *rest) = operands
         dropped: Sequence[int] = ()
         match op:
             case ops.ShapeOf():
-                return [ops.vector([ops.size_of(x, place(axis)) for axis in range(x.rank)])]
+                return [ops.vector([ops.size_of(x, new_axis(axis)) for axis in range(x.rank)])]
             case ops.Pad() | ops.MirrorPad() | ops.Tile():
                 rest[0] = ops.Gather()(rest[0], self.order)
             case ops.Slice(index):
@@ -101,7 +108,7 @@ class Permuted(NamedTuple):
                 op = ops.Slice(tuple(index[axis] for axis in self.order))
             case ops.Reduce() | ops.Reverse():
                 dropped = op.axes if operation.result.rank < x.rank else ()
-                op = replace(op, axes=tuple(sorted(map(place, op.axes))))
+                op = replace(op, axes=tuple(sorted(map(new_axis, op.axes))))
             case (
                 ops.Gather()
                 | ops.ArgReduce()
@@ -111,16 +118,16 @@ class Permuted(NamedTuple):
                 | ops.Cumsum()
             ):
                 dropped = [op.axis] if operation.result.rank < x.rank else ()
-                op = replace(op, axis=place(op.axis))
+                op = replace(op, axis=new_axis(op.axis))
         results = op.results(x, *rest)
         if not dropped:
             return results
         kept = [axis for axis in self.order if axis not in dropped]
-        return [moved(ops.Transpose(_inverse(kept)), *results)]
+        return [rearranged(ops.Transpose(_inverse(kept)), *results)]
 
 
 class Regrouped(NamedTuple):
-    """The same rows, under other leading axes."""
+    """A view of tensors with the same last axis, and other leading axes."""
 
     leading: Shape
 
@@ -144,10 +151,15 @@ class Regrouped(NamedTuple):
         )
 
     @classmethod
-    def across(cls, mover: Operation[Op], is_ahead: bool) -> Regrouped | None:
-        near, far = (mover.inputs[0], mover.result)[:: 1 if is_ahead else -1]
+    def across(cls, rearrangement: Operation[Op], is_after: bool) -> Regrouped | None:
+        near = rearrangement.inputs[0] if is_after else rearrangement.result
+        far = rearrangement.result if is_after else rearrangement.inputs[0]
         keeps_rows = near.shape[-1:] == far.shape[-1:] and far.rank and 0 not in far.shape
-        if isinstance(mover.op, ops.Reshape) and keeps_rows and far.rank <= max(near.rank, 4):
+        if (
+            isinstance(rearrangement.op, ops.Reshape)
+            and keeps_rows
+            and far.rank <= max(near.rank, 4)
+        ):
             return cls(far.shape[:-1]) if isinstance(far.shape[-1], int) else None
         return None
 
@@ -169,18 +181,20 @@ class Regrouped(NamedTuple):
 
 
 def _is_one_row(x: Value) -> bool:
-    """And so stands beside the rows of any view."""
+    """Whether `x` is a scalar or one constant row, which broadcasts alike in every view."""
     return x.rank == 0 or (isinstance(x, Constant) and set(x.shape[:-1]) <= {1})
 
 
 def _reshaped(x: Value, shape: Shape) -> Value:
+    """`x` in this shape. Refuses if that would take arithmetic on sizes while the model runs."""
     source = x.inputs[0] if isinstance(x.op, ops.Reshape) else x
     if source.shape == shape:
         return source
     sizes = ops.constant_sizes(shape)
     if sizes is not None:
         return ops.reshape(source, sizes)
-    old, new = ([size for size in each if size != 1] for each in (source.shape, shape))
+    old = [size for size in source.shape if size != 1]
+    new = [size for size in shape if size != 1]
     require(old == new, "the new shape would have to be computed")
     return ops.reshape(
         source, [1 if s == 1 else ops.size_of(source, source.shape.index(s)) for s in shape]

@@ -1,4 +1,4 @@
-"""Recovers the layers that a source spells out, and writes every layer out again at the end."""
+"""Recovers the layers that a source writes as plain operators, and decomposes them at the end."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Attention with its mask, from the products and the softmax that a source spells it with.
+"""Recovers attention and its mask from the products and the softmax that a source has.
 
 Before:  mat_mul(softmax(mat_mul(q, k) * scale + bias), v)
 After:   attention(q, k, v, bias)
@@ -30,7 +30,7 @@ class _Parts:
 
 @rules.add(ops.MatMul)
 def recover_attention(root: Operation[Op], weights: Value, v: Value) -> Outcome:
-    """A softmax of one product, with any scale and masks, that weights another is attention."""
+    """softmax(q @ k) @ v, with any scale and masks, is attention."""
     if root.op != ops.matmul:
         return None
     parts = _Parts()
@@ -55,7 +55,7 @@ def _before_row_weights(x: Value, parts: _Parts) -> Value:
 
 
 def _before_nan_guard(x: Value, parts: _Parts) -> Value:
-    """PyTorch turns the NaN of a row that is masked whole into zeros."""
+    """PyTorch turns the NaN of a row that is entirely masked into zeros."""
     parts.inner.append(x)
     match x:
         case Value(ops.Select(), [condition, zero, weights]) if is_all(zero, 0) and not zero.rank:

@@ -23,7 +23,7 @@ class Cell(NamedTuple):
 
 
 def find_cell(body: Graph, outer: Mapping[Value, Value]) -> Cell | None:
-    """`outer` gives the loop's operand for each argument of its body."""
+    """The cell that a loop's body computes, if any. `outer` maps its arguments to operands."""
     finder = _CellFinder(body, outer)
     for hidden, new in finder.next_values.items():
         if hidden.rank == 2 and hidden.type == new.type:
@@ -60,11 +60,14 @@ class _CellFinder:
         return None
 
     def _resetting_after(self, update: Value, candidate: Value, hidden: Value) -> Cell | None:
-        for own, recalled in _both_orders(candidate) if candidate.op == ops.add else ():
-            if (gated := _gated(recalled)) is None:
+        """A GRU whose reset gate scales the hidden state after its projection."""
+        if candidate.op != ops.add:
+            return None
+        for from_input, from_state in _both_orders(candidate):
+            if (gated := _gated(from_state)) is None:
                 continue
             reset, projected = gated
-            first = self._sum(own)
+            first = self._sum(from_input)
             second = self._sum(projected)
             if not (first and second and first.bias.shape == second.bias.shape):
                 continue
@@ -75,6 +78,7 @@ class _CellFinder:
         return None
 
     def _resetting_before(self, update: Value, candidate: Value, hidden: Value) -> Cell | None:
+        """A GRU whose reset gate scales the hidden state before its projection."""
         total = self._sum(candidate)
         if total is None or hidden in total.weights:
             return None
@@ -101,7 +105,7 @@ class _CellFinder:
         state: list[Value],
         last_recurrent_bias: Value | None = None,
     ) -> Cell | None:
-        """If every gate is a map of one sequence's row and of the hidden state."""
+        """The cell, if every gate is a linear map of one sequence's row and the hidden state."""
         hidden = state[0]
         sums = [each for each in found if each and each.bias.shape == hidden.shape[1:]]
         sequences = {source for each in sums for source in each.weights} - {hidden}

@@ -41,7 +41,7 @@ class GateSum(NamedTuple):
 def gate_sum(
     x: Value, body: Graph, outer: Mapping[Value, Value], depth: int = MAX_DEPTH
 ) -> GateSum | None:
-    """`outer` gives the loop's operand for each argument of its body."""
+    """`x` as a sum of linear maps, if it is one. `outer` maps the body's arguments to operands."""
     sequence = row_source(x, body)
     match x if sequence is None else outer[sequence]:
         case Value(ops.FullyConnected(), [source, Constant() as weights, Constant() as bias]):
@@ -60,6 +60,7 @@ def gate_sum(
 
 
 def _bias(x: Value, total: Value) -> GateSum | None:
+    """`x` as a term of `total` that has only a bias, if it is one constant row."""
     if not isinstance(x, Constant) or any(size != 1 for size in x.shape[:-1]):
         return None
     return GateSum({}, constant(np.resize(x.array, static(total.shape[1]))))

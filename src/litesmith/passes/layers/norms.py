@@ -1,4 +1,4 @@
-"""Layer norm and RMS norm, from the smallest forms that the optimizing rules leave of them.
+"""Recovers layer norm and RMS norm from the forms that `passes/reductions.py` leaves.
 
 Before:  c = x - mean(x);  c * rsqrt(mean(square(c)) + epsilon)
 After:   layer_norm(x)
@@ -19,7 +19,7 @@ rules = RuleSet()
 
 @rules.add(ops.mul, ops.div, effect=Effect.ROUNDING, either_order=True)
 def recover_norm(root: Operation[Op], x: Value, factor: Value) -> Outcome:
-    """A value over the root of its mean square is an RMS norm, or if centered a layer norm."""
+    """x / sqrt(mean(x * x) + epsilon) is an RMS norm, or a layer norm if x is centered."""
     scale = None
     inner = [factor]
     if root.op == ops.mul and factor.op == ops.mul and isinstance(factor.inputs[1], Constant):

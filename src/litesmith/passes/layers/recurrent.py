@@ -66,6 +66,7 @@ def _copies_of_hidden(
 
 
 def is_zeros(x: Value) -> bool:
+    """Whether `x` is a constant of zeros, perhaps broadcast or reshaped."""
     while isinstance(x.op, ops.BroadcastTo | ops.Reshape):
         x = x.inputs[0]
     return is_all(x, 0)
@@ -74,8 +75,8 @@ def is_zeros(x: Value) -> bool:
 def _runs_over(
     loop: ops.While, operands: tuple[Value, ...], counter: Value, sequence: Value
 ) -> bool:
-    """Whether it counts from 0 while below limits, the least of which is the sequence's length."""
-    time = loop.body.inputs.index(counter)
+    """Whether the loop counts from 0 up to limits, the least of which is the sequence's length."""
+    counter_slot = loop.body.inputs.index(counter)
     length = sequence.shape[0]
     limits = []
     pending = [loop.condition.outputs[0]]
@@ -84,7 +85,7 @@ def _runs_over(
             case Value(ops.logical_and, [a, b]):
                 pending += [a, b]
             case Value(ops.less, [index, limit]) | Value(ops.greater, [limit, index]) if (
-                index is loop.condition.inputs[time]
+                index is loop.condition.inputs[counter_slot]
             ):
                 if not (isinstance(limit, Constant) or limit in loop.condition.invariants):
                     return False
@@ -93,4 +94,4 @@ def _runs_over(
             case _:
                 return False
     is_least = all(limit is not None and dims.is_non_negative(limit - length) for limit in limits)
-    return is_all(operands[time], 0) and length in limits and is_least
+    return is_all(operands[counter_slot], 0) and length in limits and is_least
