@@ -5,18 +5,23 @@ MENDED = div_into_weights_then_floor empty_result int64_range_squared integer_po
 	loop_without_first_condition tied_embedding_stored_twice verify_fused_no_reset
 check = PATH="$(CURDIR)/$(1)/bin:$$PATH" python $(CASES)/check.py --fork
 
-.PHONY: demo test acceptance bench
+.PHONY: demo lint quick test acceptance bench
 
 demo: .venv-demo/installed
 	mkdir -p build
 	.venv-demo/bin/litesmith convert examples/figures_model -o build/figures.tflite
 	.venv-demo/bin/python examples/accuracy.py build/figures.tflite
 
-test: .venv/installed .venv-runtimes/installed
+lint: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+quick: lint
+	.venv/bin/pytest -q --quick
+
+test: lint .venv-runtimes/installed
 	.venv/bin/pytest -q -n auto
 
 # Real models with their own framework's answers. They are kept outside this repository.

@@ -39,7 +39,7 @@ def tensorflow(model: Path, output: Path, result: str = "Identity") -> Run:
 def beside_tensorflow(folder: Path) -> Iterator[list[object]]:
     from benchmarks import tensorflow_models
 
-    yield ["Model", "Time", "Less its import", "Peak memory", *_OF_THE_FILE]
+    yield ["Model", "Time", "Time without importing TensorFlow", "Peak memory", *_OF_THE_FILE]
     rows, ours, theirs = [], folder / "ours.tflite", folder / "theirs.tflite"
     for model in tensorflow_models.all_in(folder):
         own, rival = _around(model, ours, lambda model=model: tensorflow(model, theirs))

@@ -1,8 +1,28 @@
 import os
+import sys
 
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "onnx", "onnxruntime", "playwright", "cv2")
+
+
+class FrameworkSkipper:
+    """An import hook that skips the test, or the whole module, that asks for a framework."""
+
+    def find_spec(self, name, *_):
+        if name in FRAMEWORKS:
+            pytest.skip(f"needs {name}", allow_module_level=True)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip the tests that need a framework")
+
+
+def pytest_configure(config):
+    if config.getoption("--quick"):
+        sys.meta_path.insert(0, FrameworkSkipper())
 
 
 @pytest.fixture
