@@ -9,7 +9,7 @@ import google_crc32c
 import numpy as np
 
 from litesmith.ir import Array, Constant, Graph, Use
-from litesmith.ir.values import Origin
+from litesmith.ir.constants import Origin
 
 Reads = dict[Constant, list[Use]]
 

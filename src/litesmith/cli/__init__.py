@@ -12,7 +12,8 @@ from collections.abc import Sequence
 
 from litesmith.cli import commands
 from litesmith.cli.parser import build_parser
-from litesmith.diagnostics.errors import ConversionError, MismatchError, UsageError, printable
+from litesmith.diagnostics.errors import ConversionError, MismatchError, UsageError
+from litesmith.diagnostics.wording import printable
 
 DONE = 0
 CANNOT_CONVERT = 1

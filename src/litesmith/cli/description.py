@@ -7,7 +7,7 @@ from typing import Any
 
 from litesmith.compile.names import all_rules
 from litesmith.compile.passes import PASSES
-from litesmith.diagnostics.errors import printable
+from litesmith.diagnostics.wording import printable
 from litesmith.formats.tensorflow.transforms import INFERENCE_PIPELINE, TRANSFORMS
 from litesmith.options import Options
 

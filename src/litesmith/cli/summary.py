@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from litesmith.diagnostics.errors import printable
-from litesmith.diagnostics.wording import counted
+from litesmith.diagnostics.wording import counted, printable
 from litesmith.report.sizes import byte_size
 
 if TYPE_CHECKING:

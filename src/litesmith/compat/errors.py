@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from types import SimpleNamespace as Record
 
-from litesmith.diagnostics.errors import ConversionError, ErrorCode, Problem
+from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.locations import flatten
+from litesmith.diagnostics.problems import ErrorCode, Problem
 
 _LOCATION_TYPES = ("UNKNOWNLOC", "NAMELOC", "CALLSITELOC", "FUSEDLOC")
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from litesmith import ops, passes, targets
 from litesmith.compile.rewriter import Rewriter
-from litesmith.diagnostics.errors import Problem
 from litesmith.diagnostics.notices import warn
+from litesmith.diagnostics.problems import Problem
 from litesmith.ir import Graph, Model
 from litesmith.ir.invariants import check_invariants
 from litesmith.options import Options

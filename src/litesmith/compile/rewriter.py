@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from litesmith.diagnostics.errors import Problem
+from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.stages import Stage
 from litesmith.ir import Graph, Model
 from litesmith.options import Options

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from litesmith.analysis.cost import operator_counts
 from litesmith.compile.compilation import Compilation
-from litesmith.diagnostics.errors import ConversionError, Problem, require
+from litesmith.diagnostics.errors import ConversionError, require
 from litesmith.diagnostics.locations import last_origin
 from litesmith.diagnostics.notices import warn
+from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.stages import Stage
 from litesmith.formats.finding import find_model
 from litesmith.formats.registry import format_of

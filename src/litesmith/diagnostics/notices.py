@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from litesmith.diagnostics.errors import printable
+from litesmith.diagnostics.wording import printable
 
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 

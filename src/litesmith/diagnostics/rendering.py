@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from litesmith.diagnostics.errors import Problem, printable
 from litesmith.diagnostics.locations import Location, Position, flatten, functions_of, last_origin
+from litesmith.diagnostics.problems import Problem
+from litesmith.diagnostics.wording import printable
 
 LISTED = 4  # further nodes or callers that a block names; the report has them all
 MAX_LINE = 300

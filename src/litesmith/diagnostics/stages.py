@@ -6,8 +6,9 @@ import errno
 import time
 from dataclasses import replace
 
-from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, UsageError
+from litesmith.diagnostics.errors import ConversionError, Refusal, UsageError
 from litesmith.diagnostics.locations import UNKNOWN
+from litesmith.diagnostics.problems import Problem
 
 BUG_HINT = "a fault in Litesmith, or in a plugin: --debug shows the traceback; please report it"
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)

@@ -15,8 +15,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from litesmith import ops
-from litesmith.diagnostics.errors import ErrorCode, Problem, Refusal
+from litesmith.diagnostics.errors import Refusal
 from litesmith.diagnostics.locations import Location
+from litesmith.diagnostics.problems import ErrorCode, Problem
 from litesmith.diagnostics.progress import tracked
 from litesmith.ir import Builder, Type, Value
 from litesmith.ir.outline import SourceNode

@@ -1,11 +1,11 @@
 """Typed SSA graphs with symbolic dimensions and lazy constants. Knows no particular operator."""
 
 from litesmith.ir.builder import Builder
+from litesmith.ir.constants import Constant, constant
 from litesmith.ir.dims import Dim
 from litesmith.ir.graph import Graph, Op, Operand, Operation, Use, Value
 from litesmith.ir.model import Model
 from litesmith.ir.types import Array, DType, Quantization, Shape, Type
-from litesmith.ir.values import Constant, constant
 
 __all__ = [
     "Array",

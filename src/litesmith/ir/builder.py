@@ -7,9 +7,9 @@ from typing import Any, cast
 
 from litesmith.diagnostics.locations import UNKNOWN, Location, fuse
 from litesmith.ir import folding
+from litesmith.ir.constants import Constant, constant
 from litesmith.ir.graph import Graph, Op, Operand, Operation, Value, current_builder
 from litesmith.ir.types import Type
-from litesmith.ir.values import Constant, constant
 
 
 class Builder:

@@ -11,9 +11,9 @@ import numpy as np
 from litesmith.diagnostics.errors import ConversionError, Refusal
 from litesmith.diagnostics.locations import Location
 from litesmith.ir import dims
+from litesmith.ir.constants import KEPT, Constant, constant, is_small
 from litesmith.ir.graph import Op, Operation, Value
 from litesmith.ir.types import INT32, INT64, Array, DType, Type, static_shape
-from litesmith.ir.values import KEPT, Constant, constant, is_small
 
 GROWTH_BUDGET = 1 << 18  # elements that a fold may make from fewer; more stays an operation
 MAX_DEFERRED_FOLDS = 32  # bounds both the recursion and the repeated work of a read

@@ -7,8 +7,8 @@ from typing import Any
 from litesmith.diagnostics.errors import Refusal
 from litesmith.diagnostics.locations import name_of
 from litesmith.ir.builder import result_types
+from litesmith.ir.constants import Constant
 from litesmith.ir.graph import Graph, Op, Operation
-from litesmith.ir.values import Constant
 
 
 class BrokenGraph(AssertionError):

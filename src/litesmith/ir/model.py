@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from litesmith.diagnostics.errors import ConversionError, Problem, Refusal
+from litesmith.diagnostics.errors import ConversionError, Refusal
+from litesmith.diagnostics.problems import Problem
+from litesmith.ir.constants import Constant
 from litesmith.ir.graph import Graph
 from litesmith.ir.outline import SourceNode
-from litesmith.ir.values import Constant
 
 
 @dataclass

@@ -6,13 +6,13 @@ import dataclasses
 
 import numpy as np
 
-from litesmith.diagnostics.errors import printable
 from litesmith.diagnostics.locations import name_of
+from litesmith.diagnostics.wording import printable
+from litesmith.ir.constants import Constant
 from litesmith.ir.dims import Symbol
 from litesmith.ir.graph import Graph, Op, Value
 from litesmith.ir.model import Model
 from litesmith.ir.types import dtype_name, is_float
-from litesmith.ir.values import Constant
 
 SHOWN_ELEMENTS = 8
 

@@ -10,8 +10,8 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import DType, Type, Value, constant, dims
+from litesmith.ir.constants import known_elements
 from litesmith.ir.types import BOOL, INT32, broadcast_shapes, static
-from litesmith.ir.values import known_elements
 from litesmith.nn.grids import arange, column, number
 from litesmith.nn.padding import pad
 from litesmith.ops.operands import require_same_dtype

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.ir import Constant, DType, Value, dims
+from litesmith.ir.constants import known_elements
 from litesmith.ir.types import (
     FLOAT32,
     is_integer,
 )
-from litesmith.ir.values import known_elements
 from litesmith.nn.grids import arange, column
 
 

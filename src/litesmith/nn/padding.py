@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from litesmith import ops
 from litesmith.ir import Value, constant, dims
-from litesmith.ir.values import known_elements
+from litesmith.ir.constants import known_elements
 from litesmith.nn.grids import arange, number
 from litesmith.nn.slicing import narrow
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from litesmith import ops
 from litesmith.ir import Dim, Type, Value, constant, dims
+from litesmith.ir.constants import is_small, known_elements
 from litesmith.ir.types import static
-from litesmith.ir.values import is_small, known_elements
 from litesmith.nn.grids import arange, column, number
 from litesmith.nn.recurrent import scan
 from litesmith.nn.recurrent_cells import (

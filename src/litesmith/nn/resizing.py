@@ -11,13 +11,13 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Constant, Dim, Value, constant
+from litesmith.ir.constants import known_elements
 from litesmith.ir.types import (
     FLOAT32,
     INT32,
     is_float,
     normalize_axis,
 )
-from litesmith.ir.values import known_elements
 from litesmith.nn import resampling
 from litesmith.nn.grids import arange, column, number
 from litesmith.ops.operands import (

@@ -12,9 +12,9 @@ import numpy as np
 
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Array, Constant, Dim, DType, Op, Operand, Type, Value, constant, dims
+from litesmith.ir.constants import known_elements
 from litesmith.ir.graph import ARITHMETIC
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT32_MAX, INT64, STRING, broadcast_shapes
-from litesmith.ir.values import known_elements
 from litesmith.ops.operands import require_same_dtype, scalar
 
 

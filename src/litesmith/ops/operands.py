@@ -8,8 +8,8 @@ from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, Unsettled, require
 from litesmith.ir import Array, Constant, Dim, Op, Value, dims
+from litesmith.ir.constants import SMALL, is_small, known_elements
 from litesmith.ir.types import dtype_name, is_integer, normalize_axis, static
-from litesmith.ir.values import SMALL, is_small, known_elements
 
 
 class Movement(Op):

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from litesmith import ops
 from litesmith.ir import Constant, Operation, Value
-from litesmith.ir.values import is_small
+from litesmith.ir.constants import is_small
 from litesmith.rewrite import Outcome, RuleSet, computed_once
 
 rules = RuleSet()

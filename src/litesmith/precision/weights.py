@@ -22,9 +22,9 @@ from litesmith.ir import (
     Type,
     Value,
 )
+from litesmith.ir.constants import SMALL
 from litesmith.ir.threads import in_slices
 from litesmith.ir.types import FLOAT16, FLOAT32, INT8, UNIT_SCALE
-from litesmith.ir.values import SMALL
 
 BLOCK = 1 << 20  # elements that are worked on at a time, to keep temporaries small
 

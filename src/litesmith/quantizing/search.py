@@ -14,9 +14,10 @@ from typing import NamedTuple
 from litesmith import samples
 from litesmith.compile import stages
 from litesmith.compile.compilation import Compilation
-from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
+from litesmith.diagnostics.errors import ConversionError, Refusal, require
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
+from litesmith.diagnostics.problems import Problem
 from litesmith.formats.tflite.reading.file import File
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.ir import Model

@@ -8,8 +8,8 @@ from typing import Any
 
 from litesmith.analysis.cost import operator_counts
 from litesmith.compile.compilation import Compilation
-from litesmith.diagnostics.errors import Problem
 from litesmith.diagnostics.locations import fuse, name_of, origins
+from litesmith.diagnostics.problems import Problem
 from litesmith.ir import Constant, Graph, Op, Operation, Value
 from litesmith.ir.dims import Symbol
 from litesmith.program import Program

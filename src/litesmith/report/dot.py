@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith.analysis.dynamic import Dynamism
-from litesmith.diagnostics.errors import printable
+from litesmith.diagnostics.wording import printable
 from litesmith.ir import Model
 from litesmith.ir.outline import SourceNode
 

@@ -13,9 +13,9 @@ from typing import Any
 from litesmith.analysis.dynamic import Dynamism
 from litesmith.compile.names import all_rules
 from litesmith.compile.passes import PASSES
-from litesmith.diagnostics.errors import Problem, printable
+from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.rendering import render
-from litesmith.diagnostics.wording import counted
+from litesmith.diagnostics.wording import counted, printable
 from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.program import Program

@@ -6,10 +6,12 @@ from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
-from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, printable
+from litesmith.diagnostics.errors import ConversionError, Refusal
 from litesmith.diagnostics.locations import Location, fuse, name_of
+from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.progress import tracked
 from litesmith.diagnostics.rendering import position_of
+from litesmith.diagnostics.wording import printable
 from litesmith.ir import Builder, Constant, Graph, Op, Operation, Use, Value
 from litesmith.ir.builder import computation_key
 from litesmith.ir.invariants import BrokenGraph

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from litesmith.diagnostics.errors import ErrorCode, Problem
+from litesmith.diagnostics.problems import ErrorCode, Problem
 from litesmith.ir import Constant, Graph, Value
 from litesmith.ir.types import dtype_name
 from litesmith.kernels import running_kernel

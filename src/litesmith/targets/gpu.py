@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from litesmith import ops
-from litesmith.diagnostics.errors import ErrorCode
+from litesmith.diagnostics.problems import ErrorCode
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import dtype_name
 from litesmith.program import Operator

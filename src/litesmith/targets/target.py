@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from litesmith import ops
-from litesmith.diagnostics.errors import ErrorCode
+from litesmith.diagnostics.problems import ErrorCode
 from litesmith.ir import DType, Op, Operation, Value
 from litesmith.ir.types import dtype_name
 from litesmith.kernels import kernel_for, kernel_named

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from litesmith.diagnostics.errors import ConversionError, Problem
+from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.locations import UNKNOWN, Location
+from litesmith.diagnostics.problems import Problem
 from litesmith.ir import Model
 from litesmith.ir.outline import SourceNode
 from litesmith.rewrite import Journal

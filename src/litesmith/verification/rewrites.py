@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from litesmith.diagnostics.errors import Problem
 from litesmith.diagnostics.locations import CallSite, Location, last_origin, name_of
+from litesmith.diagnostics.problems import Problem
 from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.rewrite import Journal
 from litesmith.samples import Feed

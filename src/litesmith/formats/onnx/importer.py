@@ -8,8 +8,9 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from litesmith.diagnostics.errors import ErrorCode, Refusal, require
+from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.locations import CallSite, Location
+from litesmith.diagnostics.problems import ErrorCode
 from litesmith.formats.files import AGAIN
 from litesmith.formats.importer import FunctionCall, Results
 from litesmith.formats.named_graph import NamedGraph, NamedNode, Scope

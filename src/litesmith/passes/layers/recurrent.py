@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from litesmith import ops
 from litesmith.ir import Constant, Operation, Value, dims
-from litesmith.ir.values import known_elements
+from litesmith.ir.constants import known_elements
 from litesmith.ops.operands import is_all
 from litesmith.ops.regions import replay
 from litesmith.passes.layers.cells import Cell, find_cell

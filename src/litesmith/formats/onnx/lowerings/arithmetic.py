@@ -14,8 +14,8 @@ from litesmith.formats.lowering_table import Lowering, require_choice
 from litesmith.formats.onnx.lowerings.registry import LOWERINGS, lowers, lowers_before
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Constant, Dim, Op, Value, constant, dims
+from litesmith.ir.constants import is_small, known_elements
 from litesmith.ir.types import BOOL, is_float, is_integer, normalize_axis
-from litesmith.ir.values import is_small, known_elements
 from litesmith.nn import bits, functions, trigonometry
 from litesmith.ops.operands import is_all
 

@@ -6,14 +6,8 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from litesmith.diagnostics.errors import (
-    ConversionError,
-    ErrorCode,
-    Problem,
-    Refusal,
-    require,
-    unknown_name,
-)
+from litesmith.diagnostics.errors import ConversionError, Refusal, require, unknown_name
+from litesmith.diagnostics.problems import ErrorCode, Problem
 from litesmith.formats.ordering import in_dependency_order
 from litesmith.formats.tensorflow.graph.nodes import (
     DAMAGE_HINT,

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
+from litesmith.diagnostics.errors import ConversionError, Refusal, require
 from litesmith.diagnostics.locations import CallSite, Location, NodeLocation
+from litesmith.diagnostics.problems import Problem
 from litesmith.formats.tensorflow.graph.op_defs import Argument, op_def_of
 from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape, read_tensor

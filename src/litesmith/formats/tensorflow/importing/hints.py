@@ -6,7 +6,8 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
-from litesmith.diagnostics.errors import ErrorCode, Refusal
+from litesmith.diagnostics.errors import Refusal
+from litesmith.diagnostics.problems import ErrorCode
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
 from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.scopes import control_op

@@ -12,7 +12,8 @@ import google_crc32c
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from litesmith.diagnostics.errors import ConversionError, Problem, Refusal, require
+from litesmith.diagnostics.errors import ConversionError, Refusal, require
+from litesmith.diagnostics.problems import Problem
 from litesmith.formats.files import AGAIN, check_fetched, read_part
 from litesmith.formats.tensorflow.storage.schema import BundleEntry, BundleHeader, CheckpointObjects
 from litesmith.formats.tensorflow.storage.sorted_table import (

@@ -15,9 +15,9 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.storage.schema import DATA_TYPES, REFERENCE_OFFSET
 from litesmith.formats.wire import bytes_in_file
 from litesmith.ir import Array, Constant, DType, Type, Value, constant
+from litesmith.ir.constants import KEPT
 from litesmith.ir.folding import GROWTH_BUDGET
 from litesmith.ir.types import FLOAT32, STRING, dtype_name, dtype_named
-from litesmith.ir.values import KEPT
 
 MAX_RANK = 32  # NumPy's limit
 

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from litesmith import ops
-from litesmith.diagnostics.errors import Problem, Refusal, require
+from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.locations import NodeLocation
 from litesmith.diagnostics.notices import warn
+from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.progress import tracked
 from litesmith.formats.files import AGAIN
 from litesmith.formats.tflite.reading.cutting import SubgraphCut
@@ -29,9 +30,9 @@ from litesmith.formats.tflite.reading.file import (
     text_of,
 )
 from litesmith.ir import Builder, Constant, Graph, Shape, Type, Value, constant
+from litesmith.ir.constants import is_small, known_elements
 from litesmith.ir.outline import SourceNode
 from litesmith.ir.types import BOOL, FLOAT32, INT32
-from litesmith.ir.values import is_small, known_elements
 from litesmith.kernels import kernel_named, passthrough
 from litesmith.kernels.passthrough import Passthrough, StoredTensor, declared_type, float_version
 from litesmith.kernels.reading import has_exact_values, read_exactly, read_shapes
