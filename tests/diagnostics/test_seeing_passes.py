@@ -59,7 +59,13 @@ def test_passes_lists_every_rule_with_what_it_does(capsys):
         assert f"{each.name}:" in listed
         for rule in all_rules(each, Options()):
             assert rule.name in listed
-            assert rule.summary or not each.is_optional, rule.name
+            assert rule.summary in listed
+
+
+def test_every_rule_has_a_summary():
+    """A first line without a full stop is missing, or is cut off in the middle of a sentence."""
+    rules = [rule for each in pipeline.PASSES for rule in all_rules(each, Options())]
+    assert [rule.name for rule in rules if not rule.summary.endswith(".")] == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from litesmith.kernels.kernel import CASTABLE, CallTypes, Kernel, Reads
 from litesmith.kernels.schema import dtype_of
 from litesmith.kernels.versions import is_per_channel
 
-# By the type of the operand or of the result, whichever needs more.
+# A cast needs the higher of the versions for its operand's type and its result's.
 _CAST_VERSIONS = {"uint32": 2, "int8": 3, "uint16": 4, "float64": 5, "float16": 5, "bfloat16": 7}
 
 

@@ -78,8 +78,8 @@ class Kernel(NamedTuple):
     write: Callable[..., Arguments] | None = None
     read: Callable[..., Value | Sequence[Value]] | None = None
     reads: Reads = Reads.EXACTLY
-    is_exact: Callable[[Any], bool] | None = None  # for which options, if not for all
-    reads_gaps: bool = False  # `read` takes None for an operand that is left out before others
+    is_exact: Callable[[Any], bool] | None = None  # whether `read` is exact for these options
+    reads_gaps: bool = False  # `read` accepts None for an omitted operand that is not the last
     fuses_activation: bool = False
 
     dtypes: frozenset[str] = FLOAT  # of the operator's first data operand

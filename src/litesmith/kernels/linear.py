@@ -17,7 +17,7 @@ from litesmith.ops.operands import is_all
 def apply_weights(
     op: ops.Weighted, x: Value, weights: Value, bias: Value | None, *rest: Value
 ) -> Value:
-    """A file may leave out the bias, which the IR's operators always have."""
+    """Apply `op` to the operands, with a bias of zeros if the file leaves it out."""
     if bias is None:
         return op.without_bias(x, weights, *rest)
     return op(x, weights, bias, *rest)

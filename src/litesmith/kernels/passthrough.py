@@ -25,7 +25,7 @@ TOKEN = Type(opaque_dtype("token"), ())
 
 
 class StoredTensor(Constant):
-    """The bytes of a tensor that no operator makes. Its `record` says what they mean."""
+    """The bytes of a tensor that no operator computes. Its `record` says what they mean."""
 
     __slots__ = ("companions", "record")
 
@@ -44,7 +44,7 @@ class StoredTensor(Constant):
 
 
 class Passthrough(ops.Opaque, kw_only=True):
-    """An operator that is written as its source has it.
+    """An operator that is written exactly as it was read.
 
     Its first operand and its last result are tokens. If it has a `shape_graph`, its results' shapes
     follow those of its operands.

@@ -1,4 +1,7 @@
-"""A builtin of a .tflite source as IR operations. `options` is the schema's table, or None."""
+"""Reads a builtin of a .tflite source as IR operations.
+
+`options` is the builtin's table in the schema's object form, or None.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +66,7 @@ def _activation(options: Any) -> int:
 
 
 def _by_mapping(kernel: Kernel, options: Any, operands: Sequence[Any]) -> list[Value]:
-    """A file may leave the options out. The operator's attributes then have their defaults."""
+    """Apply the kernel's operator, with attributes from the options, or defaults if it has none."""
     operator = kernel.operator
     assert operator is not None
     if isinstance(operator, Op):

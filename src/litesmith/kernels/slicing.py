@@ -13,13 +13,14 @@ from litesmith.ops.operands import axes_of, integers
 
 
 def _spans(op: ops.Slice) -> list[ops.Span]:
+    # The span of index -1 has an open end, since a stop of 0 would make it empty.
     spans = [ops.Span(e, e + 1 or None) if isinstance(e, int) else e for e in op.index]
-    # XNNPACK reads a stop of 0 as the end, but leaves any slice with a wider step alone.
+    # XNNPACK reads a stop of 0 as the end, so an empty span gets a step of 2, which it declines.
     return [ops.Span(0, 0, 2) if span.stop == 0 and span.step == 1 else span for span in spans]
 
 
 def _is_plain_slice(op: ops.Slice, x: Value) -> bool:
-    """SLICE does not clamp, so it serves only where a size is known or the axis is whole."""
+    """Whether SLICE can do it. It does not clamp, so each axis must be static or taken whole."""
     if any(isinstance(entry, int) for entry in op.index):
         return False
     return all(
@@ -56,11 +57,15 @@ def _write_strided_slice(op: ops.Slice | ops.StridedSlice, x: Value, *bounds: Va
     return [x, *bounds], {name: sum(1 << axis for axis in axes) for name, axes in masks.items()}
 
 
+def _axes_in_mask(mask: int, rank: int) -> ops.Ints:
+    return tuple(axis for axis in range(rank) if mask & (1 << axis))
+
+
 def _read_strided_slice(options: Any, x: Value, *bounds: Value) -> Value:
     is_plain = not (options.ellipsisMask or options.newAxisMask or options.offset)
     require(is_plain and not options.shrinkAxisMask & options.beginMask, "its masks are unusual")
     masks = (options.beginMask, options.endMask, options.shrinkAxisMask)
-    op = ops.StridedSlice(*(tuple(a for a in range(x.rank) if mask >> a & 1) for mask in masks))
+    op = ops.StridedSlice(*(_axes_in_mask(mask, x.rank) for mask in masks))
     steps = integers(bounds[2], "the steps")
     require(all(steps[axis] == 1 for axis in op.dropped), "it drops an axis by a wider step")
     arrays = [bound.array for bound in bounds if isinstance(bound, Constant)]

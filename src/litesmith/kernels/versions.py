@@ -44,7 +44,7 @@ def first_release(kernel: Kernel, version: int) -> Release | None:
 
 def newest_version(kernel: Kernel, release: Release) -> int:
     """The newest version that a release has, or 0 if it does not have the builtin."""
-    return sum(parse_release(each) <= release for each in kernel.releases.split())
+    return len([each for each in kernel.releases.split() if parse_release(each) <= release])
 
 
 @cache
@@ -69,7 +69,7 @@ def broadcast_above_rank_4(version: int) -> Callable[[CallTypes], int]:
 
 
 def is_hybrid(call: CallTypes) -> bool:
-    """Whether a float input meets integer weights."""
+    """Whether the call has a float input and integer weights."""
     kinds = [type.dtype.kind for type in call.inputs[:2]]
     return kinds[0] == "f" and kinds[-1] != "f"
 

@@ -1,4 +1,4 @@
-"""An IR operation as a call of a builtin."""
+"""Writes an IR operation as a call of a builtin."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from litesmith.kernels.table import KERNELS, kernel_for, kernel_named
 
 
 def call_for(op: Op, operands: Sequence[Value]) -> Call:
-    """Raises Refusal if no kernel's record names the operator."""
+    """The builtin call for an operator. Raises Refusal if no kernel's record names it."""
     if kernel := kernel_for(op, operands):
         if kernel.write:
             return Call(kernel, *kernel.write(op, *operands))
@@ -43,7 +43,7 @@ def _with_options(call: Call, **options: object) -> Call:
 
 
 def _copy(x: Value) -> Call:
-    """LiteRT has no builtin that copies, but these two always give their result new memory."""
+    """Copy by max(x, x) or a concatenation of one part, whose results always get new memory."""
     if x.dtype.kind in "fi" or x.dtype.name == "uint8":
         return call_for(ops.maximum, [x, x])
     require(x.rank, f"LiteRT would overwrite a {x.type} that it still needs")

@@ -1,4 +1,4 @@
-"""The end of compiling: the subgraphs, operators, tensors and buffers that a file will have."""
+"""The compiler's result: the subgraphs, operators, tensors and buffers that a file will have."""
 
 from litesmith.program.building import build_program
 from litesmith.program.records import Operator, Program, Subgraph, Tensor

@@ -20,7 +20,7 @@ from litesmith.program.source_file import SignatureDef, SourceFile, SubgraphInte
 
 
 def build_program(model: Model) -> Program:
-    """Raises Refusal if an operator has no kernel."""
+    """The program of a compiled model. Raises Refusal if an operator has no kernel."""
     file = model.source_file or SourceFile({}, list(model.graphs), b"Litesmith", [], [], False)
     keys = {graph: key for key, graph in model.graphs.items()}
     names = {graph: interface.name for graph, interface in file.interfaces.items()} | keys

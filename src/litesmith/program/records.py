@@ -16,7 +16,7 @@ OMITTED = -1  # the tensor index of an optional operand that is left out
 
 class Tensor(NamedTuple):
     value: Value
-    name: str  # unless the record has its own
+    name: str  # written only if there is no `record`
     record: Any  # its table in a .tflite source, or None
     companions: Mapping[str, int]  # the tensors with its scales and zero points, by field name
 
@@ -32,7 +32,7 @@ class Operator(NamedTuple):
     call: Call
     version: int
     results: Sequence[Value]
-    source: Operation[Op] | None  # None if it only keeps the model's state
+    source: Operation[Op] | None  # None if it only initializes or assigns the model's state
     inputs: Sequence[int]
     outputs: Sequence[int]
     intermediates: Sequence[int]

@@ -34,5 +34,5 @@ class SourceFile:
     description: bytes | None
     metadata: list[tuple[bytes | None, Constant]]
     attachments: list[tuple[Any, bytes]]  # the members of the appended zip archive
-    is_reshaped: bool  # the shapes in the records are then out of date
-    unchanged: Path | None = None  # the file, if it can only be copied
+    is_reshaped: bool  # if so, the shapes in the tensors' records are out of date
+    unchanged: Path | None = None  # the source's path, if the output can only be a copy of it

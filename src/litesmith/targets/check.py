@@ -9,9 +9,13 @@ from litesmith.kernels import running_kernel
 from litesmith.program import Operator, Program
 from litesmith.targets.target import Target
 
-_NARROW = ("float16", "int4")
-_OTHER_WAY = "write this step another way in the model, or leave it out with --inputs or --outputs"
-_OTHER_MODE = "choose another --quantize mode for this target, or use --keep-float for this layer"
+_NARROW_DTYPES = ("float16", "int4")
+_REWRITE_HINT = (
+    "write this step another way in the model, or leave it out with --inputs or --outputs"
+)
+_QUANTIZE_HINT = (
+    "choose another --quantize mode for this target, or use --keep-float for this layer"
+)
 
 
 def check_kernels(graph: Graph, target: Target) -> list[Problem]:
@@ -31,13 +35,16 @@ def check_kernels(graph: Graph, target: Target) -> list[Problem]:
 
 
 def check_program(program: Program, target: Target, is_quantized: bool) -> list[Problem]:
-    """A problem for each operator that the target cannot run. `is_quantized` means by us."""
+    """A problem for each operator that the target cannot run.
+
+    `is_quantized` says whether this conversion quantized the model, so that another mode may help.
+    """
     if target.unsupported_reason is None:
         return []
     return [
         Problem(
             f"{target.title} cannot run {operator.name}: {reason}",
-            _OTHER_MODE if is_quantized and _has_narrow_types(operator) else _OTHER_WAY,
+            _QUANTIZE_HINT if is_quantized and _has_narrow_types(operator) else _REWRITE_HINT,
             operator.location,
             tuple(map(str, operator.operand_types)),
             target.error_code,
@@ -49,7 +56,7 @@ def check_program(program: Program, target: Target, is_quantized: bool) -> list[
 
 
 def is_computed(x: Value) -> bool:
-    """Whether only a run reveals the value. Weights that are merely unpacked count as constants."""
+    """Whether the value is computed at run time. Weights that are only unpacked are not."""
     while x.op and (kernel := running_kernel(x.op)) and kernel.name in ("DEQUANTIZE", "DENSIFY"):
         x = x.inputs[-1]
     return not isinstance(x, Constant)
@@ -57,4 +64,4 @@ def is_computed(x: Value) -> bool:
 
 def _has_narrow_types(operator: Operator) -> bool:
     types = operator.operand_types + operator.result_types
-    return any(type.quantization or dtype_name(type.dtype) in _NARROW for type in types)
+    return any(type.quantization or dtype_name(type.dtype) in _NARROW_DTYPES for type in types)

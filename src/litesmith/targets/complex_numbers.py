@@ -29,7 +29,7 @@ _MOVING = (Movement, ops.Select, ops.OneHot, ops.ReverseSequence)
 
 
 def _is_worth_splitting(root: Operation[Op], target: Target) -> bool:
-    """Whether there is no complex kernel, or an operand is in two parts anyway."""
+    """Whether there is no complex kernel, or an operand was just packed from its parts."""
     if root.op.is_opaque or not root.inputs:
         return False
     data = [root.inputs[index] for index in root.op.data_operands(root.inputs)]
@@ -40,6 +40,7 @@ def _is_worth_splitting(root: Operation[Op], target: Target) -> bool:
 
 @rules.add(ops.real, ops.imag, ops.ShapeOf)
 def read_before_packing(root: Operation[Op], z: Value) -> Outcome:
+    """A part or the shape of a complex tensor that was just packed is read from its parts."""
     if (known := packed_parts(z)) is None:
         return None
     if root.op == ops.shape_of:
@@ -49,6 +50,7 @@ def read_before_packing(root: Operation[Op], z: Value) -> Outcome:
 
 @rules.add(*_MOVING, ops.Elementwise, ops.Reduce, ops.Cumsum, ops.SegmentReduce, ops.ScatterNd)
 def each_complex_part(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    """A linear operator or a move on complex64 runs on the real and imaginary parts separately."""
     op = root.op
     if not (isinstance(op, _MOVING) or op.name in _LINEAR) or not _is_worth_splitting(root, target):
         return None
@@ -63,6 +65,7 @@ def each_complex_part(root: Operation[Op], *operands: Value, target: Target) -> 
 
 @rules.add(*_FORMULAS, effect=Effect.ROUNDING)
 def complex_formula(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    """A complex product, quotient, square, exp, log or root becomes a formula on its parts."""
     if not _is_worth_splitting(root, target):
         return None
     return pack(_FORMULAS[root.op](*map(parts, operands)))
@@ -70,6 +73,7 @@ def complex_formula(root: Operation[Op], *operands: Value, target: Target) -> Ou
 
 @rules.add(ops.MatMul, effect=Effect.ROUNDING)
 def complex_matmul(root: Operation[Op], x: Value, y: Value, *, target: Target) -> Outcome:
+    """A complex matrix product has no kernel, so it becomes real products of the parts."""
     if not _is_worth_splitting(root, target):
         return None
     return pack(parts(x).product(parts(y), root.op))
@@ -77,6 +81,7 @@ def complex_matmul(root: Operation[Op], x: Value, y: Value, *, target: Target) -
 
 @rules.add(ops.equal, ops.not_equal)
 def complex_equality(root: Operation[Op], x: Value, y: Value, *, target: Target) -> Outcome:
+    """A complex == or != has no kernel, so it becomes a comparison of each part."""
     if not _is_worth_splitting(root, target):
         return None
     a = parts(x)

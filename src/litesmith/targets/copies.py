@@ -17,18 +17,18 @@ rules = RuleSet()
 
 @rules.add_for_graph
 def add_copies(graph: Graph, *, target: Target) -> Iterator[dict[Use, Value]]:
-    """Give an operator a copy of an operand that LiteRT would overwrite too early."""
+    """An operator gets a copy of an operand that LiteRT would overwrite while it is needed."""
     if not target.reuses_operands:
         return
     outputs = set(graph.outputs)
     for operation in graph.operations():
-        for position in _endangered_positions(operation, outputs):
+        for position in _positions_to_copy(operation, outputs):
             Builder.current().location = operation.location
             graph.computed.clear()  # a copy serves one reader, so the builder must not share it
             yield {Use(operation, position): ops.Copy()(operation.inputs[position])}
 
 
-def _endangered_positions(operation: Operation[Op], outputs: set[Value]) -> Iterator[int]:
+def _positions_to_copy(operation: Operation[Op], outputs: set[Value]) -> Iterator[int]:
     op = unwrapped(operation.op)
     inputs = operation.inputs
     if isinstance(op, ops.MatMul) and not (op.transpose_x or op.transpose_y):
@@ -37,11 +37,11 @@ def _endangered_positions(operation: Operation[Op], outputs: set[Value]) -> Iter
             if isinstance(unwrapped(x.producer.op), ops.Transpose):
                 yield 1
     for position in _overwritable_positions(operation, outputs):
-        if _is_view_of_needed(inputs[position], outputs):
+        if _is_view_of_live_tensor(inputs[position], outputs):
             yield position
 
 
-def _is_view_of_needed(x: Value, outputs: set[Value]) -> bool:
+def _is_view_of_live_tensor(x: Value, outputs: set[Value]) -> bool:
     """Whether x shares its memory with a tensor whose other readers LiteRT overlooks.
 
     Before it overwrites, LiteRT counts the readers of the operand and of the tensor that first held
@@ -51,8 +51,8 @@ def _is_view_of_needed(x: Value, outputs: set[Value]) -> bool:
         assert x.producer
         x = x.inputs[_first_operand(x.producer)]
         if has_other_readers(x):
-            taken_over = x.producer and list(_overwritable_positions(x.producer, outputs))
-            return bool(taken_over or _is_view(x, outputs))
+            reused_operands = x.producer and list(_overwritable_positions(x.producer, outputs))
+            return bool(reused_operands or _is_view(x, outputs))
     return False
 
 

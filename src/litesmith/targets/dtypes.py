@@ -13,12 +13,13 @@ from litesmith.targets.target import Target
 
 rules = RuleSet()
 
-# Integer operators that only choose among their elements, and so are as good in float32.
+# Integer operators that only choose among their elements, and so can run in float32.
 _CHOOSING = ("max_pool", "resize_nearest_neighbor")
 
 
 @rules.add(ops.Gather, ops.GatherNd, ops.OneHot, ops.ReverseSequence)
 def widen_indices(root: Operation[Op], *operands: Value) -> Outcome:
+    """Indices of any type but int32 and int64 are cast to int32, as the kernels require."""
     position = 0 if isinstance(root.op, ops.OneHot) else 1
     if operands[0].dtype == STRING and isinstance(root.op, ops.Gather):
         require(operands[0].rank == 1, "LiteRT gathers strings only from a vector")
@@ -29,12 +30,13 @@ def widen_indices(root: Operation[Op], *operands: Value) -> Outcome:
 
 @rules.add(ops.WideningCast, effect=Effect.ROUNDING)
 def widen_floats(root: Operation[ops.Cast], x: Value) -> Outcome:
-    """A layer that computes in float32 takes a float32 result as it is."""
-    return _as(x, root.op.dtype)
+    """A cast to a layer's precision becomes a plain cast, or none if the value was just float32."""
+    return _cast_operand(x, root.op.dtype)
 
 
 @rules.add(Op, effect=Effect.ROUNDING)
 def stand_in_dtype(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    """An operator without a kernel for its type runs in float32, int32 or int64, between casts."""
     dtype = target.missing_dtype(root)
     if dtype is None or isinstance(root.op, ops.Cast | ops.Bitcast | ops.Quantize):
         return None
@@ -43,17 +45,20 @@ def stand_in_dtype(root: Operation[Op], *operands: Value, target: Target) -> Out
     if substitute is None:
         return None
     results = root.op.results(
-        *(_as(x, substitute) if i in data else x for i, x in enumerate(operands))
+        *(_cast_operand(x, substitute) if i in data else x for i, x in enumerate(operands))
     )
     if root.op.name in ("segment_max", "segment_min") or (
         root.op.name in ("max", "min") and is_integer(dtype)
     ):
-        return _with_own_extreme(results[0], dtype, is_lowest=root.op.name.endswith("max"))
+        return _cast_keeping_extreme(results[0], dtype, is_lowest=root.op.name.endswith("max"))
     return [ops.cast(new, old.dtype) for new, old in zip(results, root.outputs, strict=True)]
 
 
-def _with_own_extreme(x: Value, dtype: DType, is_lowest: bool) -> Value:
-    """The maximum of nothing is its type's lowest number, which a cast would not keep."""
+def _cast_keeping_extreme(x: Value, dtype: DType, is_lowest: bool) -> Value:
+    """Cast a reduction's result back, so that an empty one gives the extreme of `dtype`.
+
+    The maximum of nothing is the wider type's lowest number, which a plain cast would not keep.
+    """
     lowest, highest = ops.finite_extremes(dtype)
     if x.dtype.itemsize > dtype.itemsize:
         x = ops.maximum(x, lowest) if is_lowest else ops.minimum(x, highest)
@@ -79,7 +84,7 @@ def _substitute(op: Op, dtype: DType, target: Target) -> DType | None:
     return None
 
 
-def _as(x: Value, dtype: DType) -> Value:
+def _cast_operand(x: Value, dtype: DType) -> Value:
     """Cast x. Between two operators that compute in float32, the narrow type is skipped."""
     if dtype == FLOAT32 and isinstance(x.op, ops.Cast) and is_float(x.dtype):
         return x.inputs[0] if x.inputs[0].dtype == FLOAT32 else ops.cast(x, dtype)

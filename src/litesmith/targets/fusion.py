@@ -13,7 +13,7 @@ rules = RuleSet()
 
 @rules.add(ops.relu, ops.relu6, ops.relu_n1_to_1)
 def fuse_activation(root: Operation[ops.Unary], x: Value) -> Outcome:
-    """Convolutions, pools and arithmetic can clamp their own result."""
+    """A ReLU becomes an option of the convolution, pool, dense layer or arithmetic before it."""
     op = x.op
     kernel = kernel_for(op) if op else None
     if op is None or kernel is None or not kernel.fuses_activation or x.dtype != FLOAT32:
@@ -25,7 +25,7 @@ def fuse_activation(root: Operation[ops.Unary], x: Value) -> Outcome:
 
 @rules.add(ops.FullyConnected)
 def flatten_in_kernel(root: Operation[Op], x: Value, *parameters: Value) -> Outcome:
-    """A dense layer can merge its input's leading axes itself."""
+    """A reshape that merges leading axes is dropped before a dense layer, whose kernel does it."""
     match x:
         case Value(ops.Reshape(), [source, _]) if x.rank == 2 and 2 < source.rank <= 4:
             if source.shape[-1] == x.shape[-1] and 0 not in source.shape:
@@ -35,7 +35,10 @@ def flatten_in_kernel(root: Operation[Op], x: Value, *parameters: Value) -> Outc
 
 @rules.add(ops.Reshape)
 def reshape_without_sizes(root: Operation[Op], x: Value, shape: Value) -> Outcome:
-    """Adding or dropping axes of size 1 needs no shape arithmetic."""
+    """A reshape by computed sizes that only adds or drops axes of size 1 loses those sizes.
+
+    It becomes a squeeze or an expand-dims, which need no shape arithmetic.
+    """
     old = x.shape
     new = root.result.shape
     if isinstance(shape, Constant) or [s for s in old if s != 1] != [s for s in new if s != 1]:

@@ -1,4 +1,4 @@
-"""LiteRT's GPU delegate, by the rules of its own compatibility check. Nothing here was run."""
+"""LiteRT's GPU delegate, by the rules of its compatibility check. It was not run on a GPU."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ rules = RuleSet()
 MAX_RANK = 4
 ANY = None
 # Each operator, with the number of leading operands that may be computed while the model runs.
-_COMPUTED = by_name(
+_COMPUTED_OPERANDS = by_name(
     {
         """ADD ATAN2 BATCH_MATMUL CONCATENATION DEQUANTIZE DENSIFY DIV DYNAMIC_UPDATE_SLICE
         EMBEDDING_LOOKUP EQUAL FLOOR_DIV FLOOR_MOD GATHER GREATER GREATER_EQUAL LESS LESS_EQUAL
@@ -46,10 +46,10 @@ def _unsupported_reason(operator: Operator) -> str:
     option = call.options.get
     if call.name == "CUSTOM":
         return "" if call.custom_name in _CUSTOM else "it has no such kernel"
-    if call.name not in _COMPUTED:
+    if call.name not in _COMPUTED_OPERANDS:
         is_about_sizes = call.name in ("SHAPE", "SQUEEZE", "EXPAND_DIMS", "BROADCAST_ARGS")
         return "it needs fixed sizes: give --shape" if is_about_sizes else "it has no such kernel"
-    count = _COMPUTED[call.name]
+    count = _COMPUTED_OPERANDS[call.name]
     if count is not ANY and any(map(is_computed, operator.operands[count:])):
         return "its sizes, bounds and biases must be constants: give --shape"
     if call.name == "TRANSPOSE_CONV" and is_computed(operator.operands[0]):
@@ -86,10 +86,12 @@ def _unsupported_reason(operator: Operator) -> str:
 
 @rules.add(ops.Slice)
 def slice_in_three_axes(root: Operation[ops.Slice], x: Value) -> Outcome:
+    """A slice is taken in at least three axes and squeezed afterwards, as the GPU requires."""
     index = root.op.index
     dropped = [axis for axis, entry in enumerate(index) if isinstance(entry, int)]
     if x.rank >= 3 and not dropped:
         return None
+    # The span of index -1 has an open end, since a stop of 0 would make it empty.
     spans = [ops.Span(e, e + 1 or None) if isinstance(e, int) else e for e in index]
     kept = _in_three_axes(x, lambda y, extra: ops.subscript(y, dict(enumerate(spans, extra))))
     return ops.squeeze(kept, *dropped)
@@ -97,6 +99,7 @@ def slice_in_three_axes(root: Operation[ops.Slice], x: Value) -> Outcome:
 
 @rules.add(ops.Pad, ops.MirrorPad)
 def pad_in_three_axes(root: Operation[Op], x: Value, amounts: Value, *filler: Value) -> Outcome:
+    """A pad of fewer than three axes gets leading axes of size 1, as the GPU requires."""
     if x.rank >= 3 or not isinstance(amounts, Constant):
         return None
     pairs = amounts.array.tolist()
@@ -104,17 +107,20 @@ def pad_in_three_axes(root: Operation[Op], x: Value, amounts: Value, *filler: Va
 
 
 def _in_three_axes(x: Value, build: Callable[[Value, int], Value]) -> Value:
+    """Call `build` with x padded to three axes and the number of added axes, then drop those."""
     extra = range(max(3 - x.rank, 0))
     return ops.squeeze(build(ops.expand_dims(x, *extra), len(extra)), *extra)
 
 
 @rules.add(ops.Unstack)
 def unstack_by_splitting(root: Operation[ops.Unstack], x: Value) -> Outcome:
+    """The GPU has no unstack, so it becomes a split and a squeeze of each part."""
     return [ops.squeeze(part, root.op.axis) for part in ops.split(x, root.op.axis, root.op.count)]
 
 
 @rules.add(ops.Gather)
 def gather_by_vector(root: Operation[ops.Gather], x: Value, indices: Value) -> Outcome:
+    """The GPU gathers only by a vector, so other indices are flattened and the result reshaped."""
     if indices.rank == 1 or root.op.batch_dims:
         return None
     sizes = ops.sizes_of(x)
@@ -125,6 +131,7 @@ def gather_by_vector(root: Operation[ops.Gather], x: Value, indices: Value) -> O
 
 @rules.add(ops.BroadcastTo)
 def broadcast_by_tiling(root: Operation[Op], x: Value, _: Value) -> Outcome:
+    """The GPU has no broadcast, so one with known repeat counts becomes a tile."""
     shape = root.result.shape
     if isinstance(x, Constant):
         return None
@@ -139,12 +146,14 @@ def broadcast_by_tiling(root: Operation[Op], x: Value, _: Value) -> Outcome:
 
 @rules.add(ops.LogSoftmax, effect=Effect.ROUNDING)
 def expand_log_softmax(_: Operation[Op], x: Value) -> Outcome:
+    """The GPU has no log-softmax, so it becomes s - log(sum(exp(s))), where s is x - max(x)."""
     shifted = x - ops.reduce_axes("max", x, [-1], True)
     return shifted - ops.log(ops.reduce_axes("sum", ops.exp(shifted), [-1], True))
 
 
 @rules.add(ops.L2Normalization, effect=Effect.ROUNDING)
 def expand_l2_normalization(_: Operation[Op], x: Value) -> Outcome:
+    """The GPU has no L2 normalization, so it becomes x * rsqrt(max(sum(x * x), 1e-12))."""
     return x * ops.rsqrt(ops.maximum(ops.reduce_axes("sum", ops.square(x), [-1], True), 1e-12))
 
 

@@ -1,8 +1,8 @@
-"""Makes LiteRT wait with a region's shapes until the region runs.
+"""Keeps LiteRT from checking a region's shapes before the region runs.
 
 Otherwise it checks a branch that is not taken against the very shapes that the condition guards,
 and mistakes a value that grows from no rows to one for a value of fixed shape. A reshape by sizes
-that it cannot foresee puts off all that follows.
+that are known only at run time defers the checks of all the operators after it.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ rules = RuleSet()
 
 @rules.add_for_graph
 def defer_shapes(graph: Graph) -> Iterator[Replacements]:
-    """Reshape a region's dynamic inputs by sizes that LiteRT cannot foresee."""
+    """A region's dynamic inputs are reshaped by run-time sizes, so LiteRT checks them late."""
     for operation in graph.operations():
         op = operation.op
         if isinstance(op, ops.While):
@@ -27,10 +27,10 @@ def defer_shapes(graph: Graph) -> Iterator[Replacements]:
             growing = [old for old, new in pairs if old.shape != new.shape]
             yield from _defer(operation, {op.body: growing})
         elif isinstance(op, ops.If):
-            yield from _defer(operation, {each: _fragile_inputs(each) for each in op.regions})
+            yield from _defer(operation, {each: _inputs_to_defer(each) for each in op.regions})
 
 
-def _fragile_inputs(branch: Graph) -> list[Value]:
+def _inputs_to_defer(branch: Graph) -> list[Value]:
     """The dynamic inputs of a branch, unless its operators take any shape."""
     if all(
         len(each.inputs) == 1 and isinstance(each.op, ops.Unary) for each in branch.operations()
@@ -40,18 +40,18 @@ def _fragile_inputs(branch: Graph) -> list[Value]:
 
 
 def _defer(owner: Operation[Op], arguments: dict[Graph, list[Value]]) -> Iterator[Replacements]:
-    """The owner passes its regions a zero, which they add to these arguments' shapes."""
+    """Pass the owner's regions a zero, and reshape each argument to its shape plus that zero."""
     if not any(arguments.values()):
         return
     zero = constant(0)
     for region in owner.op.regions:
-        hidden_zero = region.add_input("zero", zero.type)
+        zero_input = region.add_input("zero", zero.type)
         region.computed.clear()
         for x in arguments.get(region, ()):
             uses = [
                 Use(user, position) for user, positions in x.users.items() for position in positions
             ]
             with Builder(region, owner.location):
-                yield dict.fromkeys(uses, ops.Reshape()(x, ops.shape_of(x) + hidden_zero))
+                yield dict.fromkeys(uses, ops.Reshape()(x, ops.shape_of(x) + zero_input))
     Builder.current().location = owner.location
     yield dict(zip(owner.outputs, owner.op.results(*owner.inputs, zero), strict=True))

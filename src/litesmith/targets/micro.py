@@ -83,6 +83,7 @@ def _unsupported_reason(operator: Operator) -> str:
 
 @rules.add(ops.gelu, ops.gelu_tanh, effect=Effect.ROUNDING)
 def expand_gelu(root: Operation[Op], x: Value) -> Outcome:
+    """LiteRT Micro has no GELU, so it becomes its formula, with erfc or a sigmoid."""
     if root.op == ops.gelu:
         return x * 0.5 * functions.erfc(x * -math.sqrt(0.5))
     return x * ops.sigmoid(x * (1 + 0.044715 * ops.square(x)) * math.sqrt(8 / math.pi))
@@ -90,21 +91,25 @@ def expand_gelu(root: Operation[Op], x: Value) -> Outcome:
 
 @rules.add(ops.sign)
 def expand_sign(_: Operation[Op], x: Value) -> Outcome:
+    """LiteRT Micro has no sign, so it becomes (x > 0) - (x < 0)."""
     return ops.cast(x > 0, x.dtype) - ops.cast(x < 0, x.dtype)
 
 
 @rules.add(ops.neg)
 def expand_negation(_: Operation[Op], x: Value) -> Outcome:
+    """LiteRT Micro negates only floats, so -x in int32 becomes x * -1."""
     return x * -1 if x.dtype == INT32 else None
 
 
 @rules.add(ops.relu_n1_to_1)
 def expand_unit_clamp(_: Operation[Op], x: Value) -> Outcome:
+    """LiteRT Micro has no clamp to [-1, 1], so it becomes a maximum and a minimum."""
     return ops.clip(x, -1, 1)
 
 
 @rules.add(ops.power, effect=Effect.ROUNDING)
 def expand_power(_: Operation[Op], x: Value, y: Value) -> Outcome:
+    """LiteRT Micro has no power, so x ** c for a constant c becomes products or exp(log(x) * c)."""
     exponent = scalar(y)
     if exponent is None or x.dtype != FLOAT32 or y.rank > x.rank or not math.isfinite(exponent):
         return None
@@ -122,6 +127,7 @@ def expand_power(_: Operation[Op], x: Value, y: Value) -> Outcome:
 
 @rules.add(ops.Tile)
 def expand_tile(root: Operation[Op], x: Value, _: Value) -> Outcome:
+    """LiteRT Micro has no tile, so it becomes concatenations of the operand with itself."""
     for axis, size in enumerate(root.result.shape):
         if size != x.shape[axis]:
             x = ops.concat([x] * (static(size) // static(x.shape[axis])), axis)
@@ -130,14 +136,16 @@ def expand_tile(root: Operation[Op], x: Value, _: Value) -> Outcome:
 
 @rules.add(ops.Concat)
 def join_a_few_at_a_time(root: Operation[ops.Concat], *parts: Value) -> Outcome:
+    """LiteRT Micro joins at most ten parts, so a longer concatenation becomes nested ones."""
     if len(parts) <= MAX_PARTS:
         return None
-    groups = [list(parts[at : at + MAX_PARTS]) for at in range(0, len(parts), MAX_PARTS)]
+    groups = [list(parts[i : i + MAX_PARTS]) for i in range(0, len(parts), MAX_PARTS)]
     return ops.concat([ops.concat(group, root.op.axis) for group in groups], root.op.axis)
 
 
 @rules.add(ops.Reduce)
 def expand_any(root: Operation[ops.Reduce], x: Value) -> Outcome:
+    """LiteRT Micro has no `any` reduction, so it becomes `not all(not x)`."""
     op = root.op
     return ~ops.Reduce("all", op.axes, op.keep_dims)(~x) if op.kind == "any" else None
 
@@ -146,6 +154,7 @@ def expand_any(root: Operation[ops.Reduce], x: Value) -> Outcome:
 def expand_one_hot(
     root: Operation[ops.OneHot], indices: Value, _: Value, *values: Value
 ) -> Outcome:
+    """LiteRT Micro has no one-hot, so it becomes a comparison with each class and a select."""
     axis = root.op.axis
     shape = static_shape(root.result.shape)
     classes = ops.reshape(
@@ -156,23 +165,30 @@ def expand_one_hot(
 
 @rules.add(ops.Select)
 def select_integers(root: Operation[Op], condition: Value, x: Value, y: Value) -> Outcome:
-    """Select by arithmetic. If the difference wraps around, the sum wraps back."""
+    """LiteRT Micro has no int32 select, so it becomes y + condition * (x - y).
+
+    If the difference wraps around, the sum wraps back.
+    """
     return y + ops.cast(condition, INT32) * (x - y) if x.dtype == INT32 else None
 
 
 @rules.add(ops.floor_div, ops.floor_mod)
 def expand_integer_division(root: Operation[Op], x: Value, y: Value) -> Outcome:
+    """LiteRT Micro has no int32 // or %, so they become a truncating division and a correction."""
     if x.dtype != INT32:
         return None
-    rest = x - x / y * y
-    is_over = ops.not_equal(rest, 0) & ops.not_equal(rest < 0, y < constant(0))
-    quotient = x / y - ops.cast(is_over, INT32)
+    remainder = x - x / y * y
+    is_rounded_up = ops.not_equal(remainder, 0) & ops.not_equal(remainder < 0, y < constant(0))
+    quotient = x / y - ops.cast(is_rounded_up, INT32)
     return quotient if root.op == ops.floor_div else x - quotient * y
 
 
 @optimizing_rules.add(ops.sqrt, effect=Effect.ROUNDING)
 def l2_pool(root: Operation[Op], x: Value) -> Outcome:
-    """The root of pooled squares has a kernel of its own. Only XNNPACK is faster without it."""
+    """The root of an average pool of squares becomes one L2 pool on LiteRT Micro.
+
+    The other targets keep the three operators, which XNNPACK runs faster.
+    """
     match x:
         case Value(ops.Pool(kind="average_pool") as pool, [Value(ops.square, [source]) as squares]):
             if x.rank == 4 and not (x.is_shared or squares.is_shared):

@@ -25,6 +25,7 @@ _ON_INTEGERS: dict[Op, Callable[..., Value]] = {
 
 @rules.add(ops.erf, ops.erfc, effect=Effect.ROUNDING)
 def expand_error_function(root: Operation[Op], x: Value) -> Outcome:
+    """erf and erfc have no kernel, so they become approximations in plain arithmetic."""
     if x.dtype != FLOAT32:
         return None
     return functions.erf(x) if root.op == ops.erf else functions.erfc(x)
@@ -32,12 +33,14 @@ def expand_error_function(root: Operation[Op], x: Value) -> Outcome:
 
 @rules.add(*_ON_INTEGERS)
 def expand_on_integers(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
+    """abs, sign, squares and ReLUs on integers without a kernel become arithmetic and clamps."""
     is_missing = is_integer(operands[0].dtype) and target.missing_dtype(root) is not None
     return _ON_INTEGERS[root.op](*operands) if is_missing else None
 
 
 @rules.add(ops.MatMul)
 def expand_integer_matmul(root: Operation[ops.MatMul], x: Value, y: Value) -> Outcome:
+    """An integer matrix product has no kernel, so it becomes a broadcast product and a sum."""
     if not is_integer(x.dtype):
         return None
     rows = ops.move_axis(x, -1, -2) if root.op.transpose_x else x
@@ -47,6 +50,7 @@ def expand_integer_matmul(root: Operation[ops.MatMul], x: Value, y: Value) -> Ou
 
 @rules.add(ops.ArgReduce)
 def expand_wide_arg_reduce(root: Operation[ops.ArgReduce], x: Value, *, target: Target) -> Outcome:
+    """An argmax or argmin of wide integers without a kernel becomes a search for the extreme."""
     if not is_integer(x.dtype) or x.dtype.itemsize < 4 or target.missing_dtype(root) is None:
         return None
     best = ops.reduce_axes("max" if root.op.kind == "arg_max" else "min", x, [root.op.axis], True)
@@ -55,6 +59,7 @@ def expand_wide_arg_reduce(root: Operation[ops.ArgReduce], x: Value, *, target: 
 
 @rules.add(ops.Unstack)
 def expand_wide_unstack(root: Operation[ops.Unstack], x: Value, *, target: Target) -> Outcome:
+    """An unstack of integers or strings that the kernel does not take becomes slices."""
     if x.dtype == BOOL or target.missing_dtype(root) is None or x.dtype.kind not in "iuO":
         return None
     return [ops.take(x, root.op.axis, index) for index in range(root.op.count)]
@@ -62,6 +67,7 @@ def expand_wide_unstack(root: Operation[ops.Unstack], x: Value, *, target: Targe
 
 @rules.add(ops.Reverse)
 def reverse_one_axis_at_a_time(root: Operation[ops.Reverse], x: Value) -> Outcome:
+    """A reverse of several axes becomes one for each, as the kernel does not take every set."""
     for axis in root.op.axes:
         x = ops.Reverse((axis,))(x)
     return x
@@ -71,6 +77,7 @@ def reverse_one_axis_at_a_time(root: Operation[ops.Reverse], x: Value) -> Outcom
 def transposed_conv_3d(
     root: Operation[ops.TransposedConv], x: Value, weights: Value, *rest: Value
 ) -> Outcome:
+    """A 3-D transposed convolution gets its own kernel, which orders the weights differently."""
     if x.rank != 5 or isinstance(op := root.op, ops.TransposedConv3D):
         return None
     kernel = ops.TransposedConv3D(op.strides, op.dilations, op.padding)
@@ -79,6 +86,7 @@ def transposed_conv_3d(
 
 @rules.add(ops.SpaceToBatch)
 def expand_space_to_batch(root: Operation[ops.SpaceToBatch], x: Value, paddings: Value) -> Outcome:
+    """A space-to-batch of a rank that the kernel lacks becomes a pad, reshapes and a transpose."""
     block = root.op.block
     if x.rank == len(block) + 2 and len(block) in (1, 2):
         return None
@@ -95,6 +103,7 @@ def expand_space_to_batch(root: Operation[ops.SpaceToBatch], x: Value, paddings:
 
 @rules.add(ops.BatchToSpace)
 def expand_batch_to_space(root: Operation[ops.BatchToSpace], x: Value, crops: Value) -> Outcome:
+    """A batch-to-space of a rank that the kernel lacks becomes reshapes, a transpose and a crop."""
     block = root.op.block
     if x.rank == len(block) + 2 and len(block) in (1, 2):
         return None

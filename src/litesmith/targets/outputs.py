@@ -1,4 +1,4 @@
-"""Copies for the outputs that LiteRT cannot hand over as they are."""
+"""Copies for the outputs that LiteRT cannot return as they are."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ rules = RuleSet()
 
 @rules.add_for_graph
 def separate_outputs(graph: Graph, *, target: Target) -> Iterator[dict[Use, Value]]:
-    """Give each output a tensor that has its name, and memory of its own."""
+    """An output is copied if it would otherwise lack a name or memory of its own."""
+    # Reversed, so that an input that is listed twice keeps its first name.
     names = dict(zip(graph.inputs[::-1], graph.input_names[::-1], strict=True))
     unallocated = set() if graph.is_region else _unallocated_when_empty(graph)
     for position, (name, old) in enumerate(zip(graph.output_names, graph.outputs, strict=True)):
@@ -39,7 +40,7 @@ def separate_outputs(graph: Graph, *, target: Target) -> Iterator[dict[Use, Valu
 
 
 def _unpacked(x: Value) -> Value:
-    """XNNPACK unpacks constants for its own use, and then fails to fill an output with one."""
+    """Fold a dequantized constant, which XNNPACK keeps to itself and writes to no output."""
     match x:
         case Value(ops.Dequantize() as op, [Constant() as stored]):
             return constant(op.evaluate(stored.array), x.dtype)
@@ -79,7 +80,10 @@ def _is_sized_while_running(x: Value) -> bool:
 
 
 def _allocated_copy(x: Value, target: Target) -> Value:
-    """Unlike a reshape, a cast never runs while the model is prepared, and needs no sizes."""
+    """Copy x by a cast to its own type if there is such a kernel, or else by a reshape.
+
+    Unlike a reshape, a cast never runs while the model is prepared, and needs no sizes.
+    """
     cast = ops.Cast(x.dtype)
     has_kernel = dtype_name(x.dtype) in target.dtypes_of(cast) and not x.type.quantization
     return cast(x) if has_kernel else _copy(x)

@@ -17,7 +17,10 @@ rules = RuleSet()
 
 @rules.add(ops.Reduce, ops.MatMul, ops.Weighted)
 def empty_operand(root: Operation[Op], *operands: Value) -> Outcome:
-    """XNNPACK fails on an empty sum. An empty operand becomes a constant, so the result folds."""
+    """An empty operand of a reduction or product becomes a constant, as XNNPACK fails on it.
+
+    The result can then be folded, so that no sum of nothing is left to run.
+    """
     known = [
         constant(np.zeros(static_shape(x.shape), x.dtype))
         if 0 in x.shape and x.type.is_static and not isinstance(x, Constant)
@@ -29,7 +32,7 @@ def empty_operand(root: Operation[Op], *operands: Value) -> Outcome:
 
 @rules.add(ops.atan2)
 def broadcast_for_atan2(root: Operation[Op], y: Value, x: Value) -> Outcome:
-    """The kernel does not broadcast."""
+    """The operands of atan2 are broadcast to one shape first, as its kernel does not broadcast."""
     if x.shape == y.shape:
         return None
     shape = ops.BroadcastShapes()(ops.shape_of(y), ops.shape_of(x))
@@ -38,7 +41,7 @@ def broadcast_for_atan2(root: Operation[Op], y: Value, x: Value) -> Outcome:
 
 @rules.add(ops.Range, effect=Effect.ROUNDING)
 def float_range_by_counting(_: Operation[Op], start: Value, limit: Value, step: Value) -> Outcome:
-    """The kernel adds step after step, and so its rounding errors pile up."""
+    """A float range becomes start + index * step, as the kernel accumulates rounding errors."""
     if not is_float(start.dtype):
         return None
     count = ops.cast(ops.ceil(abs((limit - start) / step)), INT32)
@@ -47,7 +50,7 @@ def float_range_by_counting(_: Operation[Op], start: Value, limit: Value, step: 
 
 @rules.add(ops.OneHot)
 def one_hot_beyond_32_bits(root: Operation[Op], indices: Value, *rest: Value) -> Outcome:
-    """The kernel looks at the lower half of an index only."""
+    """A one-hot's int64 indices are clipped to int32, as the kernel ignores their upper half."""
     is_widened = isinstance(indices.op, ops.Cast) and indices.inputs[0].dtype == INT32
     if indices.dtype != INT64 or is_widened or isinstance(indices.op, ops.ArgReduce):
         return None
@@ -58,7 +61,7 @@ def one_hot_beyond_32_bits(root: Operation[Op], indices: Value, *rest: Value) ->
 def scatter_at_one_place(
     root: Operation[Op], indices: Value, updates: Value, shape: Value
 ) -> Outcome:
-    """The kernel wants a list of indices."""
+    """A scatter at a single index gets a list of one index, which the kernel requires."""
     if indices.rank > 1:
         return None
     return root.op(ops.expand_dims(indices, 0), ops.expand_dims(updates, 0), shape)
@@ -66,7 +69,7 @@ def scatter_at_one_place(
 
 @rules.add(ops.power)
 def negative_integer_power(_: Operation[Op], x: Value, exponent: Value) -> Outcome:
-    """The kernel fails on a negative integer exponent, so a constant one is refused."""
+    """An integer's power with a negative constant exponent is refused, as the kernel fails."""
     if is_integer(x.dtype) and isinstance(exponent, Constant):
         require((exponent.array >= 0).all(), "an integer's power is negative", "cast it to float")
     return None
@@ -74,13 +77,16 @@ def negative_integer_power(_: Operation[Op], x: Value, exponent: Value) -> Outco
 
 @rules.add(ops.floor_div)
 def floor_the_rounded_quotient(_: Operation[Op], x: Value, y: Value) -> Outcome:
-    """The kernel divides in float64, which makes 1 // 0.1 nine where float32 makes it ten."""
+    """A float x // y becomes floor(x / y), as the kernel divides in float64.
+
+    That makes 1 // 0.1 nine, where float32 makes it ten.
+    """
     return ops.floor(x / y) if is_float(x.dtype) else None
 
 
 @rules.add(ops.rsqrt, effect=Effect.ROUNDING)
 def reciprocal_root_of_zero(_: Operation[Op], x: Value) -> Outcome:
-    """XNNPACK's rsqrt(0) is NaN, not infinity. It is kept only where an epsilon rules out 0."""
+    """rsqrt(x) becomes 1 / sqrt(x) unless an epsilon rules out 0, for which XNNPACK gives NaN."""
     if x.op in (ops.add, ops.maximum):
         if any(isinstance(term, Constant) and (term.array > 0).all() for term in x.inputs):
             return None
@@ -89,26 +95,32 @@ def reciprocal_root_of_zero(_: Operation[Op], x: Value) -> Outcome:
 
 @rules.add(ops.sqrt)
 def exact_root_before_step(root: Operation[Op], x: Value, *, target: Target) -> Outcome:
-    """XNNPACK's root of 441 is a hair under 21. It leaves a power to the plain kernel."""
-    is_at_risk = target.has_approximate_sqrt and x.dtype == FLOAT32 and _meets_step(root.result)
+    """A square root before a step function becomes x ** 0.5, as XNNPACK's root is inexact.
+
+    Its root of 441 is slightly less than 21, which a floor turns into 20. XNNPACK leaves a power to
+    the plain kernel.
+    """
+    is_at_risk = (
+        target.has_approximate_sqrt and x.dtype == FLOAT32 and _feeds_step_function(root.result)
+    )
     return ops.power(x, 0.5) if is_at_risk else None
 
 
-def _meets_step(x: Value, depth: int = 3) -> bool:
-    """Whether a step function reads `x`, at once or after a little arithmetic with constants."""
+def _feeds_step_function(x: Value, depth: int = 3) -> bool:
+    """Whether a step function reads `x`, directly or after a little arithmetic with constants."""
     for user in x.users:
         if user.op and user.op.is_step(user.inputs):
             return True
         has_constants = all(each is x or isinstance(each, Constant) for each in user.inputs)
         if depth and isinstance(user.op, ops.Binary | Movement) and has_constants:
-            if _meets_step(user.result, depth - 1):
+            if _feeds_step_function(user.result, depth - 1):
                 return True
     return False
 
 
 @rules.add(ops.Unstack)
 def unstack_what_may_be_empty(root: Operation[ops.Unstack], x: Value) -> Outcome:
-    """The kernel fails on an empty tensor, which is likely where the data decides a size."""
+    """An unstack becomes slices if the data decides a size, as it fails on an empty tensor."""
     given = _input_symbols(Builder.current().graph)
     if all(s.function or s in given for size in x.shape for s in dims.symbols(size)):
         return None
@@ -122,7 +134,11 @@ def _input_symbols(graph: Graph) -> set[dims.Symbol]:
 
 @rules.add(ops.maximum, ops.minimum, either_order=True)
 def bound_that_is_one_number(root: Operation[Op], x: Value, bound: Value) -> Outcome:
-    """XNNPACK replaces a product with zero by a scalar, and so loses its broadcast shape."""
+    """The operand of max(x, y * 0) or min(x, y * 0) is broadcast first, to keep the shape.
+
+    XNNPACK replaces a product with zero by a scalar, and so loses the shape that it gave the
+    result.
+    """
     if x.shape == root.result.shape or isinstance(x, Constant) or not _is_multiple_of_zero(bound):
         return None
     shape = ops.BroadcastShapes()(ops.shape_of(x), ops.shape_of(bound))

@@ -15,24 +15,25 @@ from litesmith.targets.target import Target
 rules = RuleSet()
 
 
-def _is_too_high(root: Operation[Op], target: Target) -> bool:
+def _has_too_many_axes(root: Operation[Op], target: Target) -> bool:
     rank = max(x.rank for x in (*root.inputs, *root.outputs))
     return rank > target.max_rank_of(root.op, root.inputs)
 
 
 @rules.add(ops.Elementwise, ops.Select, ops.LeakyRelu, ops.Quantize, ops.Dequantize)
 def merge_broadcast_axes(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
-    if not _is_too_high(root, target):
+    """An elementwise operator with too many axes for its kernel runs with adjacent ones merged."""
+    if not _has_too_many_axes(root, target):
         return None
     result = root.result
     shape = reduce(ops.BroadcastShapes(), map(ops.shape_of, operands))
     full = [ops.expand_dims(x, *range(result.rank - x.rank)) for x in operands]
 
     def pattern(axis: int) -> object:
-        """Neighbours merge if each operand is whole along both, or 1 along both."""
+        """A key that adjacent axes share if each operand is full along both, or 1 along both."""
         sizes = [x.shape[axis] for x in full]
-        is_settled = all(size in (1, result.shape[axis]) for size in sizes)
-        return [size == 1 for size in sizes] if is_settled else axis
+        is_broadcast_known = all(size in (1, result.shape[axis]) for size in sizes)
+        return [size == 1 for size in sizes] if is_broadcast_known else axis
 
     lengths = [len(list(run)) for _, run in groupby(range(result.rank), pattern)]
     if len(lengths) > target.max_rank_of(root.op):
@@ -43,7 +44,8 @@ def merge_broadcast_axes(root: Operation[Op], *operands: Value, target: Target) 
 
 @rules.add(ops.MatMul)
 def merge_batch_axes(root: Operation[Op], x: Value, y: Value, *, target: Target) -> Outcome:
-    if not _is_too_high(root, target):
+    """A matrix product with too many axes for its kernel runs with its batch axes merged."""
+    if not _has_too_many_axes(root, target):
         return None
     batch = ops.as_sizes(ops.BroadcastShapes()(*(ops.vector(ops.sizes_of(v)[:-2]) for v in (x, y))))
 
@@ -57,7 +59,8 @@ def merge_batch_axes(root: Operation[Op], x: Value, y: Value, *, target: Target)
 
 @rules.add(ops.AlongLastAxis, ops.FullyConnected)
 def merge_leading_axes(root: Operation[Op], x: Value, *rest: Value, target: Target) -> Outcome:
-    if not _is_too_high(root, target):
+    """An operator along the last axis with too many axes for its kernel runs on a matrix."""
+    if not _has_too_many_axes(root, target):
         return None
     result = root.op(ops.regroup(x, [x.rank - 1, 1]), *rest)
     return ops.reshape(result, [*ops.sizes_of(x)[:-1], ops.size_of(result, 1)])
@@ -65,7 +68,8 @@ def merge_leading_axes(root: Operation[Op], x: Value, *rest: Value, target: Targ
 
 @rules.add(ops.Transpose)
 def merge_transposed_axes(root: Operation[ops.Transpose], x: Value, *, target: Target) -> Outcome:
-    if not _is_too_high(root, target):
+    """A transpose with too many axes for its kernel merges the axes that stay adjacent."""
+    if not _has_too_many_axes(root, target):
         return None
     order = root.op.permutation
     starts = [axis for i, axis in enumerate(order) if i == 0 or order[i - 1] != axis - 1]
@@ -84,25 +88,28 @@ def merge_transposed_axes(root: Operation[ops.Transpose], x: Value, *, target: T
 def merge_around_join(
     root: Operation[ops.Concat | ops.Stack], *parts: Value, target: Target
 ) -> Outcome:
-    if not _is_too_high(root, target):
+    """A concatenation or stack with too many axes for its kernel joins in three merged axes."""
+    if not _has_too_many_axes(root, target):
         return None
     if isinstance(root.op, ops.Stack):
         parts = tuple(ops.expand_dims(part, root.op.axis) for part in parts)
-    return _along(root.op.axis, parts, ops.Concat(1).results)
+    return _in_three_axes(root.op.axis, parts, ops.Concat(1).results)
 
 
 @rules.add(ops.Split, ops.SplitSizes, ops.Cumsum)
 def merge_around_axis(
     root: Operation[ops.Split | ops.SplitSizes | ops.Cumsum], x: Value, *, target: Target
 ) -> Outcome:
-    if not _is_too_high(root, target):
+    """A split or cumulative sum with too many axes for its kernel runs in three merged axes."""
+    if not _has_too_many_axes(root, target):
         return None
-    return _along(root.op.axis, [x], replace(root.op, axis=1).results)
+    return _in_three_axes(root.op.axis, [x], replace(root.op, axis=1).results)
 
 
 @rules.add(ops.Reduce)
 def merge_reduced_axes(root: Operation[ops.Reduce], x: Value, *, target: Target) -> Outcome:
-    if not _is_too_high(root, target):
+    """A reduction with too many axes for its kernel becomes one over the rows of a matrix."""
+    if not _has_too_many_axes(root, target):
         return None
     op = root.op
     kept = [axis for axis in range(x.rank) if axis not in op.axes]
@@ -114,11 +121,12 @@ def merge_reduced_axes(root: Operation[ops.Reduce], x: Value, *, target: Target)
 
 @rules.add(ops.Slice)
 def slice_axis_by_axis(root: Operation[ops.Slice], x: Value, *, target: Target) -> Outcome:
-    if not _is_too_high(root, target):
+    """A slice with too many axes for its kernel becomes a three-axis slice for each cut axis."""
+    if not _has_too_many_axes(root, target):
         return None
     for axis, entry in reversed(list(enumerate(root.op.index))):
         if entry != ops.WHOLE:
-            (x,) = _along(axis, [x], ops.Slice((ops.WHOLE, entry, ops.WHOLE)).results)
+            (x,) = _in_three_axes(axis, [x], ops.Slice((ops.WHOLE, entry, ops.WHOLE)).results)
     return x
 
 
@@ -126,17 +134,18 @@ def slice_axis_by_axis(root: Operation[ops.Slice], x: Value, *, target: Target) 
 def pad_axis_by_axis(
     root: Operation[Op], x: Value, amounts: Value, *filler: Value, target: Target
 ) -> Outcome:
-    if not _is_too_high(root, target):
+    """A pad with too many axes for its kernel becomes a three-axis pad for each padded axis."""
+    if not _has_too_many_axes(root, target):
         return None
     sizes = ops.as_sizes(amounts)
     for axis in range(x.rank):
         if (pair := sizes[2 * axis : 2 * axis + 2]) != [0, 0]:
             margins = ops.reshape(ops.vector([0, 0, *pair, 0, 0]), [3, 2])
-            (x,) = _along(axis, [x], root.op.results, margins, *filler)
+            (x,) = _in_three_axes(axis, [x], root.op.results, margins, *filler)
     return x
 
 
-def _along(
+def _in_three_axes(
     axis: int, parts: Sequence[Value], build: Callable[..., list[Value]], *rest: Value
 ) -> list[Value]:
     """Build at rank 3, with all axes before `axis` merged and all those after it."""

@@ -1,4 +1,4 @@
-"""TensorFlow Lite 2.14, the last release of tflite-runtime. All of it was measured there."""
+"""TensorFlow Lite 2.14, the last release of tflite-runtime. Its limits were measured on it."""
 
 from __future__ import annotations
 
@@ -40,19 +40,21 @@ def _unsupported_reason(operator: Operator) -> str:
         return f"it cannot combine {dtypes[0]} with {dtypes[1]}"  # whatever version a file claims
     if call.name == "CUSTOM" or operator.version <= newest:
         return ""
-    return (
-        f"it has only version {newest}, not {operator.version}"
-        if newest
-        else "it has no such kernel"
-    )
+    if newest == 0:
+        return "it has no such kernel"
+    return f"it has only version {newest}, not {operator.version}"
 
 
 @rules.add(ops.Conv, ops.DepthwiseConv)
 def pad_for_wide_strides(root: Operation[ops.Convolution], x: Value, *rest: Value) -> Outcome:
-    """Its XNNPACK misplaces a window that is narrower than the stride."""
+    """A convolution whose stride exceeds its window gets an explicit pad in place of "same".
+
+    The XNNPACK of TensorFlow Lite 2.14 misplaces such a window.
+    """
     op = root.op
     window = root.op.window(rest[0])
-    if op.padding == "valid" or all(map(int.__le__, op.strides, op.extents(window))):
+    pairs = zip(op.strides, op.extents(window), strict=True)
+    if op.padding == "valid" or all(stride <= extent for stride, extent in pairs):
         return None
     margins = windows.implicit_margins(op, ops.sizes_of(x)[1:-1], window)
     return replace(op, padding="valid")(nn.pad_space(x, margins), *rest)

@@ -18,6 +18,7 @@ rules = RuleSet()
 
 @rules.add(ops.Cast)
 def cast_uint64(root: Operation[ops.Cast], x: Value) -> Outcome:
+    """A cast to or from uint64 has no kernel, so it becomes bitcasts and arithmetic."""
     dtype = root.op.dtype
     if UINT64 not in (x.dtype, dtype) or "c" in (x.dtype.kind, dtype.kind):
         return None
@@ -30,7 +31,7 @@ def cast_uint64(root: Operation[ops.Cast], x: Value) -> Outcome:
 
 @rules.add(Movement, ops.Select, ops.add, ops.sub, ops.mul, ops.equal, ops.not_equal)
 def uint64_as_int64(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
-    """These operators give the same bits on int64 as on uint64."""
+    """Moving, selecting, +, -, * and equality on uint64 run on int64, which gives the same bits."""
     dtype = target.missing_dtype(root)
     if dtype is None or dtype != UINT64:
         return None
@@ -41,6 +42,7 @@ def uint64_as_int64(root: Operation[Op], *operands: Value, target: Target) -> Ou
 
 @rules.add(ops.bitwise_xor, ops.right_shift)
 def bits_in_two_words(root: Operation[Op], x: Value, y: Value) -> Outcome:
+    """A 64-bit xor or right shift has no kernel, so it is computed from 32-bit words."""
     if x.dtype not in (INT64, UINT64):
         return None
     if root.op == ops.right_shift:
@@ -50,6 +52,7 @@ def bits_in_two_words(root: Operation[Op], x: Value, y: Value) -> Outcome:
 
 @rules.add(ops.div, ops.floor_div)
 def long_division(root: Operation[Op], x: Value, y: Value) -> Outcome:
+    """A division of int64 or uint32 has no kernel, so it is computed from other operators."""
     if x.dtype not in (INT64, UINT32):
         return None
     divide = bits.wide_divide if root.op == ops.div else bits.wide_floor_divide
@@ -58,6 +61,7 @@ def long_division(root: Operation[Op], x: Value, y: Value) -> Outcome:
 
 @rules.add(ops.power)
 def power_by_squaring(_: Operation[Op], x: Value, exponent: Value) -> Outcome:
+    """A power of int64, uint32 or uint64 has no kernel, so it becomes squares and products."""
     if x.dtype not in (INT64, UINT32, UINT64):
         return None
     base = bits.to_int64(x)
@@ -97,6 +101,10 @@ def _computed_power(x: Value, exponent: Value) -> Value:
 def wide_segments(
     root: Operation[ops.SegmentReduce], x: Value, ids: Value, count: Value
 ) -> Outcome:
+    """A segment reduction of int64 or uint32 has no kernel, so it is built from other operators.
+
+    A sum becomes a scatter, a product a masked reduction, and an extreme two reductions in int32.
+    """
     if x.dtype not in (INT64, UINT32):
         return None
     rows = ops.regroup(bits.to_int64(x), [ids.rank] + [1] * (x.rank - ids.rank))
@@ -115,20 +123,20 @@ def wide_segments(
 
 
 def _segment_sum(rows: Value, ids: Value, count: Value) -> Value:
-    """Rows with a negative id are added to a spare segment."""
+    """Sum by scattering. Rows with a negative id go to an extra segment, which is dropped."""
     spare = ops.select(ids < 0, ops.reshape(count, []), ids)
     shape = ops.vector([ops.as_size(count) + 1, *ops.sizes_of(rows)[1:]])
     return ops.take(ops.ScatterNd()(column(spare), rows, shape), 0, ops.Span(None, -1))
 
 
 def _segment_extreme(op: ops.SegmentReduce, rows: Value, ids: Value, count: Value) -> Value:
-    """The upper halves decide, and among the rows that tie there, the lower halves."""
+    """Reduce the upper 32 bits, and then the lower 32 bits of the rows that tie on those."""
     lowest = -INT32_MAX - 1
     highest = INT32_MAX
     upper = ops.take(bits.reinterpret(rows, INT32), -1, 1)
     lower = ops.cast(rows % (1 << 32) + lowest, INT32)  # shifted, so that it compares with a sign
     best_upper = op(upper, ids, count)
     is_tied = ops.equal(upper, ops.Gather()(best_upper, ops.maximum(ids, 0)))
-    loser = lowest if op.kind == "segment_max" else highest
-    best_lower = op(ops.select(is_tied, lower, loser), ids, count)
+    neutral = lowest if op.kind == "segment_max" else highest
+    best_lower = op(ops.select(is_tied, lower, neutral), ids, count)
     return ops.cast(best_upper, INT64) * (1 << 32) + (ops.cast(best_lower, INT64) - lowest)
