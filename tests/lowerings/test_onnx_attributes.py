@@ -202,27 +202,30 @@ def test_a_batch_norm_that_is_not_spatial():
 
 X, ROW = numbers(2, 3, 3), numbers(3) + 2
 COLUMN = ROW[:, None]
+BEFORE_OPSET_7 = [
+    ("Add", [ROW], {"broadcast": 1, "axis": 1}, X + COLUMN),
+    ("Sub", [ROW], {"broadcast": 1}, X - ROW),
+    ("Div", [X[..., 0]], {"broadcast": 1, "axis": 0}, X / X[..., :1]),
+    ("Pow", [np.float32([1, 2, 3])], {"broadcast": 1, "axis": 1}, X ** np.float32([[1], [2], [3]])),
+    ("Less", [ROW - 2], {"broadcast": 1, "axis": 1}, X < COLUMN - 2),
+    ("PRelu", [ROW], {}, np.where(X < 0, X * COLUMN, X)),
+    ("Dropout", [], {"is_test": 1, "ratio": 0.3}, X),
+    (
+        "BatchNormalization",
+        [ROW] * 4,
+        {"is_test": 1, "epsilon": 0.0},
+        (X - COLUMN) * COLUMN**0.5 + COLUMN,
+    ),
+    ("Relu", [], {"consumed_inputs": [0], "opset": 1}, np.maximum(X, 0)),
+    ("Reshape", [], {"shape": [0, -1], "opset": 1}, X.reshape(2, 9)),
+    ("Concat", [X], {"opset": 1}, np.concatenate([X, X], 1)),
+    ("Selu", [], {"opset": 1}, 1.0507 * np.where(X > 0, X, 1.6732 * np.expm1(X))),
+]
 
 
 @pytest.mark.parametrize(
     ("op", "constants", "attributes", "expected"),
-    [
-        ("Add", [ROW], {"broadcast": 1, "axis": 1}, X + COLUMN),
-        ("Sub", [ROW], {"broadcast": 1}, X - ROW),
-        ("Div", [X[..., 0]], {"broadcast": 1, "axis": 0}, X / X[..., :1]),
-        ("Less", [ROW - 2], {"broadcast": 1, "axis": 1}, X < COLUMN - 2),
-        ("PRelu", [ROW], {}, np.where(X < 0, X * COLUMN, X)),
-        ("Dropout", [], {"is_test": 1, "ratio": 0.3}, X),
-        (
-            "BatchNormalization",
-            [ROW] * 4,
-            {"is_test": 1, "epsilon": 0.0},
-            (X - COLUMN) * COLUMN**0.5 + COLUMN,
-        ),
-        ("Relu", [], {"consumed_inputs": [0], "opset": 1}, np.maximum(X, 0)),
-        ("Reshape", [], {"shape": [0, -1], "opset": 1}, X.reshape(2, 9)),
-        ("Concat", [X], {"opset": 1}, np.concatenate([X, X], 1)),
-    ],
+    BEFORE_OPSET_7,
     ids=lambda each: each if isinstance(each, str) else "",
 )
 def test_operators_before_opset_7(op, constants, attributes, expected):
