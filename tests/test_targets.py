@@ -64,6 +64,18 @@ def test_on_the_real_runtime(name, target, tmp_path):
     litert.assert_same(actual, function(tf.constant(x)).numpy())
 
 
+def test_merged_axes_cost_no_reshapes_around_a_unary_operator(tmp_path):
+    shift = numbers(2, 3, 3, 1)
+
+    def function(x):
+        return tf.reshape(tf.exp(deep(x) + shift) * shift, IMAGE)
+
+    result, x = converted(function, IMAGE, tmp_path, "gpu"), numbers(*IMAGE)
+    assert litert.operators(result.path) == ["RESHAPE", "ADD", "EXP", "MUL", "RESHAPE"]
+    (actual,) = litert.runner(result.path)(x=x).values()
+    litert.assert_same(actual, function(tf.constant(x)).numpy())
+
+
 NOT_ON_A_GPU = {"deep broadcast", "deep moves", "one hot", "integer choice", "padded flags"}
 
 

@@ -118,7 +118,7 @@ PASSES = [
     _OPTIMIZE,
     Pass(
         "recover-layers",
-        "find the norms, attention and recurrent layers that the source spells out",
+        "find the norms, attention and recurrent layers that the source has as simple operators",
         passes.layer_rules,
         _rewrite_layers,
         is_optional=True,
@@ -144,7 +144,12 @@ PASSES = [
         "rewrite what the target has no kernel for",
         lambda options: [*options.target.rules, *targets.LEGALIZING_RULES],
     ),
-    Pass("tidy", "clean up after legalizing", lambda _: passes.TIDYING_RULES, is_optional=True),
+    Pass(
+        "tidy",
+        "clean up after legalizing",
+        lambda _: [*passes.TIDYING_RULES, *targets.TIDYING_RULES],
+        is_optional=True,
+    ),
     Pass("check-kernels", "refuse what still has no kernel", run=_check_kernels),
     Pass(
         "fuse",

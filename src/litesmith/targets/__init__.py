@@ -26,4 +26,5 @@ LEGALIZING_RULES = [
     *dtypes.rules,
     *ranks.rules,
 ]
+TIDYING_RULES = ranks.tidying_rules
 FUSING_RULES = fusion.rules

@@ -13,6 +13,7 @@ from litesmith.rewrite import Outcome, RuleSet
 from litesmith.targets.target import Target
 
 rules = RuleSet()
+tidying_rules = RuleSet()
 
 
 def _has_too_many_axes(root: Operation[Op], target: Target) -> bool:
@@ -154,3 +155,13 @@ def _in_three_axes(
     return [
         ops.reshape(x, [*sizes[:axis], *ops.sizes_of(x)[1:-1], *sizes[axis + 1 :]]) for x in results
     ]
+
+
+@tidying_rules.add(ops.Reshape)
+def unary_in_outer_shape(root: Operation[Op], y: Value, _: Value, *, target: Target) -> Outcome:
+    """A reshape and its inverse cancel across a unary operator whose kernel takes that rank."""
+    match y:
+        case Value(ops.Unary() as op, [Value(ops.Reshape(), [x, _])]) if not y.is_shared:
+            if x.shape == root.result.shape and x.rank <= target.max_rank_of(op):
+                return op(x)
+    return None
