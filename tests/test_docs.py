@@ -57,7 +57,7 @@ def test_the_architecture_page_shows_what_its_model_becomes(tmp_path, monkeypatc
 @pytest.mark.parametrize("excerpt", blocks(RECIPES, "python"))
 def test_the_architecture_page_quotes_real_code(excerpt):
     files = [*ROOT.glob("src/**/*.py"), *ROOT.glob("tests/**/*.py")]
-    assert any(excerpt.strip() in file.read_text() for file in files)
+    assert any(excerpt.strip() in file.read_text() for file in files), excerpt
 
 
 def test_the_architecture_page_names_real_paths():

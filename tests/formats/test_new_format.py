@@ -106,6 +106,10 @@ def test_two_unsupported_operators_are_reported_at_once(toy, out):
     [
         ([node("a", "relu", "y"), node("y", "relu", "a")], "'y' is computed from itself"),
         ([node("y", "relu", "nowhere")], "nothing computes 'nowhere'"),
+        ([node("y", "relu", "x"), node("y", "scale", "x")], "'y' is defined twice"),
+        ([node("x", "relu", "bias"), node("y", "relu", "x")], "'x' is defined twice"),
+        ([node("bias", "relu", "x"), node("y", "relu", "bias")], "'bias' is defined twice"),
+        ([node("y", "add", "x")], "it takes 2 operands, not 1"),
         ([node("y", "scale", "x", offset=1)], "its attribute 'offset' is not supported"),
     ],
 )
@@ -117,3 +121,19 @@ def test_the_format_is_among_those_that_an_error_lists(toy, tmp_path, out):
     (tmp_path / "notes").write_text("no model")
     (problem,) = problems(tmp_path / "notes", out)
     assert "checkpoint, GraphDef or toy file" in problem.hint
+
+
+@pytest.mark.parametrize("bad", [node("y", "scale", "x", "x"), node("y", "scale", "x", factor="a")])
+def test_a_malformed_node_is_no_internal_error(toy, bad, out):
+    (problem,) = problems(toy(bad), out)
+    assert str(problem).startswith("toy.scale at 'y': its operands or attributes are malformed")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"), [('["y"]', "[]", "has no outputs"), ("}]}", "", "is damaged")]
+)
+def test_a_damaged_file_is_refused(toy, old, new, message, out):
+    model = toy(*LAYER)
+    model.write_text(model.read_text().replace(old, new))
+    (problem,) = problems(model, out)
+    assert message in problem.message

@@ -432,3 +432,20 @@ def test_damage_never_gives_an_internal_error(tmp_path, out):
             assert "internal error" not in str(error), seed
             refused += 1
     assert 0 < refused < 900
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Relu(x) y = Neg(x)",
+        "x = Constant<value_floats=[1.0]>() y = Neg(x)",
+        """c = Constant<value=bool {1}>()
+        y = If(c) <then_branch = t () => (float[1] a) { a = Neg(x) a = Abs(x) },
+                   else_branch = e () => (float[1] b) { b = Relu(x) }>""",
+    ],
+)
+def test_a_name_that_is_defined_twice_is_refused(body, tmp_path, out):
+    header = '<ir_version: 9, opset_import: ["" : 17]> g (float[1] x) => (float[1] y)'
+    onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), tmp_path / "model.onnx")
+    with pytest.raises(litesmith.ConversionError, match="is defined twice"):
+        litesmith.convert(tmp_path / "model.onnx", out)

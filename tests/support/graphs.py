@@ -100,7 +100,7 @@ class _BoundedCounts(Counter):
 def optimize(graph, fast_math=False, rules=passes.RULES):
     """Rewrite in place, and count how often each rule applies."""
     exact = [rule for rule in rules if fast_math or rule.effect is not Effect.APPROXIMATE]
-    driver = Driver(rule.given(target=LITERT) for rule in exact)
+    driver = Driver(rule.with_context(target=LITERT) for rule in exact)
     driver.rule_counts = _BoundedCounts()
     driver.run(graph)
     assert driver.problems == []

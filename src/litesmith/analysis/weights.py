@@ -11,12 +11,12 @@ import numpy as np
 from litesmith.ir import Array, Constant, Graph, Use
 from litesmith.ir.constants import Origin
 
-Reads = dict[Constant, list[Use]]
+WeightUses = dict[Constant, list[Use]]
 
 
-def weight_reads(graphs: Iterable[Graph]) -> Reads:
+def weight_reads(graphs: Iterable[Graph]) -> WeightUses:
     """Each large constant with its uses, in these graphs and in their regions."""
-    reads: Reads = {}
+    reads: WeightUses = {}
     for graph in graphs:
         for part in graph.with_regions():
             for operation in part.operations():
@@ -60,7 +60,7 @@ def duplicated_origins(counts: dict[Constant, int]) -> set[Origin]:
     }
 
 
-def representatives(reads: Reads, origins: set[Origin]) -> dict[Constant, Constant]:
+def representatives(reads: WeightUses, origins: set[Origin]) -> dict[Constant, Constant]:
     """Maps each constant that was made from these origins to the first that is equal to it."""
     found: dict[Constant, Constant] = {}
     by_checksum: dict[object, Constant] = {}

@@ -90,7 +90,7 @@ def _add_plugin(command: argparse.ArgumentParser) -> None:
 
 def _add_model(
     command: argparse.ArgumentParser,
-    kinds: str = "a SavedModel, GraphDef, checkpoint, Keras, ONNX or .tflite file, or its folder",
+    kinds: str = "the model's file or folder; its format is recognised by content",
 ) -> None:
     add = command.add_argument
     add("model", metavar="MODEL", help=kinds)

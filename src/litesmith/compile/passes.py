@@ -16,7 +16,8 @@ from litesmith.passes.weight_guard import WeightGuard
 from litesmith.passes.weight_sharing import sharing_rules
 from litesmith.precision import integer_kernels, narrow_sources, ranges, steps
 from litesmith.rewrite import Driver, Rule
-from litesmith.targets import copies, late_shapes, outputs
+from litesmith.targets import copies, outputs
+from litesmith.targets import deferred_shapes as late_shapes
 from litesmith.targets.check import check_kernels
 
 

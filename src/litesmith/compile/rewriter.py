@@ -39,7 +39,9 @@ class Rewriter:
         if is_optional and model.is_quantized and not options.fast_math:
             rules = [rule for rule in rules if rule.effect is Effect.EXACT]
         enabled = [rule for rule in rules if is_enabled(rule, options)]
-        self._rules = [rule.given(target=options.target, options=options) for rule in enabled]
+        self._rules = [
+            rule.with_context(target=options.target, options=options) for rule in enabled
+        ]
         self.rule_counts: Counter[str] = Counter()
         self.near_misses: list[NearMiss] = []
 

@@ -54,8 +54,8 @@ class NodeLocation(Location):
     """A node of the source model. Its stack is looked up only if the location is shown."""
 
     name: str
-    operator: str
-    function: str
+    operator: str  # as errors show it, such as "onnx.Relu"
+    function: str  # the function that holds the node, or "" for the main graph
     find_stack: Callable[[NodeLocation], Sequence[Frame]]  # the user's frames, innermost first
 
     def expanded(self) -> Location:
@@ -65,6 +65,12 @@ class NodeLocation(Location):
         for caller in named[1:]:
             location = CallSite(location, caller)
         return location
+
+
+def node_at(name: str, operator: str, position: Position | None = None) -> NodeLocation:
+    """Return the location of a node of the main graph, with one position or none for its stack."""
+    stack = [Frame("", position)] if position else []
+    return NodeLocation(name, operator, "", lambda _: stack)
 
 
 def fuse(*parts: Location) -> Location:

@@ -11,7 +11,7 @@ import numpy as np
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Array
 
-AGAIN = "copy or export the model again"  # the hint for a damaged file
+DAMAGED_HINT = "copy or export the model again"
 LFS_POINTER = b"version https://git-lfs"
 MAPPED_BYTES = 1 << 22  # from here on, mapping is faster than reading
 
@@ -33,7 +33,7 @@ def check_fetched(file: Path) -> None:
 def check_readable(path: Path) -> None:
     require(path.exists(), f"{path} does not exist", "check the path")
     require(path.is_file(), f"{path} is no regular file", "give a model's file")
-    require(path.stat().st_size, f"{path} is empty", AGAIN)
+    require(path.stat().st_size, f"{path} is empty", DAMAGED_HINT)
     check_fetched(path)
 
 

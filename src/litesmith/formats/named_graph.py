@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from litesmith.diagnostics.errors import Refusal, unknown_name
 from litesmith.diagnostics.locations import Location
-from litesmith.formats.files import AGAIN
+from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.ordering import in_dependency_order
 from litesmith.ir import DType, Value
 from litesmith.ir.outline import MAIN, SourceNode
@@ -69,6 +69,13 @@ class Declaration(Protocol):
         """None if the rank is unknown."""
 
 
+class DeclaredType(NamedTuple):
+    """The plainest `Declaration`. A format with many may instead decode each on first use."""
+
+    dtype: DType
+    shape: GivenShape | None
+
+
 @dataclass
 class NamedGraph(Generic[NamedNodeT]):
     nodes: Sequence[NamedNodeT]  # in any order
@@ -93,6 +100,16 @@ class NamedGraph(Generic[NamedNodeT]):
         return list(dict.fromkeys([*options.inputs, *still_needed])), outputs
 
 
+def check_single_assignment(nodes: Iterable[NamedNode], defined: Iterable[str]) -> None:
+    """Refuse a graph in which a name stands for two tensors, since its meaning is then unclear."""
+    seen = set(defined)
+    for node in nodes:
+        for name in filter(None, node.outputs):
+            if name in seen:
+                raise Refusal(f"'{name}' is defined twice", DAMAGED_HINT)
+            seen.add(name)
+
+
 def needed_nodes(
     nodes: Iterable[NamedNodeT], wanted: Iterable[str], given: Container[str]
 ) -> list[NamedNodeT]:
@@ -106,7 +123,7 @@ def needed_nodes(
 
     def refuse_cycle(node: NamedNodeT, source: NamedNodeT) -> None:
         name = next(name for name in node.names_read() if producers.get(name) is source)
-        raise Refusal(f"'{name}' is computed from itself", AGAIN)
+        raise Refusal(f"'{name}' is computed from itself", DAMAGED_HINT)
 
     roots = producers_of(wanted)
     return in_dependency_order(roots, lambda node: producers_of(node.names_read()), refuse_cycle)

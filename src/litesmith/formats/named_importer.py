@@ -1,8 +1,8 @@
 """An importer for any format whose nodes refer to tensors by name.
 
 A reader subclasses `NamedImporter` with its table of `lowerings` and a method `parse`. It then has
---inputs, --outputs, --shape, --channels-last, plugins, custom operators, `inspect` and errors with
-locations. What follows a failed node is passed over.
+--inputs, --outputs, --shape, plugins, custom operators, `inspect` and errors with locations, and
+--channels-last if its `Format` takes that. What follows a failed node is passed over.
 """
 
 from __future__ import annotations
@@ -15,12 +15,19 @@ from typing import Any, ClassVar
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, Unsettled, require
-from litesmith.diagnostics.locations import Named, NodeLocation
-from litesmith.formats.files import AGAIN
+from litesmith.diagnostics.locations import Named, node_at
+from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import Importer, Results, as_results
 from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names, input_shape
 from litesmith.formats.lowering_table import Lowering, bind_attributes
-from litesmith.formats.named_graph import NamedGraph, NamedNode, NamedNodeT, Scope, needed_nodes
+from litesmith.formats.named_graph import (
+    NamedGraph,
+    NamedNode,
+    NamedNodeT,
+    Scope,
+    check_single_assignment,
+    needed_nodes,
+)
 from litesmith.ir import Builder, Graph, Model, Type, Value
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.options import Options
@@ -28,6 +35,8 @@ from litesmith.options import Options
 # The permutations between NHWC and NCHW.
 TO_CHANNELS_FIRST = (0, 3, 1, 2)
 TO_CHANNELS_LAST = (0, 2, 3, 1)
+# What a lowering raises when a node has too many operands, or an attribute of the wrong kind.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class OperandFailed(Refusal):
@@ -54,6 +63,7 @@ class NamedImporter(Importer[NamedNodeT]):
     def read(self) -> Model:
         """Return a model with one signature."""
         inputs, outputs = self.source.boundary(self.options)
+        require(outputs, f"{self.path} has no outputs", DAMAGED_HINT)
         check_shape_names(self.options, inputs)
         self._input_names = set(inputs)
         graph = Graph()
@@ -116,10 +126,16 @@ class NamedImporter(Importer[NamedNodeT]):
     # Names.
 
     def schedule(
-        self, nodes: Iterable[NamedNodeT], wanted: Iterable[str], scope: Scope
+        self, nodes: Collection[NamedNodeT], wanted: Iterable[str], scope: Scope
     ) -> list[NamedNodeT]:
         """Return the nodes that the wanted names need, in order, to be lowered in this scope."""
-        needed = needed_nodes(nodes, wanted, given=scope.items.maps[0])
+        given = scope.items.maps[0]
+        # In the main graph, --inputs may rightly give what a node computes.
+        defined = (
+            (*self.source.inputs, *self.source.weights) if scope is self._main_scope else given
+        )
+        check_single_assignment(nodes, defined)
+        needed = needed_nodes(nodes, wanted, given)
         for node in needed:
             node.scope = scope
         return needed
@@ -128,13 +144,13 @@ class NamedImporter(Importer[NamedNodeT]):
         """Return what a name stands for, and None for the empty name."""
         if not name:
             return None
-        require(name in scope.items, f"nothing computes '{name}'", AGAIN)
+        require(name in scope.items, f"nothing computes '{name}'", DAMAGED_HINT)
         item = scope.items[name]
         if callable(item):  # weights, which are read once, in the scope that holds them
             item = item()
             holder = next(items for items in scope.items.maps if name in items)
             holder[name] = item
-            location = NodeLocation(name, "", "", lambda _: ())
+            location = node_at(name, "")
             entry = SourceNode(name, "Const", "parameter", scope.graph_name, location)
             self._outline_leaf(entry, item, scope)
         return item
@@ -148,7 +164,12 @@ class NamedImporter(Importer[NamedNodeT]):
     # What the loop asks for.
 
     def lower_operator(self, node: NamedNodeT) -> Results:
-        return with_all_outputs(node, super().lower_operator(node))
+        try:
+            results = super().lower_operator(node)
+        except _MALFORMED as error:
+            message = f"its operands or attributes are malformed ({error})"
+            raise Refusal(message, DAMAGED_HINT) from error
+        return with_all_outputs(node, results)
 
     def lower_with_plugin(self, node: NamedNodeT, plugin: Callable[..., Any]) -> Results:
         results = super().lower_with_plugin(node, plugin)

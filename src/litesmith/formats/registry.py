@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
-from litesmith.formats.files import AGAIN, check_readable
+from litesmith.formats.files import DAMAGED_HINT, check_readable
 from litesmith.formats.interface import DEFAULT_SIGNATURE
 from litesmith.formats.parts import onnx_model_of, onnx_parts, tensorflow_parts
 from litesmith.formats.unreadable import kind_of
@@ -233,5 +233,5 @@ def format_of(file: Path) -> Format:
         return format  # its reader can say best what is wrong
     if model := onnx_model_of(file):
         raise Refusal(f"{file} is the external data of an ONNX model", f"give {model}")
-    hint = f"give {any_known_file()}, or {AGAIN}"
+    hint = f"give {any_known_file()}, or {DAMAGED_HINT}"
     raise Refusal(f"{file} is in no format that Litesmith knows, or is truncated or damaged", hint)

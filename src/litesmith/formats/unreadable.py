@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.content import Content
-from litesmith.formats.files import AGAIN
+from litesmith.formats.files import DAMAGED_HINT
 
 # torch.save pickled this number first, before it wrote zip archives.
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
@@ -150,7 +150,7 @@ KINDS = (
         _is_pickle,
         "if you trust it, load it in its own framework, and save it as ONNX or as a SavedModel",
     ),
-    Kind("a truncated safetensors file", _is_truncated_safetensors, AGAIN),
+    Kind("a truncated safetensors file", _is_truncated_safetensors, DAMAGED_HINT),
     Kind(
         "a safetensors file, which holds weights but no graph",
         _is_safetensors,
@@ -214,7 +214,11 @@ KINDS = (
         lambda content: content.data[-8:] == _SORTED_TABLE_MAGIC,
         _GIVE_CHECKPOINTS_GRAPH,
     ),
-    Kind("damaged: it is a truncated HDF5 file", lambda content: content.is_truncated_hdf5, AGAIN),
+    Kind(
+        "damaged: it is a truncated HDF5 file",
+        lambda content: content.is_truncated_hdf5,
+        DAMAGED_HINT,
+    ),
     Kind(
         "an HDF5 file that holds weights but no model",
         lambda content: content.is_hdf5,
@@ -231,7 +235,7 @@ KINDS = (
         lambda content: content.zip_members is not None,
         "unpack it, and give the folder: python -m zipfile -e {shell} unpacked",
     ),
-    Kind("damaged: it is a truncated zip archive", lambda content: content.is_zip, AGAIN),
+    Kind("damaged: it is a truncated zip archive", lambda content: content.is_zip, DAMAGED_HINT),
     Kind(
         "a tar archive",
         _is_tar,
@@ -271,7 +275,7 @@ def folder_refusal(folder: Path) -> Refusal | None:
     """Return the refusal for a folder whose files make up one unreadable model, or None."""
     config = folder / "config.json"
     if (folder / "variables").is_dir():
-        return Refusal(f"{folder} is no SavedModel: it has no saved_model.pb", AGAIN)
+        return Refusal(f"{folder} is no SavedModel: it has no saved_model.pb", DAMAGED_HINT)
     if not config.is_file():
         return None
     if (folder / "metadata.json").is_file() and (folder / "model.weights.h5").is_file():

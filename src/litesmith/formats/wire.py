@@ -14,7 +14,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from litesmith.diagnostics.errors import require
-from litesmith.formats.files import AGAIN, read_part
+from litesmith.formats.files import DAMAGED_HINT, read_part
 from litesmith.ir import Array
 
 FILE_RANGE_FIELD = 1000  # a field of our own, which holds an offset and a length
@@ -71,7 +71,7 @@ def bytes_in_file(file: Path, file_range: Sequence[int]) -> tuple[int, Callable[
     """Return how many bytes a tensor has left in the file, and a function that reads them."""
     # The range is checked, since a model may have set our field itself.
     is_inside = len(file_range) == 2 and sum(file_range) <= file.stat().st_size
-    require(is_inside, "a tensor's bytes are scattered", AGAIN)
+    require(is_inside, "a tensor's bytes are scattered", DAMAGED_HINT)
     offset, length = file_range
     return length, partial(read_part, file, offset, length)
 

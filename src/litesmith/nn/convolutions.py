@@ -42,7 +42,11 @@ def conv(
     layout: Layout = CHANNELS_LAST,
     filter_layout: Layout = CHANNELS_LAST,
 ) -> Value:
-    """Without `groups`, their number follows from the channels of the input and the filter."""
+    """Convolve along the spatial axes of `x`.
+
+    The filters are [*window, inputs, outputs], or [outputs, inputs, *window] with channels first.
+    Without `groups`, their number follows from the channels of the input and the filter.
+    """
     require_rank(filters, x.rank, "the filter")
     geometry = geometry_of(window_of(filters, filter_layout), strides, dilations, padding)
     x, op = _padded(to_channels_last(x, layout), geometry)

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from litesmith.diagnostics.errors import require
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.diagnostics.wording import counted
 from litesmith.ir import Array, Constant, Dim, DType, Op, Operand, Type, Value, constant, dims
 from litesmith.ir.constants import known_elements
 from litesmith.ir.graph import ARITHMETIC
@@ -19,10 +20,10 @@ from litesmith.ops.operands import require_same_dtype, scalar
 
 
 class Elementwise(Op):
-    """An operator that applies `kernel` to each element. The one instance of each kind is below."""
+    """Applies a NumPy `function` to each element. The one instance of each kind is below."""
 
     kind: str
-    kernel: Callable[..., Any] = field(repr=False)
+    function: Callable[..., Any] = field(repr=False)
     result_dtype: DType | None = field(default=None, repr=False)
 
     arity: ClassVar[int]
@@ -31,13 +32,14 @@ class Elementwise(Op):
     data_positions = None
 
     def infer(self, *operands: Value) -> Type:
-        require(len(operands) == self.arity, "it has the wrong number of operands")
+        if len(operands) != self.arity:
+            raise Refusal(f"it takes {counted(self.arity, 'operand')}, not {len(operands)}")
         require_same_dtype(operands)
         dtype = operands[0].dtype if self.result_dtype is None else self.result_dtype
         return Type(dtype, broadcast_shapes(*[x.shape for x in operands]))
 
     def evaluate(self, *arrays: Array) -> Any:
-        return self.kernel(*arrays)
+        return self.function(*arrays)
 
     def promote(self, operands: Sequence[Operand]) -> list[Value]:
         return _as_values(operands)
@@ -47,7 +49,7 @@ class Unary(Elementwise):
     arity = 1
 
 
-class Rounding(Unary):
+class StepFunction(Unary):
     """A function whose result jumps, such as floor or sign."""
 
     def is_step(self, operands: Sequence[Value]) -> bool:
@@ -230,7 +232,7 @@ _erfc = np.vectorize(math.erfc, otypes=[float])
 
 absolute = Unary("abs", np.abs)
 neg = Unary("neg", np.negative)
-sign = Rounding("sign", np.sign)
+sign = StepFunction("sign", np.sign)
 square = Unary("square", np.square)
 sqrt = Unary("sqrt", np.sqrt)
 rsqrt = Unary("rsqrt", lambda x: 1 / np.sqrt(x))
@@ -241,9 +243,9 @@ cos = Transcendental("cos", np.cos)
 tanh = Transcendental("tanh", np.tanh)
 erf = Transcendental("erf", np.vectorize(math.erf, otypes=[float]))
 erfc = Transcendental("erfc", _erfc)
-floor = Rounding("floor", np.floor)
-ceil = Rounding("ceil", np.ceil)
-rint = Rounding("round", np.rint)
+floor = StepFunction("floor", np.floor)
+ceil = StepFunction("ceil", np.ceil)
+rint = StepFunction("round", np.rint)
 logical_not = Unary("logical_not", np.logical_not)
 real = Unary("real", np.real, FLOAT32)
 imag = Unary("imag", np.imag, FLOAT32)

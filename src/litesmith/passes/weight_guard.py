@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 
 from litesmith import ops
 from litesmith.analysis.weights import (
-    Reads,
+    WeightUses,
     are_equal,
     duplicated_origins,
     fits_float16,
@@ -35,33 +35,34 @@ class WeightGuard:
         reads = weight_reads(graphs)
         _tie_embeddings(reads)
         self._keeps_float16 = keeps_float16
-        self._present = set(reads)
-        self._protected = duplicated_origins({x: len(uses) for x, uses in reads.items()})
-        if self._protected:
+        self._allowed = set(reads)  # the constants that a rewrite may go on using
+        # Stored weights with several readers. After the trial, those that it would copy.
+        self._shared_origins = duplicated_origins({x: len(uses) for x, uses in reads.items()})
+        if self._shared_origins:
             copies = [copy_of(graph) for graph in graphs]
             for copy in copies:
                 optimize(copy)
-            versions = representatives(weight_reads(copies), self._protected).values()
-            self._protected &= duplicated_origins(dict.fromkeys(versions, 1))
+            versions = representatives(weight_reads(copies), self._shared_origins).values()
+            self._shared_origins &= duplicated_origins(dict.fromkeys(versions, 1))
 
     def __call__(self, rule: Rule, created: Sequence[Operation[Op]]) -> Miss | None:
         """The reason why the operations that a rule has created must not be used, if any."""
         operands = (x for operation in created for x in operation.inputs)
         made = [x for x in operands if isinstance(x, Constant) and x.origins]
-        made = [x for x in made if x not in self._present]
+        made = [x for x in made if x not in self._allowed]
         if rule.name in _REARRANGING_RULES:
-            self._present.update(made)
+            self._allowed.update(made)
             return None
         for x in made:
-            if not self._protected.isdisjoint(x.origins):
+            if not self._shared_origins.isdisjoint(x.origins):
                 return Miss("the weights have another reader, so the file would hold them twice")
             if self._keeps_float16 and x.is_from("float16") and not fits_float16(x):
                 return Miss("the weights would no longer fit in float16")
-        self._present.update(made)
+        self._allowed.update(made)
         return None
 
 
-def _tie_embeddings(reads: Reads) -> None:
+def _tie_embeddings(reads: WeightUses) -> None:
     """Give a matrix the origins of the embedding table that it equals, or is the transpose of.
 
     Exporters often store a tied embedding a second time, for the layer that gives the logits.

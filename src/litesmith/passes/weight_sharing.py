@@ -7,7 +7,7 @@ from itertools import permutations
 
 from litesmith import ops
 from litesmith.analysis.weights import (
-    Reads,
+    WeightUses,
     are_equal,
     duplicated_origins,
     representatives,
@@ -25,7 +25,7 @@ def sharing_rules(graphs: Collection[Graph], keeps_dense_layers: bool) -> list[R
     reads = weight_reads(graphs)
     shared = duplicated_origins(dict.fromkeys(reads, 1))
     representative_of = representatives(reads, shared)
-    merged: Reads = {}
+    merged: WeightUses = {}
     for x, first in representative_of.items():
         merged.setdefault(first, []).extend(reads[x])
     transposes = _transposes(merged, keeps_dense_layers)
@@ -54,7 +54,7 @@ def sharing_rules(graphs: Collection[Graph], keeps_dense_layers: bool) -> list[R
     return rules if shared else []
 
 
-def _transposes(reads: Reads, keeps_dense_layers: bool) -> dict[Value, Value]:
+def _transposes(reads: WeightUses, keeps_dense_layers: bool) -> dict[Value, Value]:
     """Maps weights to a stored transpose of theirs, where all their readers can take that."""
 
     def takes_transpose(read: Use) -> bool:

@@ -48,7 +48,7 @@ class Rule(NamedTuple):
     def summary(self) -> str:
         return (self.rewrite.__doc__ or "").partition("\n")[0]
 
-    def given(self, **context: object) -> Rule:
+    def with_context(self, **context: object) -> Rule:
         """This rule, with those of its keyword-only parameters filled in that are named here."""
         code = self.rewrite.__code__
         # Keyword-only names follow the positional ones. `inspect.signature` would slow start-up.
@@ -87,7 +87,10 @@ class RuleSet(list[Rule]):
 
 
 def computed_once(analysis: Callable[[Subject], Result]) -> Callable[[Subject], Result]:
-    """Cache an analysis while the driver works on one graph. No rewrite may outdate its results."""
+    """Cache an analysis while the driver works on one graph.
+
+    Nothing clears the cache, so use it only for facts that stay true whatever is rewritten.
+    """
 
     @wraps(analysis)
     def cached(subject: Subject) -> Result:

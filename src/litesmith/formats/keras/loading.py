@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN, check_fetched
+from litesmith.formats.files import DAMAGED_HINT, check_fetched
 from litesmith.formats.keras.saving import KERAS_ERRORS, summary_of
 
 PASS_LIVE_MODEL = "load it yourself, and pass the live model to litesmith.convert"
@@ -28,7 +28,7 @@ def load(path: Path, scratch: Path) -> Any:
     try:
         version, config = _archive_header(path) if is_archive else _hdf5_header(path)
     except (OSError, LookupError, ValueError, zipfile.BadZipFile):
-        raise Refusal(f"{path} is damaged, or holds weights but no model", AGAIN) from None
+        raise Refusal(f"{path} is damaged, or holds weights but no model", DAMAGED_HINT) from None
     _require_no_code_or_files(config, path)
     keras = import_module("tf_keras" if version < "3" and find_spec("tf_keras") else "keras")
     copy = scratch / ("model.keras" if is_archive else "model.h5")  # Keras goes by the suffix

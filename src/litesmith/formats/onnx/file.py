@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN, mapped
+from litesmith.formats.files import DAMAGED_HINT, mapped
 from litesmith.formats.onnx import schema
 from litesmith.formats.wire import TENSOR_BYTES, without_large_tensors
 
@@ -27,6 +27,8 @@ def parse(path: Path) -> Any:
             without_large_tensors(mapped(path).data, _TENSOR_PATHS, "Model")
         )
     except DecodeError:
-        raise Refusal(f"{path} is truncated, damaged, or no ONNX model", AGAIN) from None
-    require(model.graph.output and model.opset_import, f"{path} is truncated, or no model", AGAIN)
+        raise Refusal(f"{path} is truncated, damaged, or no ONNX model", DAMAGED_HINT) from None
+    require(
+        model.graph.output and model.opset_import, f"{path} is truncated, or no model", DAMAGED_HINT
+    )
     return model

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.locations import CallSite, Location
 from litesmith.diagnostics.problems import ErrorCode
-from litesmith.formats.files import AGAIN
+from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import FunctionCall, Results
 from litesmith.formats.named_graph import NamedGraph, NamedNode, Scope
 from litesmith.formats.named_importer import NamedImporter, with_all_outputs
@@ -24,8 +24,6 @@ from litesmith.formats.onnx.tensors import ValueInfo, read_sparse, read_tensor
 from litesmith.ir import Quantization, Type, Value
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
-
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class Environment(NamedTuple):
@@ -90,10 +88,7 @@ class OnnxImporter(NamedImporter[OnnxNode]):
     def lower(self, node: OnnxNode) -> Results | FunctionCall[OnnxNode]:
         if function := self._function_called_by(node):
             return self._call(node, function)
-        try:
-            return self.lower_operator(node)
-        except _MALFORMED as error:
-            raise Refusal(f"its operands or attributes are malformed ({error})", AGAIN) from error
+        return self.lower_operator(node)
 
     def operands(self, node: OnnxNode) -> list[Item]:
         operands = super().operands(node)
@@ -166,7 +161,9 @@ class OnnxImporter(NamedImporter[OnnxNode]):
         trace_counts = count(start=outer_traces, step=outer_traces)
 
         def lower(*arguments: Item, is_unrolled: bool) -> list[Any]:
-            require(len(arguments) == len(graph.input), "its graph takes other inputs", AGAIN)
+            require(
+                len(arguments) == len(graph.input), "its graph takes other inputs", DAMAGED_HINT
+            )
             traces = outer_traces if is_unrolled else next(trace_counts)
             require(traces <= regions.MAX_TRACES, regions.UNSETTLED, regions.UNSETTLED_HINT)
             scope = owner.scope.inner(self._weights_of(graph), graph_name)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN, read_part
+from litesmith.formats.files import DAMAGED_HINT, read_part
 from litesmith.formats.onnx import schema
 from litesmith.formats.onnx.external_data import weights_file
 from litesmith.formats.wire import bytes_in_file
@@ -79,11 +79,13 @@ def read_tensor(tensor: Any, model: Path) -> Constant:
     dtype = np.dtype(schema.NIBBLES[tensor.data_type]) if is_packed else dtype_of(tensor.data_type)
     count = math.prod(shape)
     if dtype == STRING:
-        require(len(tensor.string_data) == count, f"'{tensor.name}' lacks some strings", AGAIN)
+        require(
+            len(tensor.string_data) == count, f"'{tensor.name}' lacks some strings", DAMAGED_HINT
+        )
         return constant(np.array(list(tensor.string_data), object).reshape(shape))
     size = (count + 1) // 2 if is_packed else count * dtype.itemsize
     length, load = _bytes_of(tensor, model, size)
-    require(length == size, f"'{tensor.name}' has {length:,} bytes, not {size:,}", AGAIN)
+    require(length == size, f"'{tensor.name}' has {length:,} bytes, not {size:,}", DAMAGED_HINT)
 
     def array() -> Array:
         data = load()
@@ -105,7 +107,7 @@ def read_sparse(tensor: Any, model: Path) -> Constant:
             indices = np.ravel_multi_index(list(indices.T), dense.shape)
         dense.flat[indices] = values
     except (IndexError, TypeError, ValueError):
-        raise Refusal("a sparse tensor's indices are invalid", AGAIN) from None
+        raise Refusal("a sparse tensor's indices are invalid", DAMAGED_HINT) from None
     return constant(dense)
 
 
@@ -131,5 +133,5 @@ def _external(entries: dict[str, str], model: Path, size: int) -> tuple[int, Cal
     are_numbers = all(re.fullmatch("[0-9]{1,19}", text) for text in numbers)
     require(are_numbers, "the weights' offset or length is invalid")
     offset, length = map(int, numbers)
-    require(offset + length <= file.stat().st_size, f"{file} is truncated", AGAIN)
+    require(offset + length <= file.stat().st_size, f"{file} is truncated", DAMAGED_HINT)
     return length, partial(read_part, file, offset, length)

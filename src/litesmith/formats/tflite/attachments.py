@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN
+from litesmith.formats.files import DAMAGED_HINT
 
 MAX_BYTES = 1 << 29
 
@@ -24,7 +24,7 @@ def read_attachments(path: Path) -> list[tuple[zipfile.ZipInfo, bytes]]:
             require(size <= MAX_BYTES, f"the files appended to {path} exceed 512 MB")
             return [(member, archive.read(member)) for member in archive.infolist()]
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
-        raise Refusal(f"the zip archive at the end of {path} is damaged", AGAIN) from None
+        raise Refusal(f"the zip archive at the end of {path} is damaged", DAMAGED_HINT) from None
 
 
 def append_attachments(file: BinaryIO, members: Sequence[tuple[zipfile.ZipInfo, bytes]]) -> None:

@@ -12,7 +12,7 @@ from litesmith.formats.tflite.attachments import read_attachments
 from litesmith.formats.tflite.reading import cutting
 from litesmith.formats.tflite.reading.cutting import SubgraphCut
 from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
-from litesmith.formats.tflite.reading.importer import Importer, subgraph_name
+from litesmith.formats.tflite.reading.importer import SubgraphImporter, subgraph_name
 from litesmith.ir import Model, Shape
 from litesmith.ir.outline import MAIN
 from litesmith.kernels.schema import schema
@@ -56,7 +56,7 @@ def read_file(file: File, options: Options) -> Model:
             and not (options.verbatim or file.positional_metadata)
         )
         name = MAIN if number in keys else subgraph_name(file, number)
-        importer = Importer(file, part, numbers, name, translates, options.requantizes)
+        importer = SubgraphImporter(file, part, numbers, name, translates, options.requantizes)
         importer.read(shapes.get(number, {}))
         interfaces[importer.graph] = part.interface()
         key = keys.get(number, next(iter(entries)))

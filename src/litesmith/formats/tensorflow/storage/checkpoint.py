@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from litesmith.diagnostics.errors import ConversionError, Refusal, require
 from litesmith.diagnostics.problems import Problem
-from litesmith.formats.files import AGAIN, check_fetched, read_part
+from litesmith.formats.files import DAMAGED_HINT, check_fetched, read_part
 from litesmith.formats.tensorflow.storage.schema import BundleEntry, BundleHeader, CheckpointObjects
 from litesmith.formats.tensorflow.storage.sorted_table import (
     DAMAGED,
@@ -35,7 +35,7 @@ class Checkpoint:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
         index = Path(f"{prefix}.index")
-        require(index.is_file(), f"the variables are missing: there is no {index}", AGAIN)
+        require(index.is_file(), f"the variables are missing: there is no {index}", DAMAGED_HINT)
         check_fetched(index)
         self._entries = read_table(index.read_bytes())
         header = self._parse(BundleHeader, b"")
@@ -64,7 +64,9 @@ class Checkpoint:
                 stored = self._parse(BundleEntry, _slice_key(key, extents))
                 pieces.append((box, self._stored(key, stored, Type(dtype, tuple(map(len, box))))))
         covered = sum(_volume(_overlap(box, wanted)) for box, _ in pieces)
-        require(covered == _volume(wanted), f"the checkpoint lacks part of {_name(key)}", AGAIN)
+        require(
+            covered == _volume(wanted), f"the checkpoint lacks part of {_name(key)}", DAMAGED_HINT
+        )
         type = Type(dtype, tuple(map(len, wanted)))
         return Constant(type, partial(_assemble, type, wanted, pieces))
 
@@ -73,7 +75,7 @@ class Checkpoint:
         try:
             objects = CheckpointObjects.FromString(self.tensor(OBJECT_GRAPH_KEY).array.item())
         except (DecodeError, TypeError, ValueError):
-            raise Refusal(DAMAGED, AGAIN) from None
+            raise Refusal(DAMAGED, DAMAGED_HINT) from None
         return {
             number: saved.checkpoint_key.encode()
             for number, each in enumerate(objects.nodes)
@@ -83,16 +85,18 @@ class Checkpoint:
 
     def _parse(self, message_class: Any, key: bytes) -> Any:
         if key not in self._entries:
-            raise Refusal(f"the checkpoint lacks {_name(key) if key else 'its header'}", AGAIN)
+            raise Refusal(
+                f"the checkpoint lacks {_name(key) if key else 'its header'}", DAMAGED_HINT
+            )
         try:
             return message_class.FromString(self._entries[key])
         except DecodeError:
-            raise Refusal(DAMAGED, AGAIN) from None
+            raise Refusal(DAMAGED, DAMAGED_HINT) from None
 
     def _stored(self, key: bytes, entry: Any, type: Type) -> Constant:
         if entry.shard_id not in self._shard_sizes:
             path = Path(f"{self.prefix}.data-{entry.shard_id:05}-of-{self._shard_count:05}")
-            require(path.is_file(), f"the variables are missing: there is no {path}", AGAIN)
+            require(path.is_file(), f"the variables are missing: there is no {path}", DAMAGED_HINT)
             check_fetched(path)
             self._shard_sizes[entry.shard_id] = path, path.stat().st_size
         path, available = self._shard_sizes[entry.shard_id]
@@ -102,9 +106,9 @@ class Checkpoint:
             if type.dtype == STRING
             else entry.size == count * type.dtype.itemsize
         )
-        require(fits and entry.offset >= 0, DAMAGED, AGAIN)
+        require(fits and entry.offset >= 0, DAMAGED, DAMAGED_HINT)
         if entry.offset + entry.size > available:
-            raise Refusal(f"{path} is truncated: it ends before {_name(key)} does", AGAIN)
+            raise Refusal(f"{path} is truncated: it ends before {_name(key)} does", DAMAGED_HINT)
         return Constant(type, partial(_load, path, key, entry, type))
 
 
@@ -120,7 +124,7 @@ def _load(path: Path, key: bytes, entry: Any, type: Type) -> Array:
             checked = b""  # which fails the checksum
     if masked(google_crc32c.value(checked)) != entry.crc32c:
         message = f"{path} is damaged: the checksum of {_name(key)} does not match"
-        raise ConversionError([Problem(message, AGAIN)])
+        raise ConversionError([Problem(message, DAMAGED_HINT)])
     elements = np.array(strings, STRING) if type.dtype == STRING else data.view(type.dtype)
     return elements.reshape(shape)
 
@@ -154,7 +158,7 @@ def _parse_part(text: str, shape: tuple[int, ...]) -> Box:
 
 
 def _box(extents: list[tuple[int, int]], shape: tuple[int, ...]) -> Box:
-    require(len(extents) == len(shape), DAMAGED, AGAIN)
+    require(len(extents) == len(shape), DAMAGED, DAMAGED_HINT)
     return [
         range(size)[start : None if length < 0 else start + length]
         for (start, length), size in zip(extents, shape, strict=True)

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content, decode
-from litesmith.formats.files import AGAIN, mapped
+from litesmith.formats.files import DAMAGED_HINT, mapped
 from litesmith.formats.registry import (
     TEXT_SUFFIXES,
     Format,
@@ -48,8 +48,10 @@ def parse(file: Path, format: Format, lazy_weights: bool) -> Any:
             _parse_text(file, data, kind) if is_text else _parse_binary(data, kind, lazy_weights)
         )
     except DecodeError:
-        raise Refusal(f"{file} is truncated, damaged, or no TensorFlow model", AGAIN) from None
-    require(_holds_nodes(message), f"{file} is truncated, or holds no nodes", AGAIN)
+        raise Refusal(
+            f"{file} is truncated, damaged, or no TensorFlow model", DAMAGED_HINT
+        ) from None
+    require(_holds_nodes(message), f"{file} is truncated, or holds no nodes", DAMAGED_HINT)
     return message
 
 
@@ -57,7 +59,7 @@ def _read(file: Path) -> memoryview:
     data = mapped(file).data
     hint = "convert the SavedModel, whose variables are kept apart"
     require(len(data) <= MAX_MESSAGE_BYTES, f"{file} exceeds protobuf's 2 GB", hint)
-    require(re.search(rb"\S", data), f"{file} is empty", AGAIN)
+    require(re.search(rb"\S", data), f"{file} is empty", DAMAGED_HINT)
     return data
 
 
@@ -75,7 +77,9 @@ def _parse_text(file: Path, data: memoryview, kind: str) -> Any:
         # Only a GraphDef is declared in full.
         text_format.Parse(decode(bytes(data)), message, allow_unknown_field=kind != "GraphDef")
     except (text_format.ParseError, ValueError, RecursionError) as error:
-        raise Refusal(f"{file} is not a valid text graph: {str(error)[:200]}", AGAIN) from None
+        raise Refusal(
+            f"{file} is not a valid text graph: {str(error)[:200]}", DAMAGED_HINT
+        ) from None
     return message
 
 

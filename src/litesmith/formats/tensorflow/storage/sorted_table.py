@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import google_crc32c
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN
+from litesmith.formats.files import DAMAGED_HINT
 
 FOOTER_SIZE = 48
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -23,7 +23,7 @@ def masked(crc: int) -> int:
 
 
 def read_table(data: bytes) -> dict[bytes, bytes]:
-    require(len(data) >= FOOTER_SIZE and data.endswith(MAGIC), DAMAGED, AGAIN)
+    require(len(data) >= FOOTER_SIZE and data.endswith(MAGIC), DAMAGED, DAMAGED_HINT)
     try:
         # The footer gives the offset and size of the metadata, and then of the index of blocks.
         _, _, offset, size, _ = read_varints(data, len(data) - FOOTER_SIZE, 4)
@@ -32,7 +32,7 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
             offset, size, _ = read_varints(handle, 0, 2)
             entries.update(_entries(_block(data, offset, size)))
     except IndexError:
-        raise Refusal(DAMAGED, AGAIN) from None
+        raise Refusal(DAMAGED, DAMAGED_HINT) from None
     return entries
 
 
@@ -54,19 +54,19 @@ def read_varints(data: bytes, position: int, count: int) -> list[int]:
 def _block(data: bytes, offset: int, size: int) -> bytes:
     end = offset + size
     checksum = int.from_bytes(data[end + 1 : end + 5], "little")
-    require(masked(google_crc32c.value(data[offset : end + 1])) == checksum, DAMAGED, AGAIN)
-    require(data[end] in (PLAIN, SNAPPY), DAMAGED, AGAIN)
+    require(masked(google_crc32c.value(data[offset : end + 1])) == checksum, DAMAGED, DAMAGED_HINT)
+    require(data[end] in (PLAIN, SNAPPY), DAMAGED, DAMAGED_HINT)
     return data[offset:end] if data[end] == PLAIN else _decompressed(data[offset:end])
 
 
 def _decompressed(block: bytes) -> bytes:
     import cramjam
 
-    require(read_varints(block, 0, 1)[0] <= MAX_EXPANSION * len(block), DAMAGED, AGAIN)
+    require(read_varints(block, 0, 1)[0] <= MAX_EXPANSION * len(block), DAMAGED, DAMAGED_HINT)
     try:
         return bytes(cramjam.snappy.decompress_raw(block))
     except cramjam.DecompressionError:
-        raise Refusal(DAMAGED, AGAIN) from None
+        raise Refusal(DAMAGED, DAMAGED_HINT) from None
 
 
 def _entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:

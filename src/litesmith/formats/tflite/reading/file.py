@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import AGAIN, mapped, read_part
+from litesmith.formats.files import DAMAGED_HINT, mapped, read_part
 from litesmith.formats.tflite.table_formats import slot_count
 from litesmith.ir import Array, Constant, Type, constant
 from litesmith.ir.types import STRING
@@ -47,11 +47,11 @@ class File:
     def __init__(self, path: Path) -> None:
         self.path = path
         content = mapped(path)
-        require(content[4:8].tobytes() == IDENTIFIER, f"{path} is no .tflite file", AGAIN)
+        require(content[4:8].tobytes() == IDENTIFIER, f"{path} is no .tflite file", DAMAGED_HINT)
         try:
             self._unpack(content)
         except (struct.error, ArithmeticError, LookupError, TypeError, ValueError):
-            raise Refusal(f"{path} is truncated or damaged", AGAIN) from None
+            raise Refusal(f"{path} is truncated or damaged", DAMAGED_HINT) from None
 
     def name_of(self, operator: Any) -> str:
         code = self.model.operatorCodes[operator.opcodeIndex]

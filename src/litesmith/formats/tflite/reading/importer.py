@@ -20,7 +20,7 @@ from litesmith.diagnostics.locations import NodeLocation
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.progress import tracked
-from litesmith.formats.files import AGAIN
+from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.tflite.reading.cutting import SubgraphCut
 from litesmith.formats.tflite.reading.file import (
     File,
@@ -42,7 +42,7 @@ from litesmith.kernels.schema import schema
 _ONLY_MOVE_ELEMENTS = ("SHAPE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE")
 
 
-class Importer:
+class SubgraphImporter:
     def __init__(
         self,
         file: File,
@@ -89,7 +89,7 @@ class Importer:
     def _add_input(self, index: int, name: str, shape: Shape | None) -> None:
         record = self._tensors[index]
         declared = declared_type(record)
-        require(index not in self._values, f"{self._file.path} lists an input twice", AGAIN)
+        require(index not in self._values, f"{self._file.path} lists an input twice", DAMAGED_HINT)
         value = self.graph.add_input(
             name, declared if shape is None else declared.with_shape(shape)
         )
