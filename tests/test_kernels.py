@@ -16,7 +16,7 @@ from litesmith.kernels import KERNELS, kernel_for
 from litesmith.kernels.schema import schema
 from litesmith.options import Options
 from litesmith.program import build_program
-from litesmith.targets import TARGETS
+from litesmith.targets import TARGETS, target_named
 
 ELEMENTWISE = [k for k in KERNELS.values() if isinstance(k.operator, ops.Elementwise)]
 # A rule replaces these, since their kernels are inexact. Its own tests cover it.
@@ -51,7 +51,7 @@ def test_every_version_has_a_release():
         assert kernel.name == "CUSTOM" or newest <= len(kernel.releases.split()), kernel.name
 
 
-@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+@pytest.mark.parametrize("target", list(map(target_named, TARGETS)), ids=TARGETS)
 def test_a_target_names_only_known_builtins(target):
     float_only = " ".join(target.float_only.values()).split()
     assert {*target.dtypes, *target.max_ranks, *float_only} <= KERNELS.keys()

@@ -14,7 +14,6 @@ from litesmith.ir.types import FLOAT32
 from litesmith.options import Options
 from litesmith.program import build_program
 from litesmith.rewrite import Driver, Effect
-from litesmith.targets.target import LITERT
 from support import litert
 
 MAX_REWRITES = 5000
@@ -100,7 +99,7 @@ class _BoundedCounts(Counter):
 def optimize(graph, fast_math=False, rules=passes.RULES):
     """Rewrite in place, and count how often each rule applies."""
     exact = [rule for rule in rules if fast_math or rule.effect is not Effect.APPROXIMATE]
-    driver = Driver(rule.with_context(target=LITERT) for rule in exact)
+    driver = Driver(rule.with_context(target=Options().target) for rule in exact)
     driver.rule_counts = _BoundedCounts()
     driver.run(graph)
     assert driver.problems == []

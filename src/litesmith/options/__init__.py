@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.diagnostics.errors import UsageError
 from litesmith.options.recipe import Recipe
-from litesmith.targets import TARGETS
+from litesmith.targets import TARGETS, target_named
 
 if TYPE_CHECKING:
     from litesmith.rewrite import Rule
@@ -66,7 +66,7 @@ class Options:
 
     @property
     def target(self) -> Target:
-        return TARGETS[self.target_name]
+        return target_named(self.target_name)
 
     @property
     def quantizes(self) -> bool:

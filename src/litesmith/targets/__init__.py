@@ -1,22 +1,20 @@
 """The runtimes that a model can be compiled for, and the rules that make it fit them."""
 
+from importlib import import_module
+
 from litesmith.targets import (
     complex_numbers,
     dtypes,
     fusion,
-    gpu,
-    micro,
     missing_kernels,
     quirks,
     ranks,
-    target,
-    tflite_2_14,
     wide_integers,
 )
+from litesmith.targets.target import Target
 
-TARGETS = {
-    each.name: each for each in (target.LITERT, tflite_2_14.TARGET, micro.TARGET, gpu.TARGET)
-}
+# The module that holds each one's `TARGET`. It is imported on first use.
+TARGETS = {"litert": "litert", "tflite-2.14": "tflite_2_14", "micro": "micro", "gpu": "gpu"}
 # Every target has these. Its own `rules` are tried first.
 LEGALIZING_RULES = [
     *quirks.rules,
@@ -28,3 +26,8 @@ LEGALIZING_RULES = [
 ]
 TIDYING_RULES = ranks.tidying_rules
 FUSING_RULES = fusion.rules
+
+
+def target_named(name: str) -> Target:
+    target: Target = import_module(f"litesmith.targets.{TARGETS[name]}").TARGET
+    return target

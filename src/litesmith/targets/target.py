@@ -82,6 +82,3 @@ def by_name(table: Mapping[str, T]) -> dict[str, T]:
 
 def dtype_sets(table: Mapping[str, str]) -> dict[str, frozenset[str]]:
     return {name: frozenset(dtypes.split()) for name, dtypes in by_name(table).items()}
-
-
-LITERT = Target("litert", "LiteRT")
