@@ -7,8 +7,36 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value
-from litesmith.kernels.kernel import FLOAT, NUMBERS, SIGNED, Integers, Kernel, Reads
-from litesmith.kernels.versions import broadcast_above_rank_4
+from litesmith.kernels.kernel import FLOAT, NUMBERS, SIGNED, CallTypes, Integers, Kernel, Reads
+from litesmith.kernels.versions import broadcast_above_rank_4, is_plain_int16
+
+# By default, int16 sums and differences need scales that are powers of two.
+_ANY_INT16_SCALE = {"potScaleInt16": False}
+
+
+def _takes_any_int16_scale(call: CallTypes) -> bool:
+    return call.result.dtype.name == "int16" and not call.options.get("potScaleInt16", True)
+
+
+def _add_version(call: CallTypes) -> int:
+    if is_plain_int16(call.inputs[0]):
+        return 5
+    return 3 if _takes_any_int16_scale(call) else 1
+
+
+def _sub_version(call: CallTypes) -> int:
+    return 5 if _takes_any_int16_scale(call) else broadcast_above_rank_4(3)(call)
+
+
+def _mul_version(call: CallTypes) -> int:
+    """Version 3 is the first that rescales the product of the integers by one or more."""
+    if is_plain_int16(call.inputs[0]):
+        return 7
+    x, y = call.inputs
+    if not (x.quantization and y.quantization and call.result.quantization):
+        return 1
+    product = x.quantization.scales[0] * y.quantization.scales[0]
+    return 3 if product >= call.result.quantization.scales[0] else 1
 
 
 def _read_floor_div(_: Any, x: Value, y: Value) -> Value:
@@ -24,7 +52,9 @@ KERNELS = [
         fuses_activation=True,
         dtypes=SIGNED,
         releases="1.5 1.14 2.4 2.6 2.13 2.23",
-        versions={"int8": 2, "int64": 4, "int16": 5, "float16": 6},
+        versions={"int8": 2, "int64": 4, "float16": 6},
+        version_rule=_add_version,
+        int16_options=_ANY_INT16_SCALE,
         overwrites=2,
         integers=Integers.ANY_SCALE,
     ),
@@ -50,7 +80,7 @@ KERNELS = [
         ops.equal,
         dtypes=SIGNED | {"bool", "string"},
         releases="1.14 1.14 2.3 2.13 2.21",
-        versions={"int8": 2, "string": 3},
+        versions={"int8": 2, "string": 3, "int16": 5},
     ),
     Kernel(
         "FLOOR_DIV",
@@ -67,10 +97,18 @@ KERNELS = [
         releases="1.13 2.13",
         versions={"int8": 2, "int16": 2},
     ),
-    Kernel("GREATER", ops.greater, dtypes=SIGNED, releases="1.14 1.14"),
-    Kernel("GREATER_EQUAL", ops.greater_equal, dtypes=SIGNED, releases="1.14 1.14 2.13"),
-    Kernel("LESS", ops.less, dtypes=SIGNED, releases="1.14 1.14 2.13"),
-    Kernel("LESS_EQUAL", ops.less_equal, dtypes=SIGNED, releases="1.14 1.14"),
+    Kernel("GREATER", ops.greater, dtypes=SIGNED, releases="1.14 1.14", versions={"int8": 2}),
+    Kernel(
+        "GREATER_EQUAL",
+        ops.greater_equal,
+        dtypes=SIGNED,
+        releases="1.14 1.14 2.13",
+        versions={"int8": 2, "int16": 3},
+    ),
+    Kernel(
+        "LESS", ops.less, dtypes=SIGNED, releases="1.14 1.14 2.13", versions={"int8": 2, "int16": 3}
+    ),
+    Kernel("LESS_EQUAL", ops.less_equal, dtypes=SIGNED, releases="1.14 1.14", versions={"int8": 2}),
     Kernel("LOGICAL_AND", ops.logical_and, dtypes=frozenset({"bool"}), releases="1.11"),
     Kernel("LOGICAL_OR", ops.logical_or, dtypes=frozenset({"bool"}), releases="1.11"),
     Kernel(
@@ -98,7 +136,8 @@ KERNELS = [
         fuses_activation=True,
         dtypes=SIGNED | {"complex64"},
         releases="1.5 1.14 1.15 2.3 2.6 2.11 2.13 2.23",
-        versions={"int8": 2, "int64": 5, "complex64": 6, "int16": 7, "uint32": 7, "float16": 8},
+        versions={"int8": 2, "int16": 4, "int64": 5, "complex64": 6, "uint32": 7, "float16": 8},
+        version_rule=_mul_version,
         overwrites=2,
         integers=Integers.ANY_SCALE,
     ),
@@ -107,7 +146,7 @@ KERNELS = [
         ops.not_equal,
         dtypes=SIGNED | {"bool", "string"},
         releases="1.14 1.14 2.3 2.21",
-        versions={"int8": 2, "string": 3},
+        versions={"int8": 2, "string": 3, "int16": 4},
     ),
     Kernel("POW", ops.power, dtypes=FLOAT | {"int32"}, releases="1.10"),
     Kernel("PRELU", ops.prelu, max_rank=4, releases="1.8", integers=Integers.ANY_SCALE),
@@ -130,7 +169,7 @@ KERNELS = [
         ops.squared_difference,
         dtypes=FLOAT | {"int32"},
         releases="1.13.1 2.5",
-        versions={"int8": 2, "int16": 2},
+        versions={"int8": 2},
         integers=Integers.ANY_SCALE_IN_INT8,
     ),
     Kernel(
@@ -141,7 +180,8 @@ KERNELS = [
         dtypes=SIGNED,
         releases="1.6 1.14 2.3 2.4 2.4",
         versions={"int8": 2, "int64": 4},
-        version_rule=broadcast_above_rank_4(3),
+        version_rule=_sub_version,
+        int16_options=_ANY_INT16_SCALE,
         overwrites=2,
         integers=Integers.ANY_SCALE,
     ),

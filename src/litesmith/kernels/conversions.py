@@ -24,6 +24,12 @@ def _cast_version(call: CallTypes) -> int:
     return _CAST_VERSIONS.get(dtype_name(call.result.dtype), 1)
 
 
+def _quantize_version(call: CallTypes) -> int:
+    if is_per_channel(call.result):
+        return 3
+    return 2 if call.result.dtype.name == "int16" else 1
+
+
 KERNELS = [
     Kernel(
         "BITCAST",
@@ -59,6 +65,6 @@ KERNELS = [
         read=lambda _, x: x,
         reads=Reads.SHAPES,
         releases="1.14 1.15 2.7 2.21 2.21 2.21",
-        version_rule=lambda call: 3 if is_per_channel(call.result) else 1,
+        version_rule=_quantize_version,
     ),
 ]

@@ -63,6 +63,8 @@ def _read_depthwise(options: Any, x: Value, weights: Value, bias: Value | None =
 
 
 def _depthwise_version(call: CallTypes) -> int:
+    if is_hybrid(call):
+        return 6 if is_per_channel(call.inputs[1]) else 4
     rates = [call.options.get(f"dilation{axis}Factor") for axis in "HW"]
     return 1 if rates == [1, 1] else 2
 
@@ -141,7 +143,7 @@ KERNELS = [
         read=_read_depthwise,
         fuses_activation=True,
         releases="1.5 1.12 1.14 2.2 2.3 2.3 2.11",
-        versions={"int8": 3, "int16": 4},
+        versions={"int8": 3, "int16": 5},
         version_rule=_depthwise_version,
         integers=Integers.WEIGHTED,
     ),

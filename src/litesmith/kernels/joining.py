@@ -77,7 +77,7 @@ KERNELS = [
         dtypes=NUMBERS,
         max_rank=5,
         releases="1.13.1 2.3 2.12",
-        versions={"int8": 2},
+        versions={"int8": 2, "int16": 3},
         sizing_operands=(1,),
     ),
     Kernel(

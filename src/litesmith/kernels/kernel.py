@@ -98,6 +98,7 @@ class Kernel(NamedTuple):
 
     integers: Integers | FixedScale = Integers.NONE
     hybrid_options: Mapping[str, Any] = {}  # further options for float inputs with integer weights
+    int16_options: Mapping[str, Any] = {}  # further options for quantized int16 operands
     float_only: tuple[str, ...] = ()  # the --quantize modes whose integers it does not take
 
 

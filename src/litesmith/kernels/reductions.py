@@ -92,13 +92,15 @@ KERNELS = [
         versions={"int8": 2, "int16": 3},
         integers=Integers.SELECTS,
     ),
-    _reduction("REDUCE_PROD", "prod", dtypes=SIGNED, releases="1.11 2.6"),
+    _reduction(
+        "REDUCE_PROD", "prod", dtypes=SIGNED, releases="1.11 2.6", versions={"int8": 2, "int16": 2}
+    ),
     _reduction(
         "SUM",
         "sum",
         dtypes=SIGNED,
         releases="1.10 1.15",
-        versions={"int8": 2, "int16": 2},
+        versions={"int8": 2},
         integers=Integers.ANY_SCALE_IN_INT8,
     ),
     Kernel(
@@ -116,7 +118,7 @@ KERNELS = [
         options_table="L2Norm",
         max_rank=4,
         releases="1.5 1.14",
-        versions={"int8": 2, "int16": 2},
+        versions={"int8": 2},
         integers=FixedScale(1 / 128, 0),
     ),
     Kernel(
@@ -126,7 +128,13 @@ KERNELS = [
         options={"radius": "radius", "bias": "bias", "alpha": "alpha", "beta": "beta"},
         releases="1.5",
     ),
-    Kernel("LOG_SOFTMAX", ops.LogSoftmax, releases="1.14 1.14", integers=FixedScale(1 / 16, 127)),
+    Kernel(
+        "LOG_SOFTMAX",
+        ops.LogSoftmax,
+        releases="1.14 1.14",
+        versions={"int8": 2},
+        integers=FixedScale(1 / 16, 127),
+    ),
     Kernel("NON_MAX_SUPPRESSION_V4", ops.NonMaxSuppression, reads=Reads.NOTHING, releases="2.1"),
     Kernel(
         "SOFTMAX",
@@ -145,7 +153,7 @@ KERNELS = [
         is_sized_late=True,
         dtypes=NUMBERS,
         releases="1.7 1.14 2.13",
-        versions={"int8": 2},
+        versions={"int8": 2, "int16": 3},
         sizing_operands=(1,),
     ),
 ]

@@ -80,6 +80,7 @@ KERNELS = [
         ops.UpdateSlice,
         dtypes=SIGNED | {"bool"},
         releases="2.9 2.17 2.19 2.20 2.21 2.22",
+        versions={"int16": 4},
         overwrites=1,
     ),
     Kernel(

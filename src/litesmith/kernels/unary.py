@@ -7,6 +7,7 @@ from typing import Any
 from litesmith import ops
 from litesmith.ir import Op, Value
 from litesmith.kernels.kernel import FLOAT, SIGNED, Arguments, FixedScale, Integers, Kernel, Reads
+from litesmith.kernels.versions import is_plain_int16
 
 
 def _write_gelu(op: Op, x: Value) -> Arguments:
@@ -23,7 +24,8 @@ KERNELS = [
         ops.absolute,
         dtypes=FLOAT | {"int32"},
         releases="1.13 2.4 2.5 2.6 2.12",
-        versions={"int8": 2, "uint8": 2, "int16": 4, "int32": 5},
+        versions={"int8": 2, "uint8": 2, "int16": 3, "int32": 5},
+        version_rule=lambda call: 4 if is_plain_int16(call.inputs[0]) else 1,
         integers=Integers.ANY_SCALE_IN_INT8,
     ),
     Kernel("CEIL", ops.ceil, releases="1.14"),
@@ -46,7 +48,7 @@ KERNELS = [
         write=_write_gelu,
         read=_read_gelu,
         releases="2.9 2.9 2.23",
-        versions={"int8": 2, "int16": 2},
+        versions={"int8": 2, "uint8": 2},
         integers=Integers.ANY_SCALE_IN_INT8,
     ),
     Kernel("HARD_SWISH", ops.hard_swish, releases="1.15", integers=Integers.ANY_SCALE),
@@ -57,9 +59,10 @@ KERNELS = [
         options_table="LeakyRelu",
         options={"alpha": "alpha"},
         releases="1.13.1 2.3",
+        versions={"int16": 2},
         integers=Integers.ANY_SCALE,
     ),
-    Kernel("LOG", ops.log, releases="1.14 2.15"),
+    Kernel("LOG", ops.log, releases="1.14 2.15", versions={"int8": 2, "int16": 2}),
     Kernel("LOGICAL_NOT", ops.logical_not, dtypes=frozenset({"bool"}), releases="1.11"),
     Kernel(
         "LOGISTIC",
@@ -74,7 +77,7 @@ KERNELS = [
         "RELU",
         ops.relu,
         releases="1.5 2.1 2.5",
-        versions={"int8": 2, "int16": 3},
+        versions={"int8": 2, "uint8": 2, "int16": 3},
         integers=Integers.ANY_SCALE,
     ),
     Kernel(
@@ -89,7 +92,7 @@ KERNELS = [
     Kernel("RSQRT", ops.rsqrt, releases="1.10 2.5 2.15", versions={"int8": 2, "int16": 3}),
     Kernel("SIGN", ops.sign, dtypes=FLOAT | {"int32"}, releases="2.11 2.12", versions={"int32": 2}),
     Kernel("SIN", ops.sin, releases="1.9 2.23"),
-    Kernel("SQRT", ops.sqrt, releases="1.10 2.21"),
+    Kernel("SQRT", ops.sqrt, releases="1.10 2.21", versions={"int8": 2, "int16": 2}),
     Kernel("SQUARE", ops.square, releases="1.12"),
     Kernel(
         "TANH",

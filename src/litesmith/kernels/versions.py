@@ -68,6 +68,10 @@ def broadcast_above_rank_4(version: int) -> Callable[[CallTypes], int]:
     return rule
 
 
+def is_plain_int16(type: Type) -> bool:
+    return type.dtype.name == "int16" and type.quantization is None
+
+
 def is_hybrid(call: CallTypes) -> bool:
     """Whether the call has a float input and integer weights."""
     kinds = [type.dtype.kind for type in call.inputs[:2]]

@@ -26,8 +26,7 @@ def call_for(op: Op, operands: Sequence[Value]) -> Call:
             activation = getattr(schema.ActivationFunctionType, op.activation.name.upper())
             return _with_options(call_for(op.op, operands), fusedActivationFunction=activation)
         case ops.Quantized():
-            call = call_for(op.op, operands)
-            return call if op.quantization else _with_options(call, **call.kernel.hybrid_options)
+            return _quantized(op, operands)
         case ops.Copy():
             return _copy(*operands)
         case Passthrough():
@@ -40,6 +39,15 @@ def call_for(op: Op, operands: Sequence[Value]) -> Call:
 
 def _with_options(call: Call, **options: object) -> Call:
     return call._replace(options={**call.options, **options})
+
+
+def _quantized(op: ops.Quantized, operands: Sequence[Value]) -> Call:
+    call = call_for(op.op, operands)
+    if op.quantization is None:
+        return _with_options(call, **call.kernel.hybrid_options)
+    if op.dtype.name == "int16":
+        return _with_options(call, **call.kernel.int16_options)
+    return call
 
 
 def _copy(x: Value) -> Call:
