@@ -13,6 +13,7 @@ from litesmith.ir.types import (
     FLOAT32,
     INT32,
     STRING,
+    UNIT_SCALE,
     Array,
     DType,
     Quantization,
@@ -90,6 +91,28 @@ class Constant(Value):
             array = self.array
             self._key = self.type, (tuple(array.flat) if self.dtype == STRING else array.tobytes())
         return self._key or self
+
+
+class BlockQuantized(Constant):
+    """A matrix of integers with a scale for each block of consecutive elements in a row.
+
+    `scales` is float16 [rows, blocks]. The type has a unit scale, which only marks it as quantized,
+    so nothing but a dense layer's kernel may read this constant.
+    """
+
+    __slots__ = ("scales",)
+
+    def __init__(self, levels: Constant, scales: Constant) -> None:
+        super().__init__(Type(levels.dtype, levels.shape, UNIT_SCALE), lambda: levels.array)
+        self.scales = scales
+
+    @property
+    def block_size(self) -> int:
+        return self.size // self.scales.size
+
+    @property
+    def key(self) -> Hashable:
+        return self  # equal levels may have different scales
 
 
 def constant(

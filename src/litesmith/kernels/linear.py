@@ -7,7 +7,7 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Op, Value, dims
-from litesmith.ir.types import static
+from litesmith.ir.types import INT4, static
 from litesmith.kernels.kernel import Arguments, CallTypes, Integers, KeptState, Kernel, Reads
 from litesmith.kernels.schema import schema
 from litesmith.kernels.versions import is_hybrid, is_per_channel
@@ -39,7 +39,10 @@ def _read_fully_connected(
 
 def _fully_connected_version(call: CallTypes) -> int:
     if is_hybrid(call):
-        return 12 if is_per_channel(call.inputs[1]) else 9
+        # LiteRT gives no version to four-bit weights with float inputs. They count as scales by
+        # channel, the newest hybrid form, so that older runtimes refuse them.
+        weights = call.inputs[1]
+        return 12 if is_per_channel(weights) or weights.dtype == INT4 else 9
     return 5 if call.options.get("keepNumDims") else 1
 
 

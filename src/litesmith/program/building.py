@@ -10,6 +10,7 @@ from litesmith import ops
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.progress import tracked
 from litesmith.ir import Constant, Graph, Model, Op, Operation, Value
+from litesmith.ir.constants import BlockQuantized
 from litesmith.kernels import KERNELS, Call
 from litesmith.kernels.passthrough import Passthrough, StoredTensor
 from litesmith.kernels.versions import version_of
@@ -43,7 +44,7 @@ def build_program(model: Model) -> Program:
             call = Call(KERNELS["CALL_ONCE"], [], {"initSubgraphIndex": indices[initializer]})
             pending.append(PendingOperator(call, []))
         for operation in tracked(operations[graph], "ordering"):
-            pending += resources.operators(operation) or [_pending(operation, indices)]
+            pending += resources.operators(operation) or _operators(operation, indices)
         return pending + resources.assignments(graph.updates)
 
     subgraphs = []
@@ -65,6 +66,23 @@ def _interface(graph: Graph, name: str, is_signature: bool) -> SubgraphInterface
     outputs = [(each, position) for position, each in enumerate(graph.output_names)]
     signatures = [SignatureDef(name, inputs, outputs)] if is_signature else []
     return SubgraphInterface(name, [None] * len(inputs), [None] * len(outputs), signatures)
+
+
+def _operators(operation: Operation[Op], indices: Mapping[Graph, int]) -> list[PendingOperator]:
+    """One operator, but for the activation that LiteRT's kernel for blockwise weights ignores."""
+    pending = _pending(operation, indices)
+    call = pending.call
+    if call.name != "FULLY_CONNECTED" or not isinstance(call.inputs[1], BlockQuantized):
+        return [pending]
+    op = operation.op.op if isinstance(operation.op, ops.Quantized) else operation.op
+    if not isinstance(op, ops.Activated):
+        return [pending]
+    product = Value(operation.outputs[0].type)
+    options = {**call.options, "fusedActivationFunction": 0}
+    return [
+        PendingOperator(call._replace(options=options), [product], operation),
+        PendingOperator(call_for(op.activation, [product]), pending.results, operation),
+    ]
 
 
 def _pending(operation: Operation[Op], indices: Mapping[Graph, int]) -> PendingOperator:
@@ -164,5 +182,7 @@ class _TensorTable:
         if isinstance(value, StoredTensor):
             record = value.record
             companions = {field: self.index(x, "") for field, x in value.companions.items()}
+        elif isinstance(value, BlockQuantized):
+            companions = {"scales": self.index(value.scales, f"{name}/scales")}
         self.tensors.append(Tensor(value, name, record, companions))
         return len(self.tensors) - 1

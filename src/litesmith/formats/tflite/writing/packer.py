@@ -83,6 +83,16 @@ class Packer:
         table.quantizedDimension = axis
         return int(table.Pack(self.builder))
 
+    def blockwise(self, scales: int, block_size: int) -> int:
+        """Pack a quantization whose scales are in the tensor with the index `scales`."""
+        table = schema.QuantizationParametersT()
+        table.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+        table.details = schema.BlockwiseQuantizationT()
+        table.details.scales = scales
+        table.details.zeroPoints = -1  # there are none
+        table.details.blockSize = block_size
+        return int(table.Pack(self.builder))
+
     def operator_code(self, name: str, version: int, custom_name: str) -> int:
         table = schema.OperatorCodeT()
         table.builtinCode = getattr(schema.BuiltinOperator, name)

@@ -12,6 +12,7 @@ from litesmith.diagnostics.progress import tracked
 from litesmith.formats.tflite.writing.min_version import with_min_runtime_version
 from litesmith.formats.tflite.writing.packer import Packer, Placeholder
 from litesmith.ir import Type, Value
+from litesmith.ir.constants import BlockQuantized
 from litesmith.ir.example_sizes import example_shapes
 from litesmith.kernels.kernel import KeptState
 from litesmith.kernels.passthrough import StoredTensor, declared_type
@@ -130,8 +131,15 @@ class _SubgraphPacker:
     def _tensor(self, tensor: Tensor) -> int:
         packer = self._packer
         value = tensor.value
-        if tensor.record is None:
-            fields: Fields = {"Name": packer.text(tensor.name), **self._type_fields(value.type)}
+        fields: Fields
+        if isinstance(value, BlockQuantized):
+            fields = {
+                "Name": packer.text(tensor.name),
+                "Quantization": packer.blockwise(tensor.companions["scales"], value.block_size),
+                "Type": tensor_type(value.dtype),
+            }
+        elif tensor.record is None:
+            fields = {"Name": packer.text(tensor.name), **self._type_fields(value.type)}
             fields["IsVariable"] = isinstance(value, KeptState)
         else:
             fields = self._recorded_fields(tensor)
