@@ -1,5 +1,6 @@
 """The data for --data and --calibration: every form that is taken, and every cause of a refusal."""
 
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -27,7 +28,8 @@ def onnx_file(folder, text, **constants):
 
 
 def read(data, source):
-    return samples.read(data, stages.read(source, Options()))
+    with tempfile.TemporaryDirectory() as scratch:
+        return list(samples.read(data, stages.read(source, Options()), Path(scratch)))
 
 
 @pytest.fixture(scope="module")

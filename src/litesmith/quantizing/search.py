@@ -28,7 +28,7 @@ from litesmith.program import Program, build_program
 from litesmith.quantizing import external
 from litesmith.quantizing.layers import Layer, layers_of, matching
 from litesmith.runtimes import RunFailure, run
-from litesmith.samples import Sample
+from litesmith.samples import Samples
 
 FOR_OUTPUTS, FOR_LAYERS = 200, 8  # samples of each signature on which errors are measured
 NOTEWORTHY_ERROR = 0.25
@@ -63,6 +63,7 @@ class Quantizer:
     ) -> None:
         self._source, self._compilation = source, compilation
         self._recipe, self._data = compilation.options.recipe, compilation.options.calibration
+        self._scratch = scratch
         self._paths = (scratch / f"{number}.tflite" for number in count())
         self._is_external = self._recipe.mode == "int4" or (
             self._recipe.mode in CALIBRATED and self._data is not None
@@ -92,12 +93,12 @@ class Quantizer:
         return program, cost
 
     @cached_property
-    def _samples(self) -> list[Sample]:
+    def _samples(self) -> Samples:
         assert self._data is not None
-        found = samples.read(self._data, self._exact[0].model)
+        found = samples.read(self._data, self._exact[0].model, self._scratch)
         if self._recipe.mode in CALIBRATED:
             samples.require_finite(found, "which no range of integers can hold")
-        for key in sorted(self._exact[0].model.graphs.keys() - {each.signature for each in found}):
+        for key in sorted(self._exact[0].model.graphs.keys() - set(found.signatures)):
             warn(f"there are no samples for the signature '{key}', so it is not calibrated")
         return found
 
@@ -172,7 +173,7 @@ class Quantizer:
             known = {n: r for n, r in self._ranges.get(number, {}).items() if n not in left}
             assume_measured_ranges(graph, known, target)
 
-    def some_samples(self, limit: int) -> list[Sample]:
+    def some_samples(self, limit: int) -> Samples:
         return samples.some(self._samples, limit, self._exact[0].model)
 
     def _measure(self, function: str, program: Program, limit: int) -> dict[tuple[str, str], float]:
@@ -189,7 +190,7 @@ class Quantizer:
 
     def _cost(self, program: Program, kept: frozenset[str]) -> QuantizationCost:
         found = self._measure("output_errors", program, FOR_OUTPUTS)
-        has_several = len({each.signature for each in self._samples}) > 1
+        has_several = len(set(self._samples.signatures)) > 1
         outputs = {f"{key}/{name}" if has_several else name: e for (key, name), e in found.items()}
         errors = self._measure("tensor_errors", program, FOR_LAYERS)
         worst: dict[str, LayerError] = {}

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 
 from litesmith.ir import Model
-from litesmith.samples.checks import is_zero
-from litesmith.samples.types import Sample
+from litesmith.samples.storing import Samples
 
 _STREAMING_OPERATORS = ("ASSIGN_VARIABLE", "LSTM", "RNN", "SVDF")  # of a .tflite source
 
@@ -20,16 +18,18 @@ def keeps_state(model: Model) -> bool:
     return bool(model.variables or streams)
 
 
-def some(samples: Sequence[Sample], limit: int, model: Model) -> list[Sample]:
+def some(samples: Samples, limit: int, model: Model) -> Samples:
     """Choose up to `limit` for each signature, evenly spread, or the first ones for a stream.
 
     Samples of zeros show little, so they do not count towards the limit.
     """
     indices: dict[str, list[int]] = defaultdict(list)
-    for index, sample in enumerate(samples):
-        indices[sample.signature].append(index)
-    nonzero = [[i for i in own if not is_zero(samples[i].feed)] or own for own in indices.values()]
+    for index, key in enumerate(samples.signatures):
+        indices[key].append(index)
+    nonzero = [
+        [i for i in own if not samples.records[i].is_zero] or own for own in indices.values()
+    ]
     if keeps_state(model):
-        return list(samples[: max(own[:limit][-1] for own in nonzero) + 1])
+        return samples[: max(own[:limit][-1] for own in nonzero) + 1]
     spread = (own[:: math.ceil(len(own) / limit)] for own in nonzero)
-    return [samples[index] for own in spread for index in own]
+    return samples.take(index for own in spread for index in own)

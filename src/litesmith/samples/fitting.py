@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,40 +13,66 @@ from litesmith.diagnostics.notices import warn
 from litesmith.ir import Array, Graph, Shape, Type
 from litesmith.ir.example_sizes import accepts_shapes
 from litesmith.ir.types import STRING, is_float
-from litesmith.samples.checks import non_finite
+from litesmith.samples.pieces import LazyArray, Pick, as_array
 from litesmith.samples.types import Feed, input_types
+from litesmith.samples.values import non_finite
 
 _EQUAL_COUNTS = "put equally many samples along axis 0 of each array"
+_REAL_VALUES = "give the values that the model is called with"
 # The letters for the axes beside the batch and the channels, by the number of them.
 _SPATIAL_AXES = {2: "HW", 3: "DHW", 1: "W"}
 
 
-def converted(name: str, numbers: Any, type: Type) -> Array:
-    """Always a copy, since a generator may fill one buffer again and again."""
+def fitted(given: Mapping[str, Any], graph: Graph) -> Iterator[Feed]:
+    """Only the sample that is due is fetched and converted."""
+    types = input_types(graph)
+    arrays = {name: _array(name, given[name], type) for name, type in types.items()}
+    shapes_only = {name: np.broadcast_to(False, array.shape) for name, array in arrays.items()}
+    feeds = (_picked(arrays, pick) for pick in _picks(shapes_only, graph))
+    for feed in feeds:
+        try:
+            yield {name: _converted(name, array, types[name]) for name, array in feed.items()}
+        except Refusal:
+            for remaining in chain([feed], feeds):  # NaN, wherever it is, is the clearer cause
+                _require_finite_integers(remaining, types)
+            raise
+
+
+def _require_finite_integers(feed: Feed, types: Mapping[str, Type]) -> None:
+    for name, type in types.items():
+        if type.dtype.kind in "biu" and (found := non_finite({name: feed[name]})):
+            raise Refusal(f"{found}, which {type} cannot hold", _REAL_VALUES)
+
+
+def _array(name: str, numbers: Any, type: Type) -> Array | LazyArray:
     try:
-        array = np.asarray(numbers)
+        array = as_array(numbers)
     except ValueError:
         raise Refusal(f"the data for '{name}' is ragged", "give rows of equal length") from None
+    _converted(name, np.empty(0, array.dtype), type)  # a wrong type is named before a wrong shape
+    return array
+
+
+def _converted(name: str, array: Array, type: Type) -> Array:
     dtype = type.dtype
     if dtype == STRING and array.dtype.kind in "OSU":
         texts = [x.encode() if isinstance(x, str) else x for x in array.ravel().tolist()]
         return np.array(texts, object).reshape(array.shape)
     wrong_type = f"the data for '{name}' is {array.dtype}, which {type} cannot hold"
-    hint = "give the values that the model is called with"
     kinds = "biufV" if is_float(dtype) else "biufc"
-    require(dtype != STRING and array.dtype.kind in kinds, wrong_type, hint)
+    require(dtype != STRING and array.dtype.kind in kinds, wrong_type, _REAL_VALUES)
     with np.errstate(invalid="ignore", over="ignore"):
         result = array.astype(dtype)
     if dtype.kind in "biu":
-        found = non_finite({name: array})
-        require(not found, f"{found}, which {type} cannot hold", hint)
-        require(np.array_equal(array, result), wrong_type, hint)
+        require(np.array_equal(array, result), wrong_type, _REAL_VALUES)
     elif non_finite({name: result}) and not non_finite({name: array}):
-        raise Refusal(f"the data for '{name}' holds numbers that are too large for {type}", hint)
+        raise Refusal(
+            f"the data for '{name}' holds numbers that are too large for {type}", _REAL_VALUES
+        )
     return result
 
 
-def split(feed: Feed, graph: Graph) -> list[Feed]:
+def _picks(feed: Feed, graph: Graph) -> Iterable[Pick]:
     """Arrays fit their inputs as they are, hold samples along axis 0, or lack the batch axis."""
     types = input_types(graph)
     counts = {len(array) if array.ndim else None for array in feed.values()}
@@ -55,21 +82,22 @@ def split(feed: Feed, graph: Graph) -> list[Feed]:
     is_batched = all(map(_has_dynamic_batch, types.values()))
     if _fits(feed, types) and not (is_batched and count > 1):
         _check_dynamic_batches(feed, graph)
-        return [feed]
+        return [...]
     batch = next((t.shape[0] for t in types.values() if t.shape and isinstance(t.shape[0], int)), 1)
-    batches = [slice(i, i + batch) for i in range(0, count - batch + 1, batch or 1)]
-    for picks in (batches, range(count)):
-        if picks and _fits(_picked(feed, picks[0]), types):
-            return [_picked(feed, pick) for pick in picks]
+    starts = range(0, count - batch + 1, batch or 1)
+    if starts and _fits(_picked(feed, slice(0, batch)), types):
+        return (slice(start, start + batch) for start in starts)
+    if count and _fits(_picked(feed, 0), types):
+        return range(count)
     # Only a fixed last size shows that the axis which is missing is the first.
     has_features = all(t.shape[1:] and isinstance(t.shape[-1], int) for t in types.values())
-    if has_features and _fits(single := _picked(feed, None), types):
-        return [single]
+    if has_features and _fits(_picked(feed, None), types):
+        return [None]
     raise _misfit(feed, types)
 
 
-def _picked(feed: Feed, pick: slice | int | None) -> Feed:
-    return {name: np.asarray(array[pick]) for name, array in feed.items()}
+def _picked(arrays: Mapping[str, Array | LazyArray], pick: Pick) -> Feed:
+    return {name: np.asarray(array[pick], array.dtype) for name, array in arrays.items()}
 
 
 def _fits(feed: Feed, types: Mapping[str, Type]) -> bool:

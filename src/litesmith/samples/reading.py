@@ -12,33 +12,37 @@ from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.wording import counted
 from litesmith.ir import Model
 from litesmith.samples import files
-from litesmith.samples.checks import check
-from litesmith.samples.fitting import converted, split
-from litesmith.samples.types import Data, Sample, input_types
+from litesmith.samples.checks import checked
+from litesmith.samples.fitting import fitted
+from litesmith.samples.storing import Samples, store
+from litesmith.samples.types import Data, Sample
 
 
-def read(data: Data, model: Model) -> list[Sample]:
+def read(data: Data, model: Model, scratch: Path) -> Samples:
     """`data` is a file, a folder, one entry, an iterable of entries, or a function that gives one.
 
     An entry is an array, a list or dict of arrays, or a pair of a signature's key and such a dict.
+    The data is read once, and the samples are kept in `scratch`, which must outlive the result.
     """
-    samples: list[Sample] = []
-    if isinstance(data, str | os.PathLike):
-        for file in files.files_at(Path(data)):
-            entry = files.load(file)
-            try:
-                samples += _samples(entry, model)
-            except Refusal as refusal:
-                raise Refusal(f"{file}: {refusal.message}", refusal.hint) from None
-    else:
-        for entry in _entries(data):
-            samples += _samples(entry, model)
+    samples = store(checked(_all_samples(data, model)), scratch)
     hint = "give at least one"
     if isinstance(data, Iterator):
         hint += "; a generator can be read only once, so give the function that makes it"
     require(samples, "the data holds no samples", hint)
-    check(samples)
     return samples
+
+
+def _all_samples(data: Data, model: Model) -> Iterator[Sample]:
+    if isinstance(data, str | os.PathLike):
+        for file in files.files_at(Path(data)):
+            with files.opened(file) as entry:
+                try:
+                    yield from _samples(entry, model)
+                except Refusal as refusal:
+                    raise Refusal(f"{file}: {refusal.message}", refusal.hint) from None
+    else:
+        for entry in _entries(data):
+            yield from _samples(entry, model)
 
 
 def _entries(data: Any) -> Iterable[Any]:
@@ -67,8 +71,7 @@ def _samples(entry: Any, model: Model) -> Iterator[Sample]:
                 f"the samples come by position, and the source gives '{key}' no order of inputs, "
                 f"so they were taken as {', '.join(arrays)}; give dicts to be sure"
             )
-        feed = {name: converted(name, arrays[name], t) for name, t in input_types(graph).items()}
-        yield from (Sample(key, each) for each in split(feed, graph))
+        yield from (Sample(key, feed) for feed in fitted(arrays, graph))
 
 
 def _signatures_for(entry: Any, model: Model) -> list[str]:

@@ -57,12 +57,12 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
     for key, written in pairs.items():
         _require_same_interface(model.graphs[key], written)
     tried = replace(model, graphs={key: model.graphs[key] for key in pairs})
-    given = samples.read(options.data, tried) if options.data is not None else []
     references = set()
     runs = 0
     error = 0.0
     caveats = []
     with scratch_folder() as scratch:
+        given = samples.read(options.data, tried, scratch) if options.data is not None else ()
         for key, written in pairs.items():
             graph = model.graphs[key]
             feeds = [
