@@ -17,7 +17,7 @@ BLOCK = 32  # weights that share a scale
 MIN_BLOCKWISE_ROWS = 4  # with fewer, LiteRT's own kernel ignores the blocks' scales
 HIGHEST = 7
 DAMPING = 0.01  # the share of the gram's mean diagonal that is added to its diagonal
-SHRINKAGE = 0.05  # and the share of each diagonal entry, since few samples overstate correlations
+SHRINKAGE = 0.25  # and the share of each diagonal entry, since few samples overstate correlations
 PANEL = 8 * BLOCK  # inputs that receive all earlier errors in one matrix product
 SEARCHED = 1 << 16  # weights that are searched at a time, so that they stay in the cache
 
