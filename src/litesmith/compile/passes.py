@@ -15,6 +15,7 @@ from litesmith.options import Options
 from litesmith.passes.weight_guard import WeightGuard
 from litesmith.passes.weight_sharing import sharing_rules
 from litesmith.precision import integer_kernels, narrow_sources, ranges, steps
+from litesmith.quantize import dynamic_sources
 from litesmith.rewrite import Driver, Rule
 from litesmith.targets import copies, outputs
 from litesmith.targets import deferred_shapes as late_shapes
@@ -163,6 +164,13 @@ PASSES = [
         "run on integers where ranges are known",
         lambda _: integer_kernels.rules,
         _use_integer_kernels,
+        is_optional=True,
+    ),
+    Pass(
+        "dynamic-kernels",
+        "use hybrid kernels for the layers that the source quantizes at run time",
+        lambda _: dynamic_sources.rules,
+        _apply_rules_once,
         is_optional=True,
     ),
     Pass(

@@ -51,7 +51,7 @@ KERNELS = [
     Kernel(
         "DEQUANTIZE",
         ops.Dequantize,
-        also=(ops.Widen,),
+        also=(ops.HybridWeights, ops.Widen),
         read=lambda _, x: x,
         reads=Reads.SHAPES,
         dtypes=frozenset({"int16", "int8", "uint8"}),

@@ -74,6 +74,13 @@ class Dequantize(Op):
         return (x.astype(FLOAT32) - zero_points) * scales
 
 
+class HybridWeights(Dequantize):
+    """The weights of a layer whose input the source quantizes at run time.
+
+    They are symmetric and within ±127, so a hybrid kernel may read the integers themselves.
+    """
+
+
 def _broadcastable(quantization: Quantization, rank: int) -> list[Array]:
     """The scales and the zero points, shaped to broadcast against a tensor of this rank."""
     shape = (-1, *[1] * (rank - 1 - quantization.axis)) if len(quantization.scales) > 1 else ()

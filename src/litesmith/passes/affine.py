@@ -54,7 +54,7 @@ def _scaled_quantized_weights(op: ops.Weighted, weights: Value, factors: Value) 
     The stored integers change only their sign. The factors go into per-channel scales.
     """
     match weights, factors:
-        case Value(ops.Dequantize(old), [Constant() as stored]), Constant():
+        case Value(ops.Dequantize(old) as dequantize, [Constant() as stored]), Constant():
             axis = op.weights_output_axis % weights.rank
             if any(old.zero_points) or (len(old.scales) > 1 and old.axis != axis):
                 return None
@@ -69,7 +69,7 @@ def _scaled_quantized_weights(op: ops.Weighted, weights: Value, factors: Value) 
             new = Quantization(scales, (0,) * len(scales), axis)
             signs = np.sign(numbers).astype(INT8).reshape(-1, *[1] * (weights.rank - 1 - axis))
             levels = constant(stored.array * signs, quantization=new).made_from(stored)
-            return ops.Dequantize(new)(levels)
+            return type(dequantize)(new)(levels)
     return None
 
 

@@ -185,7 +185,7 @@ def block_of_one(
 def move_quantized_weights(root: Operation[Op], x: Value, *rest: Value) -> Outcome:
     """Quantized weights are transposed or reshaped once, before they are dequantized."""
     match x:
-        case Value(ops.Dequantize(old), [Constant() as stored]):
+        case Value(ops.Dequantize(old) as dequantize, [Constant() as stored]):
             axis = 0
             if len(old.scales) > 1 and isinstance(root.op, ops.Transpose):
                 axis = root.op.permutation.index(old.axis)
@@ -195,7 +195,7 @@ def move_quantized_weights(root: Operation[Op], x: Value, *rest: Value) -> Outco
                 axis = root.result.rank - 1
             if isinstance(result := root.op(stored, *rest), Constant):
                 new = old._replace(axis=axis)
-                return ops.Dequantize(new)(
+                return type(dequantize)(new)(
                     constant(result.array, quantization=new).made_from(result)
                 )
     return None

@@ -10,18 +10,20 @@ from typing import Any, NamedTuple
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.locations import CallSite, Location
+from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.problems import ErrorCode
 from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import FunctionCall, Results
 from litesmith.formats.named_graph import NamedGraph, NamedNode, Scope
 from litesmith.formats.named_importer import NamedImporter, with_all_outputs
+from litesmith.formats.onnx.dynamic_layers import DynamicLayers
 from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS, lower_node
 from litesmith.formats.onnx.nesting import check_size, function_key, names_read
 from litesmith.formats.onnx.nodes import STANDARD_DOMAINS, Item, Node, Subgraph, location_of
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import ValueInfo, read_sparse, read_tensor
-from litesmith.ir import Quantization, Type, Value
+from litesmith.ir import Model, Quantization, Type, Value
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
 
@@ -51,14 +53,23 @@ class OnnxImporter(NamedImporter[OnnxNode]):
     lowerings = LOWERINGS
     where_types_are_declared = "the model's value_info"
 
+    def read(self) -> Model:
+        model = super().read()
+        for sums, op in self.inexact_sums.items():
+            if not (sums.producer and sums.producer.is_erased):
+                warn(f"{op} runs in float32, which is exact only within ±16,777,216")
+        return model
+
     def parse(self) -> NamedGraph[OnnxNode]:
         model = parse(self.path)
         graph = model.graph
         self._functions = {function_key(each): each for each in model.functions}
         check_size(graph.node, self._functions)
-        # These two and `path` make the `Context` that lowerings see.
+        # These four and `path` make the `Context` that lowerings see.
         self.keeps_blocks = "int4" in self.options.narrow_weights
         self.levels: dict[Value, tuple[Value, Quantization]] = {}
+        self.dynamic_layers = DynamicLayers("dynamic-kernels" not in self.options.disabled)
+        self.inexact_sums: dict[Value, str] = {}
         declared = (*graph.value_info, *graph.output, *graph.input)
         self._declarations = {each.name: ValueInfo(each) for each in declared}
         weights = self._weights_of(graph)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.locations import Frame, NodeLocation, Position
 from litesmith.formats.onnx import schema
+from litesmith.formats.onnx.dynamic_layers import DynamicLayers
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import read_sparse, read_tensor
 from litesmith.ir import Quantization, Value
@@ -28,6 +29,8 @@ class Context(Protocol):
     keeps_blocks: bool  # whether four-bit weights may keep their blocks of scales
     # For each result of quantizing: the real value that was rounded, and how.
     levels: dict[Value, tuple[Value, Quantization]]
+    dynamic_layers: DynamicLayers
+    inexact_sums: dict[Value, str]  # integer sums that may be too large for float32, by operator
 
 
 class Subgraph(NamedTuple):

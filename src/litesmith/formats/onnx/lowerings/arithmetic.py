@@ -12,6 +12,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import Lowering, require_choice
 from litesmith.formats.onnx.lowerings.registry import LOWERINGS, lowers, lowers_before
+from litesmith.formats.onnx.nodes import Node
 from litesmith.formats.onnx.tensors import dtype_of
 from litesmith.ir import Constant, Dim, Op, Value, constant, dims
 from litesmith.ir.constants import is_small, known_elements
@@ -54,7 +55,6 @@ LOWERINGS.update(
     {
         "Add": ops.add,
         "Sub": ops.sub,
-        "Mul": ops.mul,
         "Div": ops.div,
         "Neg": ops.neg,
         "Abs": ops.absolute,
@@ -151,8 +151,15 @@ def broadcast_from_axis(
     return result
 
 
-for _name in "Add Sub Mul Div Pow And Or Xor Equal Less Greater".split():
+for _name in "Add Sub Div Pow And Or Xor Equal Less Greater".split():
     lowers_before(7, _name)(partial(broadcast_from_axis, LOWERINGS[_name]))
+lowers_before(7, "Mul")(partial(broadcast_from_axis, ops.mul))
+
+
+@lowers("Mul")
+def multiply(x: Value, y: Value, *, node: Node) -> Value:
+    layer = node.context.dynamic_layers.product(x, y)
+    return ops.mul(x, y) if layer is None else layer
 
 
 @lowers("Mod")

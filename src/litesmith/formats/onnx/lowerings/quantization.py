@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.diagnostics.notices import warn
 from litesmith.formats.lowering_table import require_choice
+from litesmith.formats.onnx.dynamic_layers import Layer, QuantizedInput
 from litesmith.formats.onnx.lowerings.convolution import conv
 from litesmith.formats.onnx.lowerings.precision import DOUBLE, FLOAT, FLOAT16
 from litesmith.formats.onnx.lowerings.registry import lowers
@@ -73,7 +75,9 @@ def dequantize(
 @lowers("DynamicQuantizeLinear")
 def quantize_by_range(x: Value, *, node: Node) -> list[Value]:
     scale, zero = nn.quantization_of_range(x)
-    return [nn.quantize(x, scale, zero, sources=node.context.levels), scale, zero]
+    levels = nn.quantize(x, scale, zero, sources=node.context.levels)
+    node.context.dynamic_layers.note_input(levels, QuantizedInput(x, scale, zero))
+    return [levels, scale, zero]
 
 
 @lowers("QLinearConv")
@@ -147,12 +151,8 @@ def integer_conv(
     pads: ops.Ints = (),
     strides: ops.Ints = (),
 ) -> Value:
-    _warn_if_inexact("ConvInteger", terms=dims.product(filters.shape[1:]))
-    x = _dequantized(node.context, x, constant(1.0), x_zero, axis=-2)
-    filters = _dequantized(node.context, filters, _unit_scales(filter_zero), filter_zero, axis=0)
-    y = conv(
-        x,
-        filters,
+    convolve = partial(
+        conv,
         auto_pad=auto_pad,
         dilations=dilations,
         group=group,
@@ -160,17 +160,31 @@ def integer_conv(
         pads=pads,
         strides=strides,
     )
-    return ops.cast(ops.rint(y), INT32)
+    y = convolve(
+        _dequantized(node.context, x, constant(1.0), x_zero, axis=-2),
+        _dequantized(node.context, filters, _unit_scales(filter_zero), filter_zero, axis=0),
+    )
+    sums = ops.cast(ops.rint(y), INT32)
+    layer = Layer(convolve, filters, filter_zero, 0, 1 - x.rank, has_groups=group != 1)
+    node.context.dynamic_layers.note_layer(sums, x, x_zero, layer)
+    _note_if_inexact(node, sums, terms=dims.product(filters.shape[1:]))
+    return sums
 
 
 @lowers("MatMulInteger")
 def integer_matmul(
     a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None, *, node: Node
 ) -> Value:
-    _warn_if_inexact("MatMulInteger", terms=a.shape[-1])
-    a = _dequantized(node.context, a, constant(1.0), a_zero, axis=-2)
-    b = _dequantized(node.context, b, _unit_scales(b_zero), b_zero, axis=-1)
-    return ops.cast(ops.rint(nn.matmul(a, b)), INT32)
+    y = nn.matmul(
+        _dequantized(node.context, a, constant(1.0), a_zero, axis=-2),
+        _dequantized(node.context, b, _unit_scales(b_zero), b_zero, axis=-1),
+    )
+    sums = ops.cast(ops.rint(y), INT32)
+    if b.rank == 2:
+        layer = Layer(nn.matmul, b, b_zero, weights_axis=-1, result_axis=-1)
+        node.context.dynamic_layers.note_layer(sums, a, a_zero, layer)
+    _note_if_inexact(node, sums, terms=a.shape[-1])
+    return sums
 
 
 def _dequantized(
@@ -192,6 +206,6 @@ def _unit_scales(zero: Value | None) -> Value:
     return constant(np.ones(() if zero is None else static_shape(zero.shape), FLOAT32))
 
 
-def _warn_if_inexact(op: str, terms: Dim) -> None:
+def _note_if_inexact(node: Node, sums: Value, terms: Dim) -> None:
     if not isinstance(terms, int) or terms * 255 * 255 > 1 << 24:
-        warn(f"{op} runs in float32, which is exact only within ±16,777,216")
+        node.context.inexact_sums[sums] = node.op
