@@ -146,3 +146,21 @@ def test_other_targets(target, per_channel, tmp_path):
     (expected,) = session_of(model).run(None, {"x": X})
     ((actual,),) = other_runtimes.run(target, out, [[X]])
     litert.assert_same(actual, expected, NOISE)
+
+
+@other_runtimes.needed
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("target", ["tflite-2.14", "micro"])
+def test_unsigned_weights_on_other_targets(target, per_channel, tmp_path):
+    model = dense(tmp_path, 0.6, weight_type=QuantType.QUInt8, per_channel=per_channel)
+    out = tmp_path / "out.tflite"
+    out.write_bytes(converted(model, target=target, shapes={"x": X.shape}))
+    (expected,) = session_of(model).run(None, {"x": X})
+    ((actual,),) = other_runtimes.run(target, out, [[X]])
+    litert.assert_same(actual, expected, NOISE)
+
+
+def test_micro_refuses_to_dequantize_by_channel(tmp_path):
+    model = dense(tmp_path, per_channel=True)
+    with pytest.raises(litesmith.ConversionError, match="one scale for the whole tensor"):
+        converted(model, target="micro", disable="scale_channels_apart")

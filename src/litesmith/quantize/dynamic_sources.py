@@ -31,6 +31,22 @@ def use_hybrid_kernels(graph: Graph, *, options: Options) -> Iterator[dict[Value
                     yield {operation.result: y}
 
 
+@rules.add_for_graph
+def scale_channels_apart(graph: Graph, *, options: Options) -> Iterator[dict[Value, Value]]:
+    """Where DEQUANTIZE takes only one scale, a multiplication applies those of the channels."""
+    if options.target.dequantizes_by_channel or options.recipe.mode in CALIBRATED:
+        return
+    for operation in graph.operations():
+        match operation.op, operation.inputs:
+            case ops.Dequantize(quantization), [Constant() as levels]:
+                if len(set(quantization.scales)) > 1 and not any(quantization.zero_points):
+                    Builder.current().location = operation.location
+                    shape = (-1, *[1] * (levels.rank - 1 - quantization.axis))
+                    scales = np.array(quantization.scales, FLOAT32).reshape(shape)
+                    unscaled = ops.Dequantize(UNIT_SCALE)(_with_scales(levels, UNIT_SCALE.scales))
+                    yield {operation.result: unscaled * scales}
+
+
 def _hybrid(op: Op, x: Value, levels: Constant, bias: Value, target: Target) -> Value | None:
     """The layer's result from a hybrid kernel, or None if XNNPACK has none for it."""
     layer = unwrapped(op)

@@ -66,6 +66,9 @@ def _unsupported_reason(operator: Operator) -> str:
         return "it has no kernels for float inputs with quantized weights"
     if "float16" in dtypes or ("uint8" in dtypes and call.name not in _TAKE_UINT8):
         return "it computes in float32, int8 and int16 only"
+    if call.name == "DEQUANTIZE" and (quantization := inputs[0].quantization):
+        if len(set(quantization.scales)) > 1:
+            return "it takes one scale for the whole tensor"
     if call.name == "BATCH_MATMUL" and dtypes[0] != dtypes[1]:
         return "both operands must have one type"
     if call.name == "UNIDIRECTIONAL_SEQUENCE_LSTM" and len(call.inputs) != 24:
@@ -210,6 +213,7 @@ TARGET = Target(
     narrow_weights=(),
     has_uint8_kernels=False,
     has_hybrid_kernels=False,
+    dequantizes_by_channel=False,
     float_only={
         "int8": "EXP SQRT",
         "int16x8": "DIV GATHER GATHER_ND MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR SQRT",

@@ -41,6 +41,7 @@ class Target(NamedTuple):
     has_approximate_sqrt: bool = True  # in XNNPACK
     has_uint8_kernels: bool = True
     has_hybrid_kernels: bool = True  # for float inputs with int8 weights
+    dequantizes_by_channel: bool = True  # DEQUANTIZE reads more than the first scale
     has_dense_scales_by_row: bool = True  # in the hybrid FULLY_CONNECTED kernel
     # For each --quantize mode, further builtins that do not take its integers.
     float_only: Mapping[str, str] = {}
