@@ -15,7 +15,7 @@ from litesmith.api.results import Conversion
 from litesmith.compile.passes import OPTIONAL_PASSES
 from litesmith.diagnostics.errors import UsageError
 from litesmith.formats.registry import is_live
-from litesmith.options.recipe import Recipe
+from litesmith.options.recipe import CALIBRATED, LAYER_MODES, Recipe
 
 if TYPE_CHECKING:
     from litesmith.samples import Data
@@ -40,6 +40,9 @@ def convert(
     calibration: Data | None = None,
     io_type: str | None = None,
     keep_float: str | Iterable[str] = (),
+    layer_modes: Mapping[str, str] | None = None,
+    integer_only: bool = False,
+    per_tensor: bool = False,
     max_error: float | None = None,
     fast_math: bool = False,
     rnn: str = "while",
@@ -66,10 +69,20 @@ def convert(
         raise UsageError("a live model has no file name: give an output")
     destination = default_output(Path(model)) if output is None else Path(output)
     patterns = [keep_float] if isinstance(keep_float, str) else list(keep_float)
-    if (data is not None or tolerance is not None) and not verify:
+    if not verify and (tolerance is not None or (data is not None and not quantize)):
         raise UsageError("--data and --tolerance need --verify: add it")
     if (calibration is not None or patterns) and not quantize:
         raise UsageError("--calibration and --keep-float need --quantize: add it")
+    if (layer_modes or per_tensor) and not quantize:
+        raise UsageError("--layer-mode and --per-tensor need --quantize: add it")
+    if integer_only and quantize not in CALIBRATED:
+        raise UsageError("--integer-only goes with --quantize int8 or int16x8")
+    modes = list((layer_modes or {}).items())
+    for _, mode in modes:
+        if mode not in LAYER_MODES:
+            raise UsageError(f"there is no layer mode '{mode}': choose {', '.join(LAYER_MODES)}")
+        if mode in CALIBRATED and calibration is None:
+            raise UsageError(f"the layer mode {mode} needs --calibration: add it")
     if max_error is not None and calibration is None:
         raise UsageError("--max-error needs --calibration: add it")
     input_type, _, output_type = (io_type or "float32").replace(" ", "").partition(",")
@@ -83,7 +96,14 @@ def convert(
         rnn=rnn,
         fast_math=fast_math,
         disabled=disabled if optimize else disabled + skipped,
-        recipe=Recipe(quantize or "", input_type=input_type, output_type=output_type or input_type),
+        recipe=Recipe(
+            quantize or "",
+            input_type=input_type,
+            output_type=output_type or input_type,
+            is_integer_only=integer_only,
+            per_tensor=per_tensor,
+        ),
+        layer_modes=modes,
         calibration=calibration,
         keep_float=patterns,
         max_error=arguments.share(max_error, "largest error"),
@@ -103,5 +123,8 @@ def convert(
         "disable": disabled,
         "quantize": quantize,
         "io_type": io_type,
+        "layer_modes": dict(modes),
+        "integer_only": integer_only,
+        "per_tensor": per_tensor,
     }
     return run_conversion(model, destination, options, reported)

@@ -27,7 +27,7 @@ from litesmith.options import Options
 from litesmith.program import Program
 
 if TYPE_CHECKING:
-    from litesmith.quantizing.search import QuantizationCost
+    from litesmith.calibration.cost import QuantizationCost
     from litesmith.verification.verdict import Verification
 
 HEADER_SUFFIXES = (".h", ".hpp")
@@ -105,13 +105,14 @@ def _compile(
     options = compilation.options
     if not options.quantizes:
         return compile_model(source, compilation), None
-    from litesmith.quantizing.search import Quantizer
+    from litesmith.calibration.quantizer import Quantizer
 
     with Stage("quantize"):
         quantizer = Quantizer(source, compilation, cleanup.enter_context(scratch_folder()))
-        program, cost = quantizer.run(options.keep_float, options.max_error)
+        program, cost = quantizer.run()
         if options.data is None and cost:
-            compilation.options = replace(options, data=quantizer.some_samples(SAMPLES_TO_VERIFY))
+            chosen = quantizer.samples_to_verify(SAMPLES_TO_VERIFY)
+            compilation.options = replace(compilation.options, data=chosen)
     return program, cost
 
 

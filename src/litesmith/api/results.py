@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from litesmith.ir import Graph, Value
 
 if TYPE_CHECKING:
-    from litesmith.quantizing.search import QuantizationCost
+    from litesmith.calibration.cost import QuantizationCost
     from litesmith.verification.verdict import Verification
 
 

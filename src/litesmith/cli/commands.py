@@ -27,6 +27,9 @@ def convert(flags: Namespace) -> None:
         calibration=flags.calibration,
         io_type=flags.io_type,
         keep_float=flags.keep_float,
+        layer_modes=_layer_modes(flags.layer_mode),
+        integer_only=flags.integer_only,
+        per_tensor=flags.per_tensor,
         max_error=flags.max_error,
         fast_math=flags.fast_math,
         rnn=flags.rnn,
@@ -122,6 +125,17 @@ def passes(_: Namespace) -> None:
 def _print_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
+
+
+def _layer_modes(texts: list[str]) -> dict[str, str]:
+    modes: dict[str, str] = {}
+    for text in texts:
+        pattern, _, mode = text.rpartition("=")
+        if not pattern:
+            raise UsageError(f"--layer-mode {text} names no layer: write --layer-mode PATTERN=MODE")
+        modes.pop(pattern, None)  # the last one counts
+        modes[pattern] = mode.strip()
+    return modes
 
 
 def _model_arguments(flags: Namespace) -> dict[str, Any]:

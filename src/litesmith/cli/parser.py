@@ -30,7 +30,10 @@ def build_parser() -> argparse.ArgumentParser:
     add("--calibration", metavar="FILE.npz", help="samples, or a folder of such files")
     add("--io-type", metavar="int8|uint8|int16", help="for inputs and outputs; or two, as IN,OUT")
     add("--keep-float", action="append", default=[], metavar="PATTERN", help="layers to leave out")
-    add("--max-error", type=float, metavar="E", help="leave out the worst layers until it holds")
+    add("--layer-mode", action="append", default=[], metavar="PATTERN=MODE", help="for some layers")
+    add("--integer-only", action="store_true", help="refuse to leave any operator float")
+    add("--per-tensor", action="store_true", help="give weights one scale, not one by channel")
+    add("--max-error", type=float, metavar="E", help="step the worst layers back until it holds")
     add("--rnn", choices=("while", "unroll", "fused"), default="while", help="the form of loops")
     add("--allow-custom-ops", action="store_true", help="write unknown operators as custom ones")
     add("--target", choices=("litert", "tflite-2.14", "micro", "gpu"), help="the runtime")
@@ -78,7 +81,7 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_checking(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--channels-last", action="store_true", help="an ONNX model's images go in and out as NHWC")
-    add("--data", metavar="FILE.npz", help="verify on these inputs, not on seeded ones")
+    add("--data", metavar="FILE.npz", help="the inputs to verify on, and to measure errors on")
     add("--tolerance", type=float, metavar="E", help="as a share of an output's largest value")
     _add_plugin(command)
 

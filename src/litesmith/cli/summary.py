@@ -9,9 +9,14 @@ from litesmith.report.sizes import byte_size
 
 if TYPE_CHECKING:
     from litesmith import Conversion, Transformation, Verification
-    from litesmith.quantizing.search import QuantizationCost
+    from litesmith.calibration.cost import QuantizationCost
 
 WORST = 5  # layers that are listed; the report has them all
+_ORIGINS = {
+    "data": " of --data",
+    "held out": " held out of calibration",
+    "calibration": " of --calibration",
+}
 
 
 def summary(result: Conversion) -> str:
@@ -28,15 +33,34 @@ def summary(result: Conversion) -> str:
 
 def _cost_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
     rows = [
-        ("error", f"{name}: {error:.2%} at most, beside float, on {cost.samples} samples")
-        for name, error in cost.outputs.items()
+        ("error", f"beside float, on {counted(cost.samples, 'sample')}{_ORIGINS[cost.measured_on]}")
     ]
+    for name, error in cost.outputs.items():
+        figures = [f"{error:.2%} at most"]
+        if name in cost.cosines:
+            figures += [f"cosine {cost.cosines[name]:.4f}", f"{cost.decibels[name]:.1f} dB"]
+        if name in cost.top_class:
+            figures.append(f"same top class in {cost.top_class[name]:.0%}")
+        rows.append(("  output", f"{name}: {', '.join(figures)}"))
     rows += [("  worst", f"{each.name} adds {each.added:.2%}") for each in cost.layers[:WORST]]
-    if cost.kept_float:
-        unlisted = len(cost.kept_float) - WORST
-        more = f" and {unlisted} more" if unlisted > 0 else ""
-        rows.append(("  float", ", ".join(cost.kept_float[:WORST]) + more))
+    for mode, names in _by_value(cost.modes).items():
+        rows.append((f"  {mode}", _listed(names, WORST)))
+    for reason, names in _by_value(cost.float_reasons).items():
+        if names := [name for name in names if name not in cost.modes]:
+            rows.append(("  float", f"{_listed(names, 1)}: {reason}"))
     return rows
+
+
+def _by_value(table: dict[str, str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, value in table.items():
+        groups.setdefault(value, []).append(name)
+    return groups
+
+
+def _listed(names: list[str], limit: int) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def verification_summary(result: Verification) -> str:

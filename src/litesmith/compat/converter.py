@@ -198,7 +198,7 @@ class TFLiteConverter(Settable):
         if asks_for_integers or (optimizes and is_calibrated) or {first, last} != {"float32"}:
             mode = "int16x8" if INT16X8 in sets else "int8"
         is_strict = (asks_for_integers and "TFLITE_BUILTINS" not in sets) or types == {"int8"}
-        return Recipe(mode, frozenset(), first, last, is_strict and mode != weights)
+        return Recipe(mode, first, last, is_strict and mode != weights)
 
 
 def _flattened(function: Any) -> Any:

@@ -29,6 +29,4 @@ def recipe_for(
     ):
         if is_wrong:
             raise UsageError(f"{message}: change or leave out one of them")
-    return Recipe(
-        weights_mode, frozenset(), input_type, inference_type, is_integer, statistics, default_range
-    )
+    return Recipe(weights_mode, input_type, inference_type, is_integer, statistics, default_range)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
 
 from litesmith.compile import passes
 from litesmith.compile.names import check_names
@@ -29,14 +28,16 @@ class Compilation:
     def stage(self, name: str) -> Stage:
         return Stage(name, self.seconds)
 
-    def run(self, model: Model, only: Collection[str] = ()) -> None:
+    def run(self, model: Model, part: range = range(len(passes.PASSES))) -> None:
         """Problems go to `model.problems`, and do not stop the search for more."""
-        self._dump(model, 0, "read")
-        for number, each in enumerate(passes.PASSES, 1):
-            is_chosen = each.name in only if only else each.name not in self.options.disabled
-            if is_chosen:
-                self._run_pass(each, model)
-                self._dump(model, number, each.name)
+        if part.start == 0:
+            self._dump(model, 0, "read")
+        for index in part:
+            each = passes.PASSES[index]
+            if each.name not in self.options.disabled:
+                if each.is_needed(model, self.options):
+                    self._run_pass(each, model)
+                self._dump(model, index + 1, each.name)
 
     def explanation(self, name: str) -> list[str]:
         """What --why prints for a rule."""

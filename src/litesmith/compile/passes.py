@@ -6,16 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from litesmith import ops, passes, targets
+from litesmith.compile import quantizing
 from litesmith.compile.rewriter import Rewriter
 from litesmith.diagnostics.notices import warn
-from litesmith.diagnostics.problems import Problem
 from litesmith.ir import Graph, Model
 from litesmith.ir.invariants import check_invariants
 from litesmith.options import Options
 from litesmith.passes.weight_guard import WeightGuard
 from litesmith.passes.weight_sharing import sharing_rules
-from litesmith.precision import integer_kernels, narrow_sources, ranges, steps
-from litesmith.quantize import dynamic_sources
+from litesmith.quantize import dynamic_sources, narrow_sources
 from litesmith.rewrite import Driver, Rule
 from litesmith.targets import copies, outputs
 from litesmith.targets import deferred_shapes as late_shapes
@@ -38,10 +37,7 @@ class Pass(NamedTuple):
     rules: Callable[[Options], Sequence[Rule]] = lambda _: ()
     run: Callable[[Model, Options, Rewriter], None] = _apply_rules
     is_optional: bool = False
-
-
-def _assume_input_ranges(model: Model, options: Options, rewriter: Rewriter) -> None:
-    rewriter.for_each_graph(lambda graph: ranges.assume_input_ranges(graph, options.recipe))
+    is_needed: Callable[[Model, Options], bool] = lambda *_: True  # if not, no rule is loaded
 
 
 def _optimize(model: Model, options: Options, rewriter: Rewriter) -> None:
@@ -73,24 +69,6 @@ def _share_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
         rewriter.for_each_graph(Driver(rules, "share-weights").run)
 
 
-def _use_integer_kernels(model: Model, options: Options, rewriter: Rewriter) -> None:
-    def use_ranges(graph: Graph) -> list[Problem]:
-        problems: list[Problem] = []
-
-        def rewrite() -> None:
-            problems.extend(rewriter.to_fixed_point(graph))
-
-        steps.use_ranges(graph, options.recipe, options.target, rewrite)
-        return problems
-
-    rewriter.for_each_graph(use_ranges)
-
-
-def _shrink_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
-    steps.shrink_weights(list(model.graphs.values()), options.recipe, options.target)
-    rewriter.for_each_graph(rewriter.once)
-
-
 def _check_kernels(model: Model, options: Options, rewriter: Rewriter) -> None:
     rewriter.for_each_graph(lambda graph: check_kernels(graph, options.target))
 
@@ -111,7 +89,11 @@ _OPTIMIZE = Pass(
     is_optional=True,
 )
 PASSES = [
-    Pass("input-ranges", "apply TensorFlow 1's input statistics", run=_assume_input_ranges),
+    Pass(
+        "input-ranges",
+        "note the source's layers, and apply TensorFlow 1's input statistics",
+        run=quantizing.note_source,
+    ),
     Pass(
         "narrow-integers",
         "compute in int32 what is proven to fit",
@@ -162,9 +144,10 @@ PASSES = [
     Pass(
         "integer-kernels",
         "run on integers where ranges are known",
-        lambda _: integer_kernels.rules,
-        _use_integer_kernels,
+        quantizing.integer_rules,
+        quantizing.use_integer_kernels,
         is_optional=True,
+        is_needed=quantizing.needs_integer_kernels,
     ),
     Pass(
         "dynamic-kernels",
@@ -177,7 +160,7 @@ PASSES = [
         "shrink-weights",
         "store weights as --quantize says, or as narrow as they came",
         lambda _: narrow_sources.rules,
-        _shrink_weights,
+        quantizing.shrink_weights,
     ),
     Pass(
         "defer-shapes",
@@ -200,3 +183,7 @@ PASSES = [
     Pass("check-ir", "check the IR's invariants", run=_check_ir),
 ]
 OPTIONAL_PASSES = [*dict.fromkeys(each.name for each in PASSES if each.is_optional)]
+# A model is calibrated between these two parts, and may go through the second one many times.
+_FIRST_TO_QUANTIZE = [each.name for each in PASSES].index("integer-kernels")
+IN_FLOAT = range(_FIRST_TO_QUANTIZE)
+FINISHING = range(_FIRST_TO_QUANTIZE, len(PASSES))

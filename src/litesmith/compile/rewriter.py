@@ -38,12 +38,14 @@ class Rewriter:
         self._journal = journal if is_optional else None
         if is_optional and model.is_quantized and not options.fast_math:
             rules = [rule for rule in rules if rule.effect is Effect.EXACT]
-        enabled = [rule for rule in rules if is_enabled(rule, options)]
-        self._rules = [
-            rule.with_context(target=options.target, options=options) for rule in enabled
-        ]
+        self._rules = [rule for rule in rules if is_enabled(rule, options)]
+        self._context: dict[str, object] = {"target": options.target, "options": options}
         self.rule_counts: Counter[str] = Counter()
         self.near_misses: list[NearMiss] = []
+
+    def give(self, **context: object) -> None:
+        """Fill in further keyword-only parameters of the rules."""
+        self._context |= context
 
     def for_each_graph(self, work: Callable[[Graph], Iterable[Problem] | None]) -> None:
         """Its problems are noted in the model. A failure drops only an optional signature."""
@@ -68,7 +70,8 @@ class Rewriter:
 
     def _driver(self, journal: Journal | None, veto: Veto | None) -> Driver:
         watched = self._options.watched
-        return Driver(self._rules, self._name, watched, journal, self._is_optional, veto)
+        rules = [rule.with_context(**self._context) for rule in self._rules]
+        return Driver(rules, self._name, watched, journal, self._is_optional, veto)
 
     def _recorded(self, driver: Driver) -> list[Problem]:
         self.rule_counts.update(driver.rule_counts)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from litesmith.analysis.cost import operator_counts
+from litesmith.compile import passes
 from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import ConversionError, require
 from litesmith.diagnostics.locations import last_origin
@@ -35,10 +36,7 @@ def compile_model(
     options = compilation.options
     options = replace(options, verbatim="optimize" in options.disabled and not options.quantizes)
     with compilation.stage("read"):
-        model = read(source, options)
-        if options.target.is_static and (shapes := _shapes_for_one_sample(model, options.target)):
-            options = replace(options, shapes={**options.shapes, **shapes})
-            model = read(source, options)
+        model, options = _read_for_target(source, options)
     if edit:
         edit(model)
     compilation.run(model)
@@ -54,6 +52,15 @@ def compile_model(
     return program or _program_of_what_converts(model, compilation)
 
 
+def compile_in_float(source: Path, compilation: Compilation) -> Model:
+    """Return the model as it is just before it is quantized."""
+    with compilation.stage("read"):
+        model, _ = _read_for_target(source, compilation.options)
+    compilation.run(model, passes.IN_FLOAT)
+    _drop_failed_signatures(model)
+    return model
+
+
 def finish(model: Model, compilation: Compilation) -> Program:
     """The program of a model that has been through the passes."""
     return _checked_program(model, compilation) or _program_of_what_converts(model, compilation)
@@ -65,6 +72,15 @@ def distinct(problems: list[Problem]) -> list[Problem]:
     for problem in problems:
         by_node.setdefault(last_origin(problem.location) if problem.node else problem, problem)
     return list(by_node.values())
+
+
+def _read_for_target(source: Path, options: Options) -> tuple[Model, Options]:
+    """Return the model, and the options with any shapes that the target has fixed."""
+    model = read(source, options)
+    if options.target.is_static and (shapes := _shapes_for_one_sample(model, options.target)):
+        options = replace(options, shapes={**options.shapes, **shapes})
+        model = read(source, options)
+    return model, options
 
 
 def _shapes_for_one_sample(model: Model, target: Target) -> dict[str, list[int]]:
@@ -115,6 +131,11 @@ def _is_longer_than_its_source(program: Program) -> bool:
 
 
 def _program_of_what_converts(model: Model, compilation: Compilation) -> Program:
+    _drop_failed_signatures(model)
+    return _build(model, compilation)
+
+
+def _drop_failed_signatures(model: Model) -> None:
     """Leaves out the optional signatures that have problems, and raises those of any other."""
     failed = {key: problems for key, problems in model.problems.items() if problems}
     model.graphs = {key: graph for key, graph in model.graphs.items() if key not in failed}
@@ -123,4 +144,3 @@ def _program_of_what_converts(model: Model, compilation: Compilation) -> Program
         raise ConversionError(distinct([p for key in fatal for p in failed[key]]), model.notes)
     for key, problems in failed.items():
         warn(f"skipped the signature '{key}': {problems[0]}")
-    return _build(model, compilation)

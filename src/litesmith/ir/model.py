@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from litesmith.diagnostics.errors import ConversionError, Refusal
+from litesmith.diagnostics.locations import Location
 from litesmith.diagnostics.problems import Problem
 from litesmith.ir.constants import Constant
-from litesmith.ir.graph import Graph
+from litesmith.ir.graph import Graph, Op, Operation
 from litesmith.ir.outline import SourceNode
 
 
@@ -28,6 +29,11 @@ class Model:
     is_quantized: bool = False  # a change of rounding could then move a result by a whole step
     is_optimized: bool = False  # and no layer has been written out since
     source_file: Any = None  # what a .tflite source holds besides these graphs, for the writer
+    # For quantizing: the nodes that are products or convolutions, what samples showed, and why
+    # operations stayed float.
+    layer_nodes: set[Location] = field(default_factory=set)
+    calibration: Any = None
+    float_reasons: dict[Operation[Op], str] = field(default_factory=dict)
 
     @contextmanager
     def attempting(self, key: str) -> Iterator[None]:

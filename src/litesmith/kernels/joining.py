@@ -94,7 +94,7 @@ KERNELS = [
     Kernel(
         "PAD",
         ops.Pad,
-        when=lambda _, x, amounts, filler: is_all(filler, 0),
+        when=lambda _, x, amounts, filler: not filler.type.quantization and is_all(filler, 0),
         write=lambda _, x, amounts, filler: ([x, amounts], {}),
         read=_read_pad,
         dtypes=NUMBERS | {"bool"},

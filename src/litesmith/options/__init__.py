@@ -49,6 +49,7 @@ class Options:
     # How to quantize. Samples come in any form that the package `samples` reads.
     recipe: Recipe = field(default_factory=Recipe)
     calibration: Any = None
+    layer_modes: Sequence[tuple[str, str]] = ()  # patterns, each with its mode
     keep_float: Sequence[str] = ()
     max_error: float | None = None
 

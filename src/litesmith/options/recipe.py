@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from litesmith.diagnostics.errors import UsageError
 
 MODES = ("fp16", "dynamic", "int8", "int16x8", "int4")
+LAYER_MODES = ("float", *MODES)
 CALIBRATED = ("int8", "int16x8")
 IO_TYPES = ("float32", "int8", "uint8", "int16")
 
@@ -15,7 +16,6 @@ IO_TYPES = ("float32", "int8", "uint8", "int16")
 @dataclass(frozen=True)
 class Recipe:
     mode: str = ""
-    kept: frozenset[str] = frozenset()  # the layers that stay float, by name
     input_type: str = "float32"
     output_type: str = "float32"
     is_integer_only: bool = False
@@ -23,6 +23,9 @@ class Recipe:
     # range of every tensor that has no trained one.
     input_statistics: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     default_range: tuple[float, float] | None = None
+    per_tensor: bool = False  # weights get one scale, not one for each channel
+    quantizes_variables: bool = True
+    layer_modes: Mapping[str, str] = field(default_factory=dict)  # by name; "float" is one too
 
     def __post_init__(self) -> None:
         if self.mode and self.mode not in MODES:
@@ -39,3 +42,16 @@ class Recipe:
     @property
     def has_integer_io(self) -> bool:
         return (self.input_type, self.output_type) != ("float32", "float32")
+
+    @property
+    def wants_integers(self) -> bool:
+        """Whether a float operator is better avoided, even at some cost in accuracy."""
+        return self.has_integer_io or self.is_integer_only
+
+    @property
+    def modes(self) -> set[str]:
+        return {self.mode, *self.layer_modes.values()}
+
+    @property
+    def is_calibrated(self) -> bool:
+        return not self.modes.isdisjoint(CALIBRATED)

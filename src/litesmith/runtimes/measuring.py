@@ -1,72 +1,103 @@
-"""Runs a float model on samples: for its tensors' ranges, or beside its quantized form."""
+"""Runs a quantized model beside its float form, and measures how far apart they are."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from litesmith.ir import Array
 from litesmith.runtimes import tick
-from litesmith.runtimes.litert import Runner
 from litesmith.samples import Sample
 
-Tensor = tuple[str, str]  # a signature, and a tensor's name in its subgraph
+Tensor = tuple[str, str]  # a signature, and the name of one of its outputs
 
 
-def ranges(path: str, samples: Sequence[Sample]) -> dict[Tensor, tuple[float, float]]:
-    """Inputs go by their names in the signature."""
-    found: dict[Tensor, tuple[float, float]] = {}
-    runner = Runner(path, intermediates=True)
+class Deviation:
+    """Sums over one tensor's answers. Elements that are not finite in float are left out."""
+
+    def __init__(self) -> None:
+        self.is_float = True
+        self._largest_gap = 0.0
+        self._largest = 0.0
+        self._gap_squares = 0.0
+        self._squares = 0.0
+        self._cosines: list[float] = []
+        self._compared = 0  # elements, or for floats rows along the last axis
+        self._agreeing = 0
+
+    def add(self, actual: Array, expected: Array) -> None:
+        if actual.shape != expected.shape or expected.dtype.kind not in "fc":
+            self.is_float = False
+            self._compared += max(expected.size, 1)
+            if actual.shape == expected.shape:
+                self._agreeing += int(np.sum(actual == expected)) if expected.size else 1
+            return
+        if not expected.size:
+            return
+        if expected.ndim and expected.dtype.kind == "f":
+            self._compared += expected.size // expected.shape[-1]
+            self._agreeing += int(np.sum(actual.argmax(-1) == expected.argmax(-1)))
+        is_finite = np.isfinite(expected)
+        if not is_finite.all():
+            actual = actual[is_finite]
+            expected = expected[is_finite]
+        gaps = np.nan_to_num(np.abs(actual - expected), nan=np.inf, posinf=np.inf)
+        squares = _dot(expected, expected)
+        self._largest_gap = max(self._largest_gap, float(gaps.max(initial=0)))
+        self._largest = max(self._largest, float(np.abs(expected).max(initial=0)))
+        self._gap_squares += _dot(gaps, gaps)
+        self._squares += squares
+        if lengths := np.sqrt(squares * _dot(actual, actual)):
+            self._cosines.append(float(np.nan_to_num(_dot(actual, expected) / lengths)))
+
+    @property
+    def error(self) -> float:
+        """The largest gap over the largest value; for integers, the share of them that differ."""
+        if not self.is_float:
+            return 1 - self.agreement
+        return self._largest_gap / max(self._largest, 1e-30)
+
+    @property
+    def relative_rms(self) -> float:
+        return float(np.sqrt(self._gap_squares / max(self._squares, 1e-60)))
+
+    @property
+    def cosine(self) -> float:
+        """The mean over the samples."""
+        return float(np.mean(self._cosines)) if self._cosines else float(not self._gap_squares)
+
+    @property
+    def agreement(self) -> float:
+        """The share of rows whose largest element is the same one."""
+        return self._agreeing / self._compared if self._compared else 1.0
+
+
+def deviations(
+    exact: str, quantized: str, names: Mapping[str, Sequence[str]], samples: Iterable[Sample]
+) -> dict[Tensor, Deviation]:
+    """`names` are each signature's outputs in the quantized file, in order."""
+    from litesmith.runtimes.litert import Runner
+
+    found: dict[Tensor, Deviation] = defaultdict(Deviation)
+    run_exact = Runner(exact, dequantizes=True)
+    run_quantized = Runner(quantized, dequantizes=True)
     for key, feed in samples:
-        for name, array in (feed | runner(key, feed)).items():
-            if array.dtype == np.float32:
-                finite = np.isfinite(array)
-                low, high = found.get((key, name), (0.0, 0.0))
-                found[key, name] = (
-                    float(array.min(initial=low, where=finite)),
-                    float(array.max(initial=high, where=finite)),
-                )
+        expected = run_exact(key, feed)
+        actual = run_quantized(key, feed)
+        if not all(name in actual for name in names[key]):  # a file without signatures
+            actual = dict(zip(names[key], actual.values(), strict=True))
+        for name in names[key]:
+            found[key, name].add(actual[name], expected[name])
         tick()
-    return found
+    return dict(found)
 
 
-def output_errors(exact: str, quantized: str, samples: Sequence[Sample]) -> dict[Tensor, float]:
-    """As a share of the largest value; for integers, the share of them that differ."""
-    errors: dict[Tensor, list[tuple[float, float]]] = defaultdict(list)
-    counted = set()
-    runners = Runner(exact, dequantizes=True), Runner(quantized, dequantizes=True)
-    for key, feed in samples:
-        expected, actual = (runner(key, feed) for runner in runners)
-        for (name, wanted), got in zip(expected.items(), actual.values(), strict=True):
-            if got.shape != wanted.shape:
-                errors[key, name].append((wanted.size or 1, wanted.size or 1))
-                counted.add((key, name))
-            elif wanted.dtype.kind not in "fc":
-                errors[key, name].append((np.sum(got != wanted), wanted.size))
-                counted.add((key, name))
-            else:
-                finite = np.isfinite(wanted)
-                gaps = np.nan_to_num(np.abs(got[finite] - wanted[finite]), nan=np.inf)
-                errors[key, name].append(
-                    (gaps.max(initial=0), np.abs(wanted[finite]).max(initial=0))
-                )
-        tick()
-    totals = {t: np.sum(p, 0) if t in counted else np.max(p, 0) for t, p in errors.items()}
-    return {tensor: float(gap / max(scale, 1e-30)) for tensor, (gap, scale) in totals.items()}
-
-
-def tensor_errors(exact: str, quantized: str, samples: Sequence[Sample]) -> dict[Tensor, float]:
-    """The root of the squared error over that of the squared values, for each inner tensor."""
-    sums: dict[Tensor, np.ndarray[tuple[int], np.dtype[np.float64]]] = {}
-    runners = [Runner(path, intermediates=True, dequantizes=True) for path in (exact, quantized)]
-    for key, feed in samples:
-        expected, actual = (runner(key, feed) for runner in runners)
-        for name, wanted in expected.items():
-            got = actual.get(name)
-            if got is not None and got.shape == wanted.shape and wanted.dtype.kind == "f":
-                finite = np.isfinite(wanted) & np.isfinite(got)
-                parts = (got[finite] - wanted[finite], wanted[finite])
-                squares = np.array([np.square(part, dtype=float).sum() for part in parts])
-                sums[key, name] = sums.get((key, name), 0) + squares
-    return {tensor: float(np.sqrt(gap / max(size, 1e-60))) for tensor, (gap, size) in sums.items()}
+def _dot(x: Array, y: Array) -> float:
+    """In float32, unless that overflows."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        product = float(np.vdot(x, y).real)
+        if np.isfinite(product):
+            return product
+        return float(np.vdot(x.astype(complex), y.astype(complex)).real)

@@ -213,6 +213,7 @@ TARGET = Target(
     narrow_weights=(),
     has_uint8_kernels=False,
     has_hybrid_kernels=False,
+    slow_modes={},
     dequantizes_by_channel=False,
     float_only={
         "int8": "EXP SQRT",

@@ -43,6 +43,8 @@ class Target(NamedTuple):
     has_hybrid_kernels: bool = True  # for float inputs with int8 weights
     dequantizes_by_channel: bool = True  # DEQUANTIZE reads more than the first scale
     has_dense_scales_by_row: bool = True  # in the hybrid FULLY_CONNECTED kernel
+    # The --quantize modes that run slower than float, each with the reason.
+    slow_modes: Mapping[str, str] = {"int16x8": "XNNPACK has no kernels for it"}
     # For each --quantize mode, further builtins that do not take its integers.
     float_only: Mapping[str, str] = {}
 

@@ -13,7 +13,7 @@ from litesmith.diagnostics.locations import Named, name_of
 from litesmith.ir import Array, Builder, Constant, Graph, Type, Use, Value
 from litesmith.ir.types import FLOAT16, FLOAT32, INT4, INT8
 from litesmith.options import Options
-from litesmith.precision.ranges import shifted
+from litesmith.quantize.ranges import shifted
 from litesmith.rewrite import RuleSet, computed_once
 
 rules = RuleSet()

@@ -1,0 +1,1 @@
+"""Runs a model on samples: to find its tensors' ranges, and to measure what quantizing costs."""

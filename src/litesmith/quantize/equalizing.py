@@ -1,0 +1,163 @@
+"""Scales for each channel, where an integer layer meets float operations.
+
+A tensor has one scale, so a few large channels leave few levels for the rest. Where the neighbour
+is float anyway, one more multiplication evens the channels out, and the weights undo it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from litesmith import ops
+from litesmith.ir import Array, Constant, DType, Op, Operation, Value
+from litesmith.ir.types import FLOAT32
+from litesmith.kernels import unwrapped
+from litesmith.quantize import layers, noise
+from litesmith.quantize.plan import Equalized, Plan, computes_floats, is_dense
+from litesmith.quantize.ranges import Range, spanning
+from litesmith.quantize.statistics import Statistics
+
+FEWEST_ROWS = 16  # with fewer, a channel's own range is not known well enough
+# By how much the noise must shrink. At the interface, it would be the only float operation.
+LEAST_GAIN = 2.0
+LEAST_GAIN_AT_INTERFACE = 256.0
+MOST_NOISE = 0.02  # of a dense layer, beyond which it rounds its input at run time instead
+_STRENGTHS = (0.5, 0.75, 1.0)
+
+
+def equalize(plan: Plan) -> None:
+    """It may be called again, after more operations have been left float."""
+    chosen = _calibrated_layers(plan)
+    uses = Counter(each.inputs[1] for each in plan.operations if is_dense(each))
+    tables = {each.inputs[0] for each in plan.operations if isinstance(each.op, ops.Gather)}
+    readers: dict[tuple[Value, DType], list[Operation[Op]]] = {}
+    for layer in chosen:
+        x, weights = layer.inputs[:2]
+        # Weights that another operation reads too would then be stored twice.
+        is_own = isinstance(weights, Constant) and uses[weights] == 1 and weights not in tables
+        if is_own and is_dense(layer) and layer not in plan.equalized_inputs:
+            readers.setdefault((x, plan.dtypes[layer]), []).append(layer)
+    for (x, dtype), group in readers.items():
+        if gain := _gain_for_input(x, plan):
+            matrices = [w.array for each in group if isinstance(w := each.inputs[1], Constant)]
+            if found := _equalized_input(plan.statistics[x], matrices, dtype, gain):
+                plan.equalized_inputs.update(dict.fromkeys(group, found))
+    for layer in chosen:
+        if gain := _gain_for_result(layer, plan):
+            if found := _equalized_result(plan.statistics[layer.result], plan.dtypes[layer], gain):
+                plan.equalized_results[layer] = found
+
+
+def leave_out_noisy_layers(plan: Plan) -> None:
+    """Some outliers belong to a few tokens, not channels. Only a scale for each row helps."""
+    equalize(plan)
+    if plan.target.has_hybrid_kernels and not plan.recipe.wants_integers:
+        for layer in filter(is_dense, _calibrated_layers(plan)):
+            if activation_noise(layer, plan) > MOST_NOISE:
+                plan.leave_float(layer, "its outliers need a scale that is found at run time")
+
+
+def activation_noise(layer: Operation[Op], plan: Plan) -> float:
+    """Estimate the error that rounding its input and its result adds to a layer."""
+
+    def steps(x: Value, equalized: Equalized | None) -> Array | float:
+        if equalized:
+            return equalized.scales * equalized.encoding.scale
+        return spanning(plan.statistics[x].least_error_range, plan.dtypes[layer]).scale
+
+    weights = layers.real_numbers(layer.inputs[1])
+    assert weights is not None
+    return noise.activation_noise(
+        weights,
+        layers.output_axis(layer),
+        steps(layer.inputs[0], plan.equalized_inputs.get(layer)),
+        steps(layer.result, plan.equalized_results.get(layer)),
+        plan.statistics[layer.result],
+    )
+
+
+def _calibrated_layers(plan: Plan) -> list[Operation[Op]]:
+    return [
+        each
+        for each in plan.dtypes
+        if isinstance(unwrapped(each.op), ops.Weighted) and each not in plan.fully_trained
+        if each.inputs[0] in plan.statistics and each.result in plan.statistics
+    ]
+
+
+def _gain_for_input(x: Value, plan: Plan) -> float | None:
+    """Return the least gain that is worth a multiplication, or None where there can be none."""
+    if x.producer in plan.dtypes or x in plan.trained.given:
+        return None
+    if x.producer and computes_floats(x.producer):
+        return LEAST_GAIN
+    return None if plan.recipe.wants_integers else LEAST_GAIN_AT_INTERFACE
+
+
+def _gain_for_result(layer: Operation[Op], plan: Plan) -> float | None:
+    users = layer.result.users
+    is_clamped = isinstance(layer.op, ops.Activated) and layer.op.activation != ops.relu
+    if is_clamped or not plan.is_by_channel(layer):
+        return None
+    if any(user in plan.dtypes or isinstance(user.op, ops.Quantize) for user in users):
+        return None
+    if any(map(computes_floats, users)):
+        return LEAST_GAIN
+    return None if plan.recipe.wants_integers else LEAST_GAIN_AT_INTERFACE
+
+
+def _equalized_result(statistics: Statistics, dtype: DType, least_gain: float) -> Equalized | None:
+    """Give each channel of a result its own range, if that divides the noise by `least_gain`."""
+    magnitudes = _safe_magnitudes(statistics)
+    if magnitudes is None:
+        return None
+    range = Range(-1.0 if statistics.range.low else 0.0, 1.0)
+    encoding = spanning(range, dtype)
+    error = np.mean(np.square(magnitudes * encoding.scale))
+    is_better = error * least_gain < spanning(statistics.range, dtype).scale ** 2
+    return Equalized(magnitudes, encoding) if is_better else None
+
+
+def _equalized_input(
+    statistics: Statistics, matrices: Sequence[Array], dtype: DType, least_gain: float
+) -> Equalized | None:
+    """Move part of the channels' spread into the weights of the dense layers that read them."""
+    magnitudes = _safe_magnitudes(statistics)
+    if magnitudes is None:
+        return None
+    weights = np.abs(np.concatenate(matrices))
+    margin = _margin(statistics)
+    column_squares = np.einsum("oi,oi->i", weights, weights)
+
+    def error(choice: Equalized) -> float:
+        from_input = choice.encoding.scale**2 * (column_squares @ np.square(choice.scales))
+        steps = (weights * choice.scales).max(1) / 127
+        from_weights = np.square(steps).sum() * (statistics.mean_squares / choice.scales**2).sum()
+        return float(from_input + from_weights)
+
+    def with_strength(strength: float) -> Equalized:
+        scales = (magnitudes**strength).astype(FLOAT32)
+        low = float((statistics.lows / scales).min())
+        high = float((statistics.highs / scales).max())
+        return Equalized(scales, spanning(Range(low * margin, high * margin), dtype))
+
+    plain = Equalized(np.ones(len(magnitudes), FLOAT32), spanning(statistics.range, dtype))
+    best = min(map(with_strength, _STRENGTHS), key=error)
+    return best if error(best) * least_gain < error(plain) else None
+
+
+def _safe_magnitudes(statistics: Statistics) -> Array | None:
+    """Return a bound for each channel that inputs beyond the samples are unlikely to pass."""
+    magnitudes = statistics.magnitudes
+    if statistics.rows < FEWEST_ROWS or statistics.channels < 2 or not magnitudes.any():
+        return None
+    floor = np.median(magnitudes[magnitudes > 0])
+    widened = np.maximum(magnitudes, floor) * _margin(statistics)
+    return np.asarray(widened, FLOAT32)
+
+
+def _margin(statistics: Statistics) -> float:
+    return float(1.1 + 3 / np.sqrt(statistics.rows))

@@ -1,0 +1,116 @@
+"""The rules that apply a plan.
+
+Each planned operation becomes its integer kernel, between a Quantize and a Dequantize. Where two
+such operations meet, `requantize` removes the pair between them.
+"""
+
+from __future__ import annotations
+
+from litesmith import ops
+from litesmith.ir import Constant, Op, Operation, Value
+from litesmith.ir.types import FLOAT32
+from litesmith.kernels import Integers, unwrapped
+from litesmith.quantize import layers
+from litesmith.quantize.integer_kernels import integers_of
+from litesmith.quantize.plan import Plan
+from litesmith.quantize.ranges import INT16, UINT8, Encoding
+from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
+
+rules = RuleSet()
+
+
+def quantized(x: Value, encoding: Encoding) -> Value:
+    return ops.Quantize(*encoding)(x)
+
+
+def dequantized(levels: Value) -> Value:
+    assert levels.type.quantization
+    return ops.Dequantize(levels.type.quantization)(levels)
+
+
+def _levels_behind(x: Value) -> Value | None:
+    """Return the integers behind a dequantized value, if they have one scale."""
+    match x:
+        case Value(ops.Dequantize(quantization), [source]) if len(quantization.scales) == 1:
+            return source if source.type.quantization == quantization else None
+    return None
+
+
+@rules.add(ops.Quantize, effect=Effect.ROUNDING)
+def requantize(root: Operation[ops.Quantize], x: Value) -> Outcome:
+    """Going from one scale to another needs no floats."""
+    op = root.op
+    source = x if x.type.quantization else _levels_behind(x)
+    if source is None or len(op.quantization.scales) > 1:
+        return None
+    if (source.dtype, source.type.quantization) == (op.dtype, op.quantization):
+        return source
+    if isinstance(source, Constant) and source.type.quantization:
+        return op(ops.Dequantize(source.type.quantization).evaluate(source.array))
+    if {source.dtype, op.dtype} == {INT16, UINT8}:
+        return Miss("no kernel converts between int16 and uint8")
+    return op(source)
+
+
+@rules.add(Op)
+def choose_among_integers(root: Operation[Op], *operands: Value, plan: Plan) -> Outcome:
+    """Moving or picking elements works on their integer levels too."""
+    encodings = plan.encodings.get(root)
+    if encodings is None or integers_of(root) is not Integers.SELECTS:
+        return None
+    op = ops.Quantized(root.op, *encodings.result) if isinstance(root.op, ops.Pad) else root.op
+    results = op.results(quantized(operands[0], encodings.result), *operands[1:])
+    return [dequantized(each) for each in results]
+
+
+@rules.add(ops.ArgReduce, ops.ShapeOf)
+def find_among_integers(root: Operation[Op], x: Value) -> Outcome:
+    """The position of the largest number, and the shape, are found on the integer levels."""
+    source = _levels_behind(x)
+    if source is None or (isinstance(root.op, ops.ArgReduce) and source.dtype == INT16):
+        return None
+    return root.op(source)
+
+
+@rules.add(ops.Quantize)
+def quantize_before_moving(root: Operation[ops.Quantize], x: Value) -> Outcome:
+    """A quantization moves before a reshape or a transpose, which then has fewer bytes to move."""
+    if isinstance(x.op, ops.Reshape | ops.Transpose | ops.Squeeze | ops.ExpandDims):
+        if not x.is_shared and x.dtype == FLOAT32 and len(root.op.quantization.scales) == 1:
+            return x.op(root.op(x.inputs[0]), *x.inputs[1:])
+    return None
+
+
+@rules.add(Op, effect=Effect.ROUNDING)
+def integer_kernel(root: Operation[Op], *operands: Value, plan: Plan) -> Outcome:
+    """With trained or measured ranges on both sides, an operator runs on integers."""
+    encodings = plan.encodings.get(root)
+    if encodings is None:
+        return Miss(plan.reasons[root]) if root in plan.reasons else None
+    if integers_of(root) is Integers.SELECTS:
+        return None
+    if isinstance(unwrapped(root.op), ops.Weighted):
+        return _integer_layer(root, plan)
+    levels = list(operands)
+    for position, encoding in encodings.operands.items():
+        levels[position] = quantized(operands[position], encoding)
+    if root.op == ops.square:
+        return dequantized(ops.Quantized(ops.mul, *encodings.result)(*levels, *levels))
+    return dequantized(ops.Quantized(root.op, *encodings.result)(*levels))
+
+
+def _integer_layer(layer: Operation[Op], plan: Plan) -> Value:
+    x, _, _, *rest = layer.inputs
+    encodings = plan.encodings[layer]
+    before = plan.equalized_inputs.get(layer)
+    after = plan.equalized_results.get(layer)
+    adjustments = layers.Adjustments(
+        input_scales=before.scales if before else None,
+        output_scales=after.scales if after else None,
+        input_means=plan.input_means.get(layer),
+        is_by_channel=plan.is_by_channel(layer),
+    )
+    weights, bias = layers.integer_parameters(layer, encodings.operands[0], adjustments)
+    levels = quantized(x * (1 / before.scales) if before else x, encodings.operands[0])
+    y = dequantized(ops.Quantized(layer.op, *encodings.result)(levels, weights, bias, *rest))
+    return y * after.scales if after else y

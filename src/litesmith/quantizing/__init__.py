@@ -1,1 +1,0 @@
-"""Quantizes a whole model, measures what that cost, and keeps float what costs too much."""
