@@ -11,7 +11,6 @@ from litesmith.ir import Builder, Constant, Graph, Op, Quantization, Value
 from litesmith.ir.types import FLOAT32, UNIT_SCALE, static
 from litesmith.kernels.table import unwrapped
 from litesmith.options import Options
-from litesmith.options.recipe import CALIBRATED
 from litesmith.rewrite import RuleSet
 from litesmith.targets.target import Target
 
@@ -21,7 +20,7 @@ rules = RuleSet()
 @rules.add_for_graph
 def use_hybrid_kernels(graph: Graph, *, options: Options) -> Iterator[dict[Value, Value]]:
     """A layer that the source quantizes dynamically reads its int8 weights as they are."""
-    if not options.target.has_hybrid_kernels or options.recipe.mode in CALIBRATED:
+    if not options.target.has_hybrid_kernels:
         return
     for operation in graph.operations():
         match operation.inputs:
@@ -34,7 +33,7 @@ def use_hybrid_kernels(graph: Graph, *, options: Options) -> Iterator[dict[Value
 @rules.add_for_graph
 def scale_channels_apart(graph: Graph, *, options: Options) -> Iterator[dict[Value, Value]]:
     """Where DEQUANTIZE takes only one scale, a multiplication applies those of the channels."""
-    if options.target.dequantizes_by_channel or options.recipe.mode in CALIBRATED:
+    if options.target.dequantizes_by_channel:
         return
     for operation in graph.operations():
         match operation.op, operation.inputs:
