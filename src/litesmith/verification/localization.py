@@ -26,10 +26,14 @@ PERTURBATIONS = 4  # tries at changing the last bits of the inputs
 class FaultLocator:
     """Converts the source again with all, some or none of the rewrites, and compares each."""
 
-    def __init__(self, harness: Harness, expected: Sequence[Feed], tolerance: float) -> None:
+    def __init__(
+        self, harness: Harness, expected: Sequence[Feed], tolerance: float, file_hint: str
+    ) -> None:
+        """`file_hint` is the next step if only the given file is wrong."""
         self._harness = harness
         self._expected = expected
         self._tolerance = tolerance
+        self._file_hint = file_hint
 
     def cause(self, converted: Path, symptom: str, outline: Sequence[SourceNode]) -> Problem:
         harness = self._harness
@@ -123,15 +127,14 @@ class FaultLocator:
     def _in_the_file(
         self, converted: Path, fresh: Path, symptom: str, outline: Sequence[SourceNode]
     ) -> Problem:
-        hint = "a new float conversion is right: this file is quantized, or from another model"
         with suppress(RunFailure):
             actual = self._harness.answers_of(converted, intermediates=True)
             expected = self._harness.answers_of(fresh, intermediates=True)
             if found := self._first_difference(actual, expected):
                 location = next((n.location for n in outline if n.name == found.name), UNKNOWN)
                 message = f"{symptom}; the tensor '{found.name}' is first: it {found.description}"
-                return Problem(message, hint, location)
-        return Problem(symptom, hint)
+                return Problem(message, self._file_hint, location)
+        return Problem(symptom, self._file_hint)
 
 
 def _perturbed(feed: Feed, rng: np.random.Generator) -> Feed:

@@ -14,19 +14,26 @@ from litesmith.diagnostics.errors import MismatchError, Refusal, require
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.registry import format_of
-from litesmith.ir import Constant, Graph, Model
+from litesmith.ir import Graph, Model
 from litesmith.options import Options
 from litesmith.options.recipe import Recipe
 from litesmith.runtimes import SEQUENCE_OPERATORS, RunFailure
 from litesmith.samples import Feed
+from litesmith.verification.bounds import Bound, added_types, bound_for
 from litesmith.verification.comparison import differences
 from litesmith.verification.harness import UNOPTIMIZED, Harness
 from litesmith.verification.localization import FaultLocator
 
-TOLERANCE = 1e-3
-QUANTIZED_TOLERANCE = 0.1
 ROUNDS_WITH_STATE = 3  # what a run leaves behind shows only in later ones
 SAME_FLAGS = "give the --signature, --inputs, --outputs and --shape that it was converted with"
+OTHER_FILE = (
+    "a new conversion is right, so this file is damaged or from another model: convert again"
+)
+QUANTIZED_FILE = (
+    "a new float conversion is right, so quantizing lost this, unless the file is from another "
+    "model: give --data like the calibration samples, convert with --max-error, or accept it with "
+    "--tolerance"
+)
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,9 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
             source, replace(options, recipe=Recipe(), target_name=Options.target_name)
         )
     pairs = _paired(model, result)
-    is_coarser = bool(_narrow_types(result) - _narrow_types(model))
-    tolerance = options.tolerance
-    if tolerance is None:
-        tolerance = QUANTIZED_TOLERANCE if is_coarser else TOLERANCE
+    added = added_types(model, result, options)
+    is_coarser = bool(added)
+    bound = bound_for(added, options.tolerance)
     for key, written in pairs.items():
         _require_same_interface(model.graphs[key], written)
     tried = replace(model, graphs={key: model.graphs[key] for key in pairs})
@@ -79,18 +85,18 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
                 "without_xnnpack": model.is_quantized,
                 "dequantizes": not model.is_quantized,
             }
-            limit = np.inf if _is_random(graph) else tolerance
+            limit = Bound(np.inf) if _is_random(graph) else bound
             reference, expected = _reference(harness)
             worst = _compare(harness, converted, model, reference, expected, limit, is_coarser)
             references.add(reference)
             runs += len(feeds)
             error = max(error, worst)
             caveats += _reference_caveats(harness, expected)
-            if limit == np.inf:
+            if limit.largest == np.inf:
                 caveats.append("the model draws random numbers, so only that it runs")
     caveats += _state_caveats(tried, result)
     if is_coarser:
-        caveats.append(f"it is quantized, so errors up to {tolerance:g} passed")
+        caveats.append(f"it is quantized, so {bound} passed")
     caveats.append("other inputs, other runtimes and delegates may still give other answers")
     return Verification(", ".join(sorted(references)), runs, error, list(dict.fromkeys(caveats)))
 
@@ -120,23 +126,27 @@ def _compare(
     model: Model,
     reference: str,
     expected: list[Feed],
-    tolerance: float,
+    bound: Bound,
     is_coarser: bool,
 ) -> float:
-    """The largest error, if it is within the tolerance."""
+    """The largest error, if every output is within the bound."""
     try:
         # A quantized tensor has one step for all runs, however quiet some of them are.
         found = differences(harness.answers_of(converted), expected, pooled=is_coarser)
         require(found, "no output has the same name in both models", SAME_FLAGS)
-        worst = max(found, key=lambda each: each.error)
-        if worst.error <= tolerance:
-            return worst.error if tolerance < np.inf else 0.0
+        if bound.largest == np.inf:
+            return 0.0
+        beyond = [each for each in found if not bound.admits(each)]
+        if not beyond:
+            return max(each.noise if each.is_count else each.error for each in found)
+        worst = max(beyond, key=lambda each: each.error)
         if harness.fallback_reason:
             reference += f" (since {harness.fallback_reason})"
         symptom = f"beside {reference}, the output '{worst.name}' {worst.description}"
     except RunFailure as failure:
         symptom = f"the converted model fails in LiteRT: {failure}"
-    locator = FaultLocator(harness, expected, tolerance)
+    hint = QUANTIZED_FILE if is_coarser else OTHER_FILE
+    locator = FaultLocator(harness, expected, bound.largest, hint)
     problem = locator.cause(converted, symptom, model.outlines[harness.key])
     raise MismatchError([replace(problem, stage="verify")])
 
@@ -186,17 +196,6 @@ def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> list[Feed]:
         if all(type.admits(type.with_shape(feed[name].shape)) for name, type in types.items())
     ]
     return fitting or samples.seeded(written, rounds)
-
-
-def _narrow_types(model: Model) -> set[tuple[bool, str]]:
-    """The narrow types in a .tflite file, each with whether weights or activations have it."""
-    nodes = [node for outline in model.outlines.values() for node in outline if model.source_file]
-    return {
-        (isinstance(x, Constant), str(x.dtype))
-        for node in nodes
-        for x in node.outputs.values()
-        if x is not None and (x.type.quantization or x.dtype == np.float16)
-    }
 
 
 def _is_random(graph: Graph) -> bool:
