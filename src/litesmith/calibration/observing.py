@@ -25,6 +25,7 @@ from litesmith.quantize.statistics import Statistics
 from litesmith.runtimes import RunFailure, run
 from litesmith.runtimes.observing import ObservedGraph, RegionOwner, Request
 from litesmith.samples import Samples
+from litesmith.targets.outputs import has_unsure_shape
 
 MAX_GRAM_CHANNELS = 4096  # 64 MB
 
@@ -114,6 +115,8 @@ def _float_values(graph: Graph) -> Iterator[Value]:
 
 def _request(x: Value, keeps_gram: bool) -> Request:
     channels = x.shape[-1] if x.rank and isinstance(x.shape[-1], int) else 1
+    if has_unsure_shape(x):
+        channels = 1
     feeds_lstm = any(
         user.op and isinstance(unwrapped(user.op), ops.SequenceLstm) for user in x.users
     )

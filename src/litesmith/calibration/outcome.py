@@ -21,7 +21,10 @@ def check_outcome(program: Program, options: Options, recipe: Recipe) -> None:
         has_ranges = any(type.quantization for each in operators for type in each.result_types)
         require(has_ranges and recipe.mode == "int8", f"--quantize {recipe.mode} needs data", hint)
     elif not (recipe.layer_modes or any(t.quantization or t.dtype.itemsize < 4 for t in types)):
-        warn("nothing was quantized: the model has no float weights that are large enough")
+        reason = "the model has no float weights that are large enough"
+        if recipe.is_calibrated and (reasons := program.model.float_reasons):
+            reason += f", and an operator stayed float since {next(iter(reasons.values()))}"
+        warn(f"nothing was quantized: {reason}")
     for mode in sorted(recipe.modes):
         if reason := options.target.slow_modes.get(mode):
             warn(f"{mode} will be slower than float: {reason}")

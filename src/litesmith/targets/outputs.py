@@ -33,10 +33,16 @@ def separate_outputs(graph: Graph, *, target: Target) -> Iterator[dict[Use, Valu
         elif value in unallocated:
             value = _allocated_copy(value, target)
         elif names.setdefault(value, name) != name:
-            value = _copy(value)  # a tensor has one name
+            # A tensor has one name.
+            value = _allocated_copy(value, target) if has_unsure_shape(value) else _copy(value)
         graph.computed.clear()  # or the builder would share the copies again
         if value is not old:
             yield {Use(graph.exit, position): value}
+
+
+def has_unsure_shape(x: Value) -> bool:
+    """Return whether only a file declares the shape, and the runtime may work out another."""
+    return isinstance(x.op, ops.Opaque) and x.op.shape_graph is None
 
 
 def _unpacked(x: Value) -> Value:

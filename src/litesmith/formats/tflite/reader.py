@@ -48,6 +48,7 @@ def read_file(file: File, options: Options) -> Model:
     keys = {number: key for key, number in entries.items()}
     shapes = _given_shapes(options, chosen)
     model = Model(is_quantized=_is_quantized(file))
+    calibrates = options.recipe.is_calibrated and options.calibration is not None
     interfaces = {}
     for number, part in kept.items():
         translates = (
@@ -56,7 +57,9 @@ def read_file(file: File, options: Options) -> Model:
             and not (options.verbatim or file.positional_metadata)
         )
         name = MAIN if number in keys else subgraph_name(file, number)
-        importer = SubgraphImporter(file, part, numbers, name, translates, options.requantizes)
+        importer = SubgraphImporter(
+            file, part, numbers, name, translates, options.requantizes, calibrates
+        )
         importer.read(shapes.get(number, {}))
         interfaces[importer.graph] = part.interface()
         key = keys.get(number, next(iter(entries)))

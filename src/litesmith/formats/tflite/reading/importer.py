@@ -32,7 +32,7 @@ from litesmith.formats.tflite.reading.file import (
 from litesmith.ir import Builder, Constant, Graph, Shape, Type, Value, constant
 from litesmith.ir.constants import is_small, known_elements
 from litesmith.ir.outline import SourceNode
-from litesmith.ir.types import BOOL, FLOAT32, INT32
+from litesmith.ir.types import BOOL, FLOAT32, INT8, INT32
 from litesmith.kernels import kernel_named, passthrough
 from litesmith.kernels.passthrough import Passthrough, StoredTensor, declared_type, float_version
 from litesmith.kernels.reading import has_exact_values, read_exactly, read_shapes
@@ -40,6 +40,7 @@ from litesmith.kernels.schema import schema
 
 # These only move elements, and so are exact on quantized ones too.
 _ONLY_MOVE_ELEMENTS = ("SHAPE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE")
+_HYBRID_LAYERS = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
 
 
 class SubgraphImporter:
@@ -51,11 +52,13 @@ class SubgraphImporter:
         graph_name: str,
         translates: bool,
         requantizes: bool,
+        calibrates: bool,
     ) -> None:
         """`numbers` gives each subgraph's new index.
 
         Without `translates`, every operator is passed through. With `requantizes`, QUANTIZE and
-        DEQUANTIZE are translated too, so that later passes can choose other types.
+        DEQUANTIZE are translated too, so that later passes can choose other types. With
+        `calibrates`, so are float layers with int8 weights, which may become integer layers.
         """
         self._file = file
         self._cut = cut
@@ -63,6 +66,7 @@ class SubgraphImporter:
         self._graph_name = graph_name
         self._translates = translates
         self._requantizes = requantizes
+        self._calibrates = calibrates
         self._tensors = cut.subgraph.tensors
         self._values: dict[int, Value] = {}
         self._untrusted: set[int] = set()  # tensors whose shapes may not be the declared ones
@@ -199,6 +203,14 @@ class SubgraphImporter:
         types = [x.type for x in plain if x is not None] + declared
         if not self._translates or any(isinstance(x, StoredTensor) for x in plain):
             return []
+        if self._calibrates and declared and declared[0].dtype == FLOAT32:
+            if name == "DEQUANTIZE" and len(plain) == 1:
+                if (weights := _int8_weights(plain[0], ops.Dequantize)) is not None:
+                    return [weights]
+            if name in _HYBRID_LAYERS and len(plain) > 1:
+                if (weights := _int8_weights(plain[1], ops.HybridWeights)) is not None:
+                    plain[1] = weights
+                    types = [x.type for x in plain if x is not None] + declared
         if self._requantizes and name in ("QUANTIZE", "DEQUANTIZE") and len(types) == 2:
             return _conversion(plain[0], declared[0])
         if self._requantizes and name.startswith("ARG_M") and types[0].dtype == FLOAT32:
@@ -282,6 +294,17 @@ class SubgraphImporter:
             case [Value() as x, Constant()]:
                 return x.shape[1:3] != tuple(self._tensors[operator.inputs[0]].shape[1:3])
         return False
+
+
+def _int8_weights(x: Value | None, dequantize: type[ops.Dequantize]) -> Value | None:
+    """Return the real numbers of a constant, if it has symmetric int8 levels."""
+    if not isinstance(x, Constant) or x.dtype != INT8 or not (found := x.type.quantization):
+        return None
+    count = len(found.scales)
+    is_complete = count == 1 or (found.axis >= 0 and x.shape[found.axis :][:1] == (count,))
+    if not is_complete or found.zero_points != (0,) * count or x.array.min(initial=0) < -127:
+        return None
+    return dequantize(found)(x)
 
 
 def _conversion(x: Value | None, result: Type) -> list[Value]:
