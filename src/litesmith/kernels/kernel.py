@@ -81,6 +81,8 @@ class Kernel(NamedTuple):
     is_exact: Callable[[Any], bool] | None = None  # whether `read` is exact for these options
     reads_gaps: bool = False  # `read` accepts None for an omitted operand that is not the last
     fuses_activation: bool = False
+    # `intermediates(op)` gives the types of the tensors that only tell the kernel its inner scales.
+    intermediates: Callable[..., Sequence[Type]] | None = None
 
     dtypes: frozenset[str] = FLOAT  # of the operator's first data operand
     max_rank: int = MAX_RANK
@@ -111,6 +113,7 @@ class Call(NamedTuple):
     custom_name: str = ""
     custom_options: bytes = b""
     passthrough: Passthrough | None = None  # if set, its record is written in place of the options
+    intermediates: Sequence[Value] = ()
 
     @property
     def name(self) -> str:

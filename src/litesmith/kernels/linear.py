@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.ir import Op, Value, dims
-from litesmith.ir.types import INT4, static
+from litesmith.ir import Op, Type, Value, dims
+from litesmith.ir.types import FLOAT32, INT4, INT8, static
 from litesmith.kernels.kernel import Arguments, CallTypes, Integers, KeptState, Kernel, Reads
 from litesmith.kernels.schema import schema
 from litesmith.kernels.versions import is_hybrid, is_per_channel
@@ -46,16 +48,27 @@ def _fully_connected_version(call: CallTypes) -> int:
     return 5 if call.options.get("keepNumDims") else 1
 
 
-def _write_lstm(_: Op, x: Value, *parameters: Value) -> Arguments:
+def _write_lstm(op: ops.SequenceLstm, x: Value, *parameters: Value) -> Arguments:
     weights = parameters[:8]
     biases = parameters[8:]
-    state_type = x.type.with_shape((x.shape[1], weights[0].shape[0]))
-    states = [KeptState(state_type), KeptState(state_type)]
+    shape = (x.shape[1], weights[0].shape[0])
+    cell_dtype = np.dtype(np.int16) if op.cell else x.dtype
+    states = [
+        KeptState(Type(x.dtype, shape, op.hidden)),
+        KeptState(Type(cell_dtype, shape, op.cell)),
+    ]
     peepholes = [None] * 3
     projection = [None] * 2
     layer_norms = [None] * 4
     options = {"fusedActivationFunction": schema.ActivationFunctionType.TANH, "timeMajor": True}
     return [x, *weights, *peepholes, *biases, *projection, *states, *layer_norms], options
+
+
+def _lstm_intermediates(op: ops.SequenceLstm) -> list[Type]:
+    """The integer kernel wants five. The first four are the gates', which only layer norms use."""
+    if op.hidden is None:
+        return []
+    return [*[Type(FLOAT32, (0,))] * 4, Type(INT8, (0,), op.hidden)]
 
 
 def _read_lstm(options: Any, *operands: Value | None) -> Value:
@@ -100,11 +113,14 @@ KERNELS = [
         ops.SequenceLstm,
         options_table="UnidirectionalSequenceLSTM",
         write=_write_lstm,
+        intermediates=_lstm_intermediates,
         read=_read_lstm,
         reads=Reads.SHAPES,
         reads_gaps=True,
         releases="1.13.1 1.14 2.3 2.12",
         version_rule=lambda call: 3 if is_hybrid(call) else 1,
+        integers=Integers.ANY_SCALE_IN_INT8,
+        float_only=("int16x8",),
         hybrid_options={"asymmetricQuantizeInputs": True},
     ),
 ]

@@ -18,7 +18,8 @@ def call_for(op: Op, operands: Sequence[Value]) -> Call:
     """The builtin call for an operator. Raises Refusal if no kernel's record names it."""
     if kernel := kernel_for(op, operands):
         if kernel.write:
-            return Call(kernel, *kernel.write(op, *operands))
+            types = kernel.intermediates(op) if kernel.intermediates else ()
+            return Call(kernel, *kernel.write(op, *operands), intermediates=list(map(Value, types)))
         options = {field: getattr(op, attribute) for field, attribute in kernel.options.items()}
         return Call(kernel, operands, options)
     match op:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import field
 
-from litesmith.ir import Array, Constant, Op, Type, Value, constant
+from litesmith.ir import Array, Constant, Op, Quantization, Type, Value, constant
 from litesmith.ir.types import INT64
 
 
@@ -39,6 +39,9 @@ class SequenceLstm(Op):
     input, forget, cell, output.
     """
 
+    # Of the states, if the kernel runs on integers: the hidden state is int8, and the cell int16.
+    hidden: Quantization | None = field(default=None, repr=False)
+    cell: Quantization | None = field(default=None, repr=False)
     is_pure = False
     is_reproducible = False
 

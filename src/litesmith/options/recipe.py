@@ -24,6 +24,7 @@ class Recipe:
     input_statistics: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     default_range: tuple[float, float] | None = None
     per_tensor: bool = False  # weights get one scale, not one for each channel
+    per_tensor_dense: bool = False  # the same, for dense layers only
     quantizes_variables: bool = True
     layer_modes: Mapping[str, str] = field(default_factory=dict)  # by name; "float" is one too
 

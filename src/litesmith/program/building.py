@@ -132,7 +132,7 @@ def _numbered(pending: PendingOperator, table: _TensorTable) -> Operator:
     call, results, source = pending
     name = (source and name_of(source.location)) or call.name.lower()
     records = call.passthrough.tensors if call.passthrough else ()
-    stored = call.passthrough.intermediates if call.passthrough else ()
+    stored = call.passthrough.intermediates if call.passthrough else call.intermediates
     outputs = [table.index(x, name, record) for x, record in zip_longest(results, records)]
     inputs = [table.index(x, f"{name}/{position}") for position, x in enumerate(call.inputs)]
     intermediates = [table.index(x, name) for x in stored]

@@ -50,6 +50,7 @@ class Plan:
         self.equalized_inputs: dict[Operation[Op], Equalized] = {}
         self.equalized_results: dict[Operation[Op], Equalized] = {}
         self.input_means: dict[Operation[Op], Array] = {}  # of layers, by channel
+        self.cell_scales: dict[Operation[Op], float] = {}  # of fused LSTMs
         self.encodings: dict[Operation[Op], Encodings] = {}
         # The values that are made as integers: by those operations, or by variables and regions.
         self.made: dict[Value, Encoding] = {}
@@ -77,6 +78,8 @@ class Plan:
 
     def is_by_channel(self, layer: Operation[Op]) -> bool:
         """Return whether a layer's weights get a scale for each output channel."""
+        if self.recipe.per_tensor_dense and is_dense(layer):
+            return False
         is_int16_dense = self.dtypes[layer] == INT16 and is_dense(layer)
         is_refused = is_int16_dense and not self.target.has_dense_scales_by_row
         return not (self.recipe.per_tensor or is_refused)

@@ -9,7 +9,7 @@ from litesmith import ops
 from litesmith.ir import Constant, DType, Model, Op, Operation, Value
 from litesmith.kernels import FixedScale, Integers, unwrapped
 from litesmith.options import Options
-from litesmith.quantize import choosing, equalizing, layers
+from litesmith.quantize import choosing, equalizing, layers, lstm
 from litesmith.quantize.groups import Groups
 from litesmith.quantize.integer_kernels import (
     data_operands,
@@ -103,6 +103,8 @@ def _encodings(operation: Operation[Op], dtype: DType, plan: Plan) -> Encodings 
         if (encoding := _operand_encoding(operation, position, dtype, plan)) is None:
             return _NO_RANGE
         operands[position] = encoding
+    if isinstance(operation.op, ops.SequenceLstm):
+        return lstm.encodings(operation, operands[0], plan)
     result: Encoding | None
     demanded = plan.demanded_encoding(operation.result, dtype)
     if isinstance(integers, FixedScale) or integers is Integers.INTERPOLATES:

@@ -10,7 +10,7 @@ from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
 from litesmith.kernels import Integers, unwrapped
-from litesmith.quantize import layers
+from litesmith.quantize import layers, lstm
 from litesmith.quantize.integer_kernels import integers_of
 from litesmith.quantize.plan import Plan
 from litesmith.quantize.ranges import INT16, UINT8, Encoding
@@ -91,6 +91,9 @@ def integer_kernel(root: Operation[Op], *operands: Value, plan: Plan) -> Outcome
         return None
     if isinstance(unwrapped(root.op), ops.Weighted):
         return _integer_layer(root, plan)
+    if isinstance(root.op, ops.SequenceLstm):
+        sequence = quantized(operands[0], encodings.operands[0])
+        return dequantized(lstm.integer_lstm(root, sequence, plan))
     levels = list(operands)
     for position, encoding in encodings.operands.items():
         levels[position] = quantized(operands[position], encoding)

@@ -29,7 +29,8 @@ class Shrinker:
         self._target = options.target
         self._reads = weight_reads(model.graphs.values())
         self._graphs = [part for each in model.graphs.values() for part in each.with_regions()]
-        self._by_row = options.target.has_dense_scales_by_row and not options.recipe.per_tensor
+        has_one_scale = options.recipe.per_tensor or options.recipe.per_tensor_dense
+        self._by_row = options.target.has_dense_scales_by_row and not has_one_scale
         self._int8: dict[tuple[Value, int | None], Constant | None] = {}
 
     def run(self) -> None:

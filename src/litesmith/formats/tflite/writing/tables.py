@@ -126,6 +126,7 @@ class _SubgraphPacker:
             BuiltinOptions=packer.options(table, call.options) if table else None,
             BuiltinOptionsType=getattr(schema.BuiltinOptions, f"{table}Options") if table else None,
             CustomOptions=packer.builder.CreateByteVector(custom) if custom else None,
+            Intermediates=packer.ints(operator.intermediates) if operator.intermediates else None,
         )
 
     def _tensor(self, tensor: Tensor) -> int:
