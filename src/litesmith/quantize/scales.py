@@ -9,7 +9,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, DType, Graph, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
-from litesmith.kernels import Integers
+from litesmith.kernels import Integers, unwrapped
 from litesmith.quantize import masks
 from litesmith.quantize.groups import Groups
 from litesmith.quantize.integer_kernels import data_operands, integers_of, only_selects
@@ -96,8 +96,10 @@ class MeasuredScales:
         return self._encodings[key]
 
     def _group_encoding(self, members: Sequence[Value], dtype: DType) -> Encoding | None:
-        # A user reads an output's extremes, such as the best score, so those are never clipped.
-        may_clip = dtype != INT16 and self._outputs.isdisjoint(members)
+        # Clipping pays only for feature maps. A user reads an output's extremes, such as the best
+        # score, and in a transformer the rare large numbers carry much of the meaning.
+        is_inner = self._outputs.isdisjoint(members)
+        may_clip = dtype != INT16 and is_inner and any(map(_is_feature_map, members))
         ranges = [found for x in members if (found := self._range(x, may_clip))]
         if not any(x in self.statistics for x in members):
             if self._default_range is None:
@@ -116,6 +118,12 @@ class MeasuredScales:
         if found := self.statistics.get(x):
             return found.least_error_range if may_clip else found.range
         return None
+
+
+def _is_feature_map(x: Value) -> bool:
+    """Return whether a convolution makes it or reads it."""
+    neighbours = (x.op, *(user.op for user in x.users))
+    return any(op and isinstance(unwrapped(op), ops.Convolution) for op in neighbours)
 
 
 def constant_range(x: Constant, limit: Range | None = None) -> Range:
