@@ -1,7 +1,8 @@
-"""Scales for each channel, where an integer layer meets float operations.
+"""Scales for each channel of a layer's input or result.
 
-A tensor has one scale, so a few large channels leave few levels for the rest. Where the neighbour
-is float anyway, one more multiplication evens the channels out, and the weights undo it.
+A tensor has one scale, so a few large channels leave few levels for the rest. Dividing each channel
+by a number of its own evens them out, and the weights undo that. Between two layers it costs
+nothing, and beside a float operation one multiplication.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.ir import Array, Constant, DType, Op, Operation, Value
-from litesmith.ir.types import FLOAT32
+from litesmith.ir.types import FLOAT32, static
 from litesmith.kernels import unwrapped
 from litesmith.quantize import layers, noise
 from litesmith.quantize.plan import Equalized, Plan, computes_floats, is_dense
@@ -23,31 +24,33 @@ from litesmith.quantize.statistics import Statistics
 FEWEST_ROWS = 16  # with fewer, a channel's own range is not known well enough
 # By how much the noise must shrink. At the interface, it would be the only float operation.
 LEAST_GAIN = 2.0
+LEAST_GAIN_BETWEEN_LAYERS = 1.2
 LEAST_GAIN_AT_INTERFACE = 256.0
 MOST_NOISE = 0.02  # of a dense layer, beyond which it rounds its input at run time instead
-_STRENGTHS = (0.5, 0.75, 1.0)
 
 
 def equalize(plan: Plan) -> None:
     """It may be called again, after more operations have been left float."""
     chosen = _calibrated_layers(plan)
-    uses = Counter(each.inputs[1] for each in plan.operations if is_dense(each))
-    tables = {each.inputs[0] for each in plan.operations if isinstance(each.op, ops.Gather)}
+    uses: Counter[Value] = Counter(x for each in plan.operations for x in each.inputs if isinstance(x, Constant))
     readers: dict[tuple[Value, DType], list[Operation[Op]]] = {}
     for layer in chosen:
-        x, weights = layer.inputs[:2]
-        # Weights that another operation reads too would then be stored twice.
-        is_own = isinstance(weights, Constant) and uses[weights] == 1 and weights not in tables
-        if is_own and is_dense(layer) and layer not in plan.equalized_inputs:
-            readers.setdefault((x, plan.dtypes[layer]), []).append(layer)
+        # Weights that another operation reads too would be stored twice.
+        weights = layer.inputs[1]
+        if uses.get(weights) == 1 and _can_scale_input(layer, plan) and layer not in plan.equalized_inputs:
+            readers.setdefault((layer.inputs[0], plan.dtypes[layer]), []).append(layer)
+    producers = {layer.result: layer for layer in chosen if _can_scale_result(layer, plan)}
     for (x, dtype), group in readers.items():
-        if gain := _gain_for_input(x, plan):
-            matrices = [w.array for each in group if isinstance(w := each.inputs[1], Constant)]
-            if found := _equalized_input(plan.statistics[x], matrices, dtype, gain):
-                plan.equalized_inputs.update(dict.fromkeys(group, found))
-    for layer in chosen:
-        if gain := _gain_for_result(layer, plan):
-            if found := _equalized_result(plan.statistics[layer.result], plan.dtypes[layer], gain):
+        producer = producers.get(x)
+        is_between = producer and plan.dtypes[producer] == dtype and len(group) == len(x.users)
+        gain = LEAST_GAIN_BETWEEN_LAYERS if is_between else _gain_for_input(x, plan)
+        if gain and (found := _equalized_input(plan.statistics[x], group, dtype, gain)):
+            plan.equalized_inputs.update(dict.fromkeys(group, found))
+            if producer and is_between:
+                plan.equalized_results[producer] = found
+    for y, layer in producers.items():
+        if layer not in plan.equalized_results and (gain := _gain_for_result(y, plan)):
+            if found := _equalized_result(plan.statistics[y], plan.dtypes[layer], gain):
                 plan.equalized_results[layer] = found
 
 
@@ -88,6 +91,19 @@ def _calibrated_layers(plan: Plan) -> list[Operation[Op]]:
     ]
 
 
+def _can_scale_input(layer: Operation[Op], plan: Plan) -> bool:
+    """Return whether the last axis of the weights is that of the input's channels."""
+    x, weights = layer.inputs[:2]
+    is_depthwise = isinstance(unwrapped(layer.op), ops.DepthwiseConv)
+    has_channels = x.shape[-1] == weights.shape[-1] == plan.statistics[x].channels
+    return has_channels and (plan.is_by_channel(layer) or not is_depthwise)
+
+
+def _can_scale_result(layer: Operation[Op], plan: Plan) -> bool:
+    is_clamped = isinstance(layer.op, ops.Activated) and layer.op.activation != ops.relu
+    return plan.is_by_channel(layer) and not is_clamped
+
+
 def _gain_for_input(x: Value, plan: Plan) -> float | None:
     """Return the least gain that is worth a multiplication, or None where there can be none."""
     if x.producer in plan.dtypes or x in plan.trained.given:
@@ -97,11 +113,8 @@ def _gain_for_input(x: Value, plan: Plan) -> float | None:
     return None if plan.recipe.wants_integers else LEAST_GAIN_AT_INTERFACE
 
 
-def _gain_for_result(layer: Operation[Op], plan: Plan) -> float | None:
-    users = layer.result.users
-    is_clamped = isinstance(layer.op, ops.Activated) and layer.op.activation != ops.relu
-    if is_clamped or not plan.is_by_channel(layer):
-        return None
+def _gain_for_result(y: Value, plan: Plan) -> float | None:
+    users = y.users
     if any(user in plan.dtypes or isinstance(user.op, ops.Quantize) for user in users):
         return None
     if any(map(computes_floats, users)):
@@ -122,31 +135,49 @@ def _equalized_result(statistics: Statistics, dtype: DType, least_gain: float) -
 
 
 def _equalized_input(
-    statistics: Statistics, matrices: Sequence[Array], dtype: DType, least_gain: float
+    statistics: Statistics, readers: Sequence[Operation[Op]], dtype: DType, least_gain: float
 ) -> Equalized | None:
-    """Move part of the channels' spread into the weights of the dense layers that read them."""
+    """Move part of the channels' spread into the weights of the layers that read them."""
     magnitudes = _safe_magnitudes(statistics)
     if magnitudes is None:
         return None
-    weights = np.abs(np.concatenate(matrices))
     margin = _margin(statistics)
-    column_squares = np.einsum("oi,oi->i", weights, weights)
+    column_squares, largest, taps = _weight_summary(readers)
 
     def error(choice: Equalized) -> float:
         from_input = choice.encoding.scale**2 * (column_squares @ np.square(choice.scales))
-        steps = (weights * choice.scales).max(1) / 127
-        from_weights = np.square(steps).sum() * (statistics.mean_squares / choice.scales**2).sum()
+        steps = (largest * choice.scales).max(1) / 127
+        from_weights = (np.square(steps) @ taps) * (statistics.mean_squares / choice.scales**2).sum()
         return float(from_input + from_weights)
 
-    def with_strength(strength: float) -> Equalized:
-        scales = (magnitudes**strength).astype(FLOAT32)
-        low = float((statistics.lows / scales).min())
-        high = float((statistics.highs / scales).max())
-        return Equalized(scales, spanning(Range(low * margin, high * margin), dtype))
-
+    # The root shares the spread evenly. More would gain on the samples, and lose on other inputs.
+    scales = np.sqrt(magnitudes)
+    low = float((statistics.lows / scales).min())
+    high = float((statistics.highs / scales).max())
+    best = Equalized(scales, spanning(Range(low * margin, high * margin), dtype))
     plain = Equalized(np.ones(len(magnitudes), FLOAT32), spanning(statistics.range, dtype))
-    best = min(map(with_strength, _STRENGTHS), key=error)
     return best if error(best) * least_gain < error(plain) else None
+
+
+def _weight_summary(readers: Sequence[Operation[Op]]) -> tuple[Array, Array, Array]:
+    """Return each input channel's sum of squared weights, and two arrays by output channel.
+
+    These are the largest weight for each input channel, and the size of the window. A depthwise
+    layer has no part in them, since the rounding of its weights does not depend on the scales.
+    """
+    channels = static(readers[0].inputs[1].shape[-1])
+    column_squares = np.zeros(channels)
+    largest = [np.zeros((0, channels), FLOAT32)]
+    taps = [np.zeros(0)]
+    for layer in readers:
+        weights = layers.real_numbers(layer.inputs[1])
+        assert weights is not None
+        windows = np.abs(weights).reshape(len(weights), -1, channels)
+        column_squares += np.einsum("owi,owi->i", windows, windows)
+        if not isinstance(unwrapped(layer.op), ops.DepthwiseConv):
+            largest.append(windows.max(1))
+            taps.append(np.full(len(windows), windows.shape[1]))
+    return column_squares, np.concatenate(largest), np.concatenate(taps)
 
 
 def _safe_magnitudes(statistics: Statistics) -> Array | None:

@@ -6,6 +6,8 @@ such operations meet, `requantize` removes the pair between them.
 
 from __future__ import annotations
 
+import numpy as np
+from litesmith.ir import Array
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
@@ -114,6 +116,14 @@ def _integer_layer(layer: Operation[Op], plan: Plan) -> Value:
         is_by_channel=plan.is_by_channel(layer),
     )
     weights, bias = layers.integer_parameters(layer, encodings.operands[0], adjustments)
-    levels = quantized(x * (1 / before.scales) if before else x, encodings.operands[0])
+    levels = quantized(_divided(x, before.scales) if before else x, encodings.operands[0])
     y = dequantized(ops.Quantized(layer.op, *encodings.result)(levels, weights, bias, *rest))
     return y * after.scales if after else y
+
+
+def _divided(x: Value, scales: Array) -> Value:
+    """If the layer before has just multiplied by the same scales, neither step is needed."""
+    match x:
+        case Value(ops.mul, [source, Constant() as factor]) if np.array_equal(factor.array, scales):
+            return source
+    return x * (1 / scales)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from litesmith.quantize.saturation import needed_range
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -116,7 +117,8 @@ class MeasuredScales:
         if x in self.masks:
             return self.masks[x]
         if found := self.statistics.get(x):
-            return found.least_error_range if may_clip else found.range
+            measured = found.least_error_range if may_clip else found.range
+            return needed_range(x, measured, self.statistics)
         return None
 
 

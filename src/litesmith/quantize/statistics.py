@@ -18,7 +18,8 @@ MAX_CHANNELS = 1 << 16
 BATCH_ELEMENTS = 1 << 13  # smaller arrays, such as those of one step of a loop, are pooled
 MAX_EXAMPLES = 16
 MASKED = -1e3  # a score this far down stands for "never"
-_CLIPPING_SHARES = np.geomspace(1, 1 / 8, 25)
+# Other inputs reach further than the samples, so no range shrinks by more than a quarter.
+_CLIPPING_SHARES = np.linspace(1, 0.75, 9)
 
 
 class Statistics:
