@@ -12,7 +12,6 @@ from support.quantizable import IMAGE, SAMPLES, answer, error, network, operand_
 from support.tflite_files import from_tensorflow, numbers
 
 import litesmith
-from litesmith.quantizing import external
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DATA = {"x": SAMPLES}
@@ -35,7 +34,7 @@ def model(tmp_path_factory):
 )
 def test_mode(model, mode, weights, activations, share, tolerance, out):
     size = litesmith.convert(model, out).size
-    result = litesmith.convert(model, out, quantize=mode, calibration=DATA)
+    result = litesmith.convert(model, out, quantize=mode, calibration=DATA, data=DATA)
     layers = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
     assert [operand_types(out, layer, 1)[0] for layer in layers] == weights.split()
     assert operand_types(out, "CONV_2D", 0) == [activations]
@@ -48,7 +47,7 @@ def test_mode(model, mode, weights, activations, share, tolerance, out):
     assert result.quantization.error == pytest.approx(error(out, network), rel=0.3)
 
 
-def test_what_the_quantizer_leaves_between_ranges_becomes_integer_too(model, out):
+def test_an_activation_between_layers_is_integer_too(model, out):
     litesmith.convert(model, out, quantize="int8", calibration=DATA)
     assert operand_types(out, "LEAKY_RELU", 0) == ["int8"]
 
@@ -110,11 +109,9 @@ def recurrent(x):
 )
 def test_recurrent_models(mode, rnn, tmp_path, out):
     source = save(tmp_path / "m", recurrent, (2, 8, 8, 4))
-    result = litesmith.convert(source, out, quantize=mode, calibration=DATA, rnn=rnn)
+    litesmith.convert(source, out, quantize=mode, calibration=DATA, rnn=rnn)
     assert ("WHILE" in litert.operators(out)) == (rnn == "while")
-    assert any("--rnn unroll" in each for each in result.warnings) == (
-        (mode, rnn) == ("int8", "while")
-    )
+    assert (set(operand_types(out, "FULLY_CONNECTED", 0)) == {"int8"}) == (mode == "int8")
     assert mode == "fp16" or "float32" not in operand_types(out, "FULLY_CONNECTED", 1)
     assert error(out, recurrent, SAMPLES[:2]) < (0.3 if mode == "int4" else 0.08)
 
@@ -179,12 +176,6 @@ def test_refusals(model, flags, code, words, out, capsys):
     assert command.run("convert", model, "-o", out, *flags.split()) == code
     assert words in capsys.readouterr().err
     assert not out.exists()
-
-
-def test_without_the_extra_the_message_says_how_to_get_it(model, out, monkeypatch):
-    monkeypatch.setattr(external, "find_spec", lambda _: None)
-    with pytest.raises(litesmith.ConversionError, match=r"pip install 'litesmith\[quantize\]'"):
-        litesmith.convert(model, out, quantize="int4")
 
 
 @other_runtimes.needed

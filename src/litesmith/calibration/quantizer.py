@@ -30,6 +30,8 @@ from litesmith.quantize.integer_kernels import is_layer
 from litesmith.quantize.names import layer_name, mode_of
 from litesmith.quantize.plan import computes_floats, is_dense
 from litesmith.quantize.planning import make_plan
+from litesmith.quantize.ranges import Range
+from litesmith.quantize.saturation import WHOLE, needed_range
 from litesmith.quantize.statistics import Statistics
 from litesmith.runtimes import RunFailure, run
 from litesmith.runtimes.measuring import Deviation, Tensor
@@ -211,7 +213,7 @@ class Quantizer:
     # Measuring.
 
     def _deviations(
-        self, names: Mapping[str, Sequence[str]], chosen: Samples
+        self, names: Mapping[str, Sequence[str]], chosen: Samples, bounds: Mapping[str, Range] = {}
     ) -> dict[Tensor, Deviation]:
         paths = (str(self._observed.path), str(self._quantized_path))
         try:
@@ -220,6 +222,7 @@ class Quantizer:
                 *paths,
                 names,
                 chosen,
+                bounds,
                 steps=len(chosen),
                 activity="measuring",
             )
@@ -248,7 +251,9 @@ class Quantizer:
         model = self._quantized(recipe, self._trial(), probes)
         write_probe(model, self._quantized_path)
         outputs = {key: graph.output_names for key, graph in model.graphs.items()}
-        found = self._deviations(outputs, samples.some(chosen, SAMPLES_FOR_LAYERS, self._model))
+        bounds = {names[y]: needed_range(y, WHOLE, self._statistics) for y in probes}
+        few = samples.some(chosen, SAMPLES_FOR_LAYERS, self._model)
+        found = self._deviations(outputs, few, {k: x for k, x in bounds.items() if x != WHOLE})
         by_name = {name: each.relative_rms for (_, name), each in found.items()}
         errors = {y: by_name[names[y]] for y in probes if names[y] in by_name}
         reported = {x for x in measured if mode_of(x, self._model, recipe) != "float"}

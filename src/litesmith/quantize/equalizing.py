@@ -32,12 +32,18 @@ MOST_NOISE = 0.02  # of a dense layer, beyond which it rounds its input at run t
 def equalize(plan: Plan) -> None:
     """It may be called again, after more operations have been left float."""
     chosen = _calibrated_layers(plan)
-    uses: Counter[Value] = Counter(x for each in plan.operations for x in each.inputs if isinstance(x, Constant))
+    uses: Counter[Value] = Counter(
+        x for each in plan.operations for x in each.inputs if isinstance(x, Constant)
+    )
     readers: dict[tuple[Value, DType], list[Operation[Op]]] = {}
     for layer in chosen:
         # Weights that another operation reads too would be stored twice.
         weights = layer.inputs[1]
-        if uses.get(weights) == 1 and _can_scale_input(layer, plan) and layer not in plan.equalized_inputs:
+        if (
+            uses.get(weights) == 1
+            and _can_scale_input(layer, plan)
+            and layer not in plan.equalized_inputs
+        ):
             readers.setdefault((layer.inputs[0], plan.dtypes[layer]), []).append(layer)
     producers = {layer.result: layer for layer in chosen if _can_scale_result(layer, plan)}
     for (x, dtype), group in readers.items():
@@ -147,7 +153,9 @@ def _equalized_input(
     def error(choice: Equalized) -> float:
         from_input = choice.encoding.scale**2 * (column_squares @ np.square(choice.scales))
         steps = (largest * choice.scales).max(1) / 127
-        from_weights = (np.square(steps) @ taps) * (statistics.mean_squares / choice.scales**2).sum()
+        from_weights = (np.square(steps) @ taps) * (
+            statistics.mean_squares / choice.scales**2
+        ).sum()
         return float(from_input + from_weights)
 
     # The root shares the spread evenly. More would gain on the samples, and lose on other inputs.

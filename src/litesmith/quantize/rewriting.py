@@ -7,9 +7,9 @@ such operations meet, `requantize` removes the pair between them.
 from __future__ import annotations
 
 import numpy as np
-from litesmith.ir import Array
+
 from litesmith import ops
-from litesmith.ir import Constant, Op, Operation, Value
+from litesmith.ir import Array, Constant, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
 from litesmith.kernels import Integers, unwrapped
 from litesmith.quantize import layers, lstm

@@ -11,7 +11,7 @@ from litesmith.ir import Op, Operation, Value
 from litesmith.quantize.ranges import Range
 from litesmith.quantize.statistics import Statistics
 
-_WHOLE = Range(-inf, inf)
+WHOLE = Range(-inf, inf)
 # Beyond these bounds, each function moves by less than a step of int16.
 _SATURATING: dict[Op, Range] = {
     ops.relu: Range(0, inf),
@@ -27,7 +27,7 @@ _SATURATING: dict[Op, Range] = {
 
 def needed_range(x: Value, measured: Range, statistics: Mapping[Value, Statistics]) -> Range:
     needs = [_need_of(user, x, statistics) for user in x.users]
-    low, high = reduce(Range.joined, needs) if needs else _WHOLE
+    low, high = reduce(Range.joined, needs) if needs else WHOLE
     return Range(max(measured.low, low), min(measured.high, high))
 
 
@@ -39,4 +39,4 @@ def _need_of(user: Operation[Op], x: Value, statistics: Mapping[Value, Statistic
             # That term may be cut short in the same way, but never at its upper end.
             if others and others[0] in statistics:
                 return Range(-statistics[others[0]].range.high, inf)
-    return _SATURATING.get(user.op, _WHOLE) if isinstance(user.op, ops.Unary) else _WHOLE
+    return _SATURATING.get(user.op, WHOLE) if isinstance(user.op, ops.Unary) else WHOLE

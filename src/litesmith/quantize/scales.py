@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from litesmith.quantize.saturation import needed_range
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ from litesmith.quantize import masks
 from litesmith.quantize.groups import Groups
 from litesmith.quantize.integer_kernels import data_operands, integers_of, only_selects
 from litesmith.quantize.ranges import INT16, Encoding, Range, spanning
+from litesmith.quantize.saturation import needed_range
 from litesmith.quantize.statistics import Statistics
 
 HEADROOM = 1.5  # for int16, whose levels are plenty, against inputs beyond those seen

@@ -75,9 +75,16 @@ class Deviation:
 
 
 def deviations(
-    exact: str, quantized: str, names: Mapping[str, Sequence[str]], samples: Iterable[Sample]
+    exact: str,
+    quantized: str,
+    names: Mapping[str, Sequence[str]],
+    samples: Iterable[Sample],
+    bounds: Mapping[str, tuple[float, float]],
 ) -> dict[Tensor, Deviation]:
-    """`names` are each signature's outputs in the quantized file, in order."""
+    """`names` are each signature's outputs in the quantized file, in order.
+
+    An output with `bounds` is compared only within them, since nothing reads more of it.
+    """
     from litesmith.runtimes.litert import Runner
 
     found: dict[Tensor, Deviation] = defaultdict(Deviation)
@@ -89,7 +96,10 @@ def deviations(
         if not all(name in actual for name in names[key]):  # a file without signatures
             actual = dict(zip(names[key], actual.values(), strict=True))
         for name in names[key]:
-            found[key, name].add(actual[name], expected[name])
+            pair = [actual[name], expected[name]]
+            if name in bounds:
+                pair = [np.asarray(np.clip(each, *bounds[name])) for each in pair]
+            found[key, name].add(*pair)
         tick()
     return dict(found)
 
