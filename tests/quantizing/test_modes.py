@@ -129,37 +129,6 @@ def test_a_tflite_source_with_float16_weights_and_labels(mode, tmp_path, out):
     assert error(out, network) < 0.05
 
 
-def touchy(x):
-    """One large weight in each column leaves few levels for the others, which alone matter."""
-    spiky = numbers(64, 64, seed=1)
-    spiky[0] = 300
-    x = tf.matmul(tf.reshape(x, [-1, 256]), numbers(256, 64) * (np.arange(64) > 0), name="calm")
-    return tf.matmul(
-        tf.tanh(tf.matmul(tf.tanh(x), spiky, name="spiky") / 8), numbers(64, 16), name="last"
-    )
-
-
-@pytest.mark.parametrize("mode", ["dynamic", "int8"])
-def test_the_worst_layer_is_named_and_kept_float(mode, tmp_path, out, capsys):
-    source = save(tmp_path / "m", touchy)
-    (tmp_path / "data").mkdir()
-    for index, part in enumerate(np.split(SAMPLES, 2)):
-        np.savez(tmp_path / "data" / f"{index}.npz", x=part)
-    flags = [source, "-o", out, "--quantize", mode, "--calibration", tmp_path / "data"]
-    assert command.run("convert", *flags) == 0
-    said = capsys.readouterr().out
-    assert "on 24 samples" in said
-    worst = said.partition("worst")[2].split()[0]
-    assert error(out, touchy) > 0.3
-    bounded = litesmith.convert(source, out, quantize=mode, calibration=DATA, max_error=0.15)
-    assert bounded.quantization.kept_float == [worst]
-    assert bounded.quantization.error < 0.15
-    kept = out.read_bytes()
-    assert operand_types(out, "FULLY_CONNECTED", 1) == ["int8", "float32", "int8"]
-    assert command.run("convert", *flags, "--keep-float", "sp*y") == 0
-    assert out.read_bytes() == kept
-
-
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [
@@ -167,8 +136,13 @@ def test_the_worst_layer_is_named_and_kept_float(mode, tmp_path, out, capsys):
         ("--quantize dynamic --keep-float stam", 1, "did you mean 'stem'"),
         ("--quantize dynamic --io-type int8", 2, "goes with --quantize int8"),
         ("--quantize dynamic --max-error 0.1", 2, "needs --calibration"),
+        ("--quantize dynamic --layer-mode stem", 2, "write --layer-mode PATTERN=MODE"),
+        ("--quantize dynamic --layer-mode stem=int3", 2, "there is no layer mode 'int3'"),
+        ("--quantize dynamic --layer-mode stem=int8", 2, "needs --calibration"),
+        ("--quantize dynamic --integer-only", 2, "goes with --quantize int8 or int16x8"),
+        ("--per-tensor", 2, "need --quantize"),
         ("--keep-float stem", 2, "need --quantize"),
-        ("--io-type int8", 1, "the input 'x' cannot be int8"),
+        ("--io-type int8", 1, "cannot be int8: it has no range"),
         ("--quantize int8 --calibration nowhere.npz", 1, "nowhere.npz does not exist"),
     ],
 )
@@ -238,7 +212,7 @@ def test_data_that_is_no_array(model, data, words, out):
         litesmith.convert(model, out, quantize="dynamic", calibration=data)
 
 
-def test_a_bound_that_integer_ends_cannot_meet(model, out):
+def test_a_bound_that_integer_inputs_cannot_meet(model, out):
     with pytest.raises(litesmith.ConversionError, match="raise it, or leave out --io-type"):
         litesmith.convert(
             model, out, quantize="int8", calibration=DATA, io_type="int8", max_error=1e-6

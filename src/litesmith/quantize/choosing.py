@@ -44,7 +44,7 @@ def choose_by_kernel(plan: Plan) -> None:
         elif plan.recipe.default_range or plan.recipe.wants_integers:
             given = map(plan.trained.given.get, data_operands(operation))
             dtype = next((each.dtype for each in given if each), INT8)
-        if dtype is None:
+        if dtype is None or _is_left_to_shrinking(operation, plan):
             continue
         reason = missing_kernel(operation, dtype, plan.target) or _unfit_constants(operation, plan)
         if reason:
@@ -66,6 +66,12 @@ def _trained_dtype(operation: Operation[Op], plan: Plan) -> DType | None:
     return dtypes[0] if dtypes and len(dtypes) == len(known) and INT16 not in dtypes else None
 
 
+def _is_left_to_shrinking(operation: Operation[Op], plan: Plan) -> bool:
+    """A table is stored as integers anyway, and may there get a scale for each row."""
+    is_lookup = isinstance(operation.op, ops.Gather) and layers.is_constant(operation.inputs[0])
+    return is_lookup and not (plan.recipe.is_integer_only or operation in plan.fully_trained)
+
+
 def _unfit_constants(operation: Operation[Op], plan: Plan) -> str:
     operands = data_operands(operation)
     if is_layer(operation):
@@ -73,8 +79,7 @@ def _unfit_constants(operation: Operation[Op], plan: Plan) -> str:
         if not all(map(layers.is_constant, operands)):
             return "its weights are computed while the model runs"
     elif not isinstance(operation.op, ops.Select) and all(map(layers.is_constant, operands)):
-        is_needed = plan.recipe.is_integer_only or operation in plan.fully_trained
-        if not (isinstance(operation.op, ops.Gather) and is_needed):
+        if not isinstance(operation.op, ops.Gather):
             return "it only reads stored numbers"
     constants = [x for x in operands if isinstance(x, Constant) and x not in plan.measured.masks]
     if not all(x.size and np.isfinite(x.array).all() for x in constants):
@@ -95,9 +100,11 @@ def leave_out_hazards(plan: Plan, links: Sequence[Link]) -> None:
     for link in links:
         sums = hazards.accumulating_sums(link)
         found |= dict.fromkeys(sums, "a running sum may outgrow any range that was measured")
-    by_cluster = {clusters.leader(each): reason for each, reason in reversed(found.items())}
+    # The last reason counts, and a norm or attention explains whatever else is found beside it.
+    ordered = sorted(found, key=lambda each: found[each] in (hazards.NORM, hazards.ATTENTION))
+    by_cluster = {clusters.leader(each): found[each] for each in ordered}
     for operation in others:
-        reason = found.get(operation) or by_cluster.get(clusters.leader(operation), "")
+        reason = by_cluster.get(clusters.leader(operation), "")
         if reason and operation in plan.dtypes:
             plan.leave_float(operation, reason)
     for layer in [each for each in plan.dtypes if is_layer(each)]:

@@ -23,7 +23,10 @@ from litesmith.quantize.statistics import Statistics
 
 FEWEST_LEVELS = 8  # that a tensor's whole range may cover
 TYPICAL_LEVELS = 1.5  # that its typical element must reach
-NOT_FINITE = "its numbers are not all finite"
+# Each reason is also given for the operations around the one that it is about.
+NOT_FINITE = "some numbers there are not finite"
+NORM = "norms, roots, logarithms and quotients magnify the errors of small numbers"
+ATTENTION = "attention's masks and small weights do not fit integer levels"
 _STEEP_NEAR_ZERO = (ops.sqrt, ops.rsqrt, ops.log)
 
 
@@ -31,11 +34,9 @@ def hazard(operation: Operation[Op], dtype: DType, statistics: Mapping[Value, St
     """Return why the operation is better left in float, or "" if nothing speaks for that."""
     op = unwrapped(operation.op)
     if op in _STEEP_NEAR_ZERO or (op == ops.div and not isinstance(operation.inputs[1], Constant)):
-        return (
-            "a norm, or another root, logarithm or quotient, magnifies the error of small numbers"
-        )
+        return NORM
     if isinstance(op, ops.Softmax) and _feeds_a_product(operation.result):
-        return "attention's masks and small weights do not fit integer levels"
+        return ATTENTION
     operands = [statistics[x] for x in computed_operands(operation) if x in statistics]
     results = [statistics[y] for y in operation.outputs if y in statistics]
     if not all(each.is_finite for each in (*operands, *results)):
@@ -47,20 +48,20 @@ def hazard(operation: Operation[Op], dtype: DType, statistics: Mapping[Value, St
     if integers is Integers.SHARED_SCALE:
         shared = _step(results[0], dtype)
         if any(0 < each.range.span < FEWEST_LEVELS * shared for each in operands):
-            return "it joins numbers of very different sizes"
+            return "numbers of very different sizes are joined there"
     if op in (ops.add, ops.sub):
         constants = [x for x in data_operands(operation) if isinstance(x, Constant)]
         steps += [spanning(constant_range(x), dtype).scale for x in constants]
     if isinstance(integers, FixedScale):
         if op != ops.L2Normalization() and max(steps, default=0) > 0.5:
-            return "its operand's range is too wide for a function that saturates"
+            return "a function that saturates reads too wide a range there"
         steps = [fixed_encoding(integers, dtype).scale]
     elif not (only_selects(operation) or op in (ops.add, ops.sub, ops.relu, ops.relu6)):
         steps = []  # the others change the scale of their operands
     if any(0 < each.range.span < FEWEST_LEVELS * max(steps, default=0) for each in results):
-        return "its result is small beside the steps of its operands"
+        return "a result there is small beside the steps of its operands"
     if not isinstance(integers, FixedScale) and any(has_outliers(x, dtype) for x in results):
-        return "its outliers would leave few levels for the other numbers"
+        return "outliers there would leave few levels for the other numbers"
     return ""
 
 

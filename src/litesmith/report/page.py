@@ -141,14 +141,26 @@ def _weights(report: dict[str, Any]) -> Markup:
 
 
 def _cost(cost: dict[str, Any]) -> Markup:
-    outputs = [(name, f"{error:.2%}") for name, error in cost["outputs"].items()]
+    def shown(figure: str, name: str, form: str) -> str:
+        return format(cost[figure][name], form) if name in cost[figure] else ""
+
+    forms = {"outputs": ".2%", "cosines": ".4f", "decibels": ".1f", "top_class": ".0%"}
+    outputs = [
+        (name, *(shown(x, name, form) for x, form in forms.items())) for name in cost["outputs"]
+    ]
+    largest = f"Largest error on {counted(cost['samples'], 'sample')}"
     parts = [
-        _table(("Output", f"Largest error on {cost['samples']} samples"), outputs),
+        _table(("Output", largest, "Cosine", "Signal to noise, dB", "Same top class"), outputs),
         _tag("h3", "What each layer adds, as a relative root mean square"),
         _chart({layer["name"]: layer["added"] for layer in cost["layers"]}, "{:.2%}".format),
     ]
-    if cost["kept_float"]:
-        parts += [_tag("h3", "Kept float"), _list(cost["kept_float"])]
+    if cost["modes"]:
+        parts += [
+            _tag("h3", "Layers in other modes"),
+            _table(("Layer", "Mode"), cost["modes"].items()),
+        ]
+    if reasons := cost["float_reasons"]:
+        parts += [_tag("h3", "What stayed float"), _table(("Layer", "Why"), reasons.items())]
     return _join(parts)
 
 
