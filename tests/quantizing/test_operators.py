@@ -1,144 +1,257 @@
-"""Many operators side by side in one model, through calibration, on each runtime."""
+"""Every kernel, in every mode, on each target's own runtime."""
+
+import inspect
+import io
 
 import numpy as np
+import onnx
 import pytest
-import tensorflow as tf
-from support import litert, other_runtimes
-from support.quantizable import save
-from support.tflite_files import numbers
+from support import graphs, litert, other_runtimes
+from support.kernel_cases import CASES, SHAPE, WEIGHTED, dense
+from support.onnx_models import model_of, numbers
 
 import litesmith
+from litesmith import ops
+from litesmith.calibration.outcome import check_outcome
+from litesmith.compile import passes, stages
+from litesmith.compile.compilation import Compilation
+from litesmith.diagnostics.errors import ConversionError, Refusal
+from litesmith.diagnostics.notices import collecting_warnings
+from litesmith.formats.tflite.writing.writer import write
+from litesmith.ir import Constant, Model, Type, folding
+from litesmith.kernels import KERNELS, Integers
+from litesmith.options import Options
+from litesmith.options.recipe import Recipe
+from litesmith.quantize.calibration import Calibration
+from litesmith.quantize.statistics import Statistics
+from litesmith.targets import target_named
 
-SHAPE = (1, 4, 4, 8)
-SAMPLES = np.random.default_rng(0).uniform(-1, 1, (6, *SHAPE[1:])).astype(np.float32)
-ROW, MATRIX = numbers(8), numbers(8, 8, seed=1)
-
-
-def dense(x, matrix=MATRIX):
-    return tf.nn.conv2d(x, matrix[None, None], 1, "SAME")
-
-
-FUNCTIONS = {
-    "abs": tf.abs,
-    "add": lambda x: x + tf.tanh(x),
-    "average_pool": lambda x: tf.nn.avg_pool2d(x, 2, 2, "SAME"),
-    "batch_matmul": lambda x: tf.matmul(x, x, transpose_b=True),
-    "broadcast_to": lambda x: tf.broadcast_to(x, [2, 4, 4, 8]),
-    "concat": lambda x: tf.concat([x, tf.sigmoid(x)], 3),
-    "depth_to_space": lambda x: tf.nn.depth_to_space(x, 2),
-    "div": lambda x: x / (tf.sigmoid(x) + 1),
-    "elu": tf.nn.elu,
-    "exp": lambda x: tf.exp(tf.tanh(x)),
-    "gather": lambda x: tf.gather(x, [3, 1, 7, 0], axis=3),
-    "gather_nd": lambda x: tf.gather_nd(x, [[0, 1], [0, 3]]),
-    "gelu": tf.nn.gelu,
-    "hard_swish": lambda x: x * tf.nn.relu6(x + 3) / 6,
-    "l2_normalize": lambda x: tf.nn.l2_normalize(x, -1),
-    "leaky_relu": tf.nn.leaky_relu,
-    "log_softmax": tf.nn.log_softmax,
-    "max_pool": lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"),
-    "maximum": lambda x: tf.maximum(x, ROW),
-    "mean": lambda x: tf.reduce_mean(x, [1, 2]),
-    "minimum": lambda x: tf.minimum(x, tf.tanh(x)),
-    "mirror_pad": lambda x: tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT"),
-    "mul": lambda x: x * tf.tanh(x),
-    "pad": lambda x: tf.pad(x, [[0, 0], [1, 1], [0, 0], [0, 0]]),
-    "pad_with_one": lambda x: tf.pad(x, [[0, 0], [1, 1], [0, 0], [0, 0]], constant_values=1),
-    "prelu": lambda x: tf.nn.relu(x) - tf.nn.relu(-x) * ROW,
-    "reduce_max": lambda x: tf.reduce_max(x, 1),
-    "reduce_min": lambda x: tf.reduce_min(x, 1),
-    "relu": lambda x: tf.nn.relu(tf.reverse(x, [1])),
-    "reshape": lambda x: tf.reshape(x, [1, 128]),
-    "resize_bilinear": lambda x: tf.image.resize(x, [7, 7]),
-    "resize_nearest": lambda x: tf.image.resize(x, [8, 8], "nearest"),
-    "rsqrt": lambda x: tf.math.rsqrt(tf.sigmoid(x) + 1),
-    "slice": lambda x: x[:, 1:3],
-    "softmax": tf.nn.softmax,
-    "space_to_depth": lambda x: tf.nn.space_to_depth(x, 2),
-    "split": lambda x: tf.add(*tf.split(x, 4, 3)[:2]),
-    "split_sizes": lambda x: tf.split(x, [3, 4, 1], 3)[1],
-    "sqrt": lambda x: tf.sqrt(tf.sigmoid(x) + 1),
-    "square": tf.square,
-    "squared_difference": lambda x: tf.math.squared_difference(x, ROW),
-    "stack": lambda x: tf.stack([x[0], tf.tanh(x[0])], 1),
-    "strided_slice": lambda x: x[:, ::2],
-    "sub": lambda x: tf.tanh(x) - x,
-    "sum": lambda x: tf.reduce_sum(x, 3),
-    "tile": lambda x: tf.tile(x, [1, 2, 1, 1]),
-    "transpose": lambda x: tf.transpose(x, [0, 3, 2, 1]),
-    "transposed_conv": lambda x: (
-        ROW + tf.nn.conv2d_transpose(x, numbers(2, 2, 8, 8), [1, 8, 8, 8], 2)
-    ),
-    "unstack": lambda x: tf.add(*tf.unstack(x, axis=1)[1:3]),
-    "where": lambda x: tf.where(np.arange(8) % 2 == 0, x, ROW),
+RANDOM = np.random.default_rng(0)
+INPUTS = {
+    "x": RANDOM.uniform(-1.5, 2.5, SHAPE).astype("f"),
+    "y": RANDOM.uniform(-2, 1, SHAPE).astype("f"),
+    "p": RANDOM.uniform(0.5, 3, SHAPE).astype("f"),
+    "i": np.array([1], np.int32),
 }
-ALSO = {
-    "itself": lambda x: x,
-    "again": lambda x: x,
-    "from_float": lambda x: tf.sin(x),
-    "after_float": lambda x: dense(tf.sin(x)),
-    "dead_channel": lambda x: dense(x, MATRIX * np.array([1e-7, *[1] * 7], "f")) + 2,
-    "small_weights": lambda x: dense(x, MATRIX / 5000) + 2,
-    "zz_last_reader": lambda x: x[..., :5],
-}
+RUNTIMES = [
+    "litert",
+    pytest.param("micro", marks=other_runtimes.needed),
+    pytest.param("tflite-2.14", marks=other_runtimes.needed),
+]
+# As shares of the largest result. Weights have eight bits in int16x8 too.
+TOLERANCES = {"int8": 0.025, "int16x8": 0.003, "fp16": 0.002, "dynamic": 0.02, "int4": 0.2}
+TOLERANCE_WITH_WEIGHTS = 0.012
+TOLERANCE_OF_ATTENTION = 0.06
+COMPUTED_WEIGHTS = ("CONV_2D-computed", "FULLY_CONNECTED-computed")
 
 
-def side_by_side(functions):
-    def model(x):
-        y = dense(x)
-        return {name: function(y) for name, function in functions.items()}
-
-    return model
+def inputs_of(name):
+    return [INPUTS[each] for each in inspect.signature(CASES[name]).parameters]
 
 
-def enclosed(function):
-    """Between layers that are quantized, and on data of its own."""
-    return lambda x: tf.tanh(tf.reshape(function(dense(x, MATRIX / 2)), [1, -1]) / 8)
+def graph_of(name):
+    return graphs.build(CASES[name], *(Type(x.dtype, x.shape) for x in inputs_of(name)))
 
 
-EVERY = FUNCTIONS | ALSO | {f"enclosed_{name}": enclosed(f) for name, f in FUNCTIONS.items()}
+def statistics_of(graph, inputs):
+    arrays = dict(zip(graph.inputs, inputs, strict=True))
+    for operation in graph.operations():
+        op = operation.op
+        operands = [x.array if isinstance(x, Constant) else arrays[x] for x in operation.inputs]
+        types = [y.type for y in operation.outputs]
+        for step in (op.op, op.activation) if isinstance(op, ops.Activated) else (op,):
+            operands = folding.evaluate(step, operands, types)
+        arrays.update(zip(operation.outputs, operands, strict=True))
+    found = {}
+    for x, array in arrays.items():
+        if array.dtype == np.float32:
+            found[x] = Statistics(array.shape[-1] if array.ndim else 1, keeps_examples=True)
+            found[x].add(array)
+            found[x].finish()
+    return found
 
 
-def answers(path, target):
-    runner = litert.runner(path)
-    if target == "litert":
-        return runner(x=SAMPLES[:1])
-    names = {detail["index"]: name for name, detail in runner.get_output_details().items()}
-    order = [names[index] for index in litert.unpacked(path).subgraphs[0].outputs]
-    return dict(zip(order, other_runtimes.run(target, path, [[SAMPLES[:1]]])[0], strict=True))
+def program_of(name, target, recipe):
+    """The case's program, or the reason why it is refused."""
+    options = Options(target_name=target, recipe=recipe, calibration=INPUTS)
+    graph = graph_of(name)
+    model = Model({"serving_default": graph})
+    compilation = Compilation(options)
+    try:
+        with collecting_warnings():
+            compilation.run(model, passes.IN_FLOAT)
+            if recipe.is_calibrated:
+                model.calibration = Calibration(statistics_of(graph, inputs_of(name)))
+            compilation.run(model, passes.FINISHING)
+            program = stages.finish(model, compilation)
+            if recipe.is_integer_only:
+                check_outcome(program, options, recipe)
+    except (ConversionError, Refusal) as refusal:
+        return str(refusal)
+    return program
 
 
-def wrong_outputs(functions, mode, target, folder):
-    model, path = side_by_side(functions), folder / "out.tflite"
-    source = save(folder / "model", model, SHAPE)
-    litesmith.convert(source, path, quantize=mode, calibration={"x": SAMPLES}, target=target)
-    actual = answers(path, target)
-    errors = {
-        name: float(np.abs(actual[name] - wanted).max() / np.abs(wanted).max())
-        for name, wanted in model(tf.constant(SAMPLES[:1])).items()
-    }
-    return {name: error for name, error in errors.items() if not error < 0.06}
+def content_of(program):
+    file = io.BytesIO()
+    write(program, file)
+    return file.getvalue()
+
+
+def tolerance_of(name, mode):
+    if name.endswith("_mask"):
+        return TOLERANCE_OF_ATTENTION
+    if name in WEIGHTED and mode == "int16x8":
+        return TOLERANCE_WITH_WEIGHTS
+    return TOLERANCES[mode]
+
+
+def error_of(name, outputs):
+    expected = graphs.evaluate(graph_of(name), inputs_of(name))
+    pairs = list(zip(outputs, expected * (len(outputs) // len(expected)), strict=True))
+    assert all(actual.size == wanted.size for actual, wanted in pairs), name
+    if expected[0].dtype.kind != "f":  # rounding may turn a near tie
+        return np.max([np.mean(actual != wanted) for actual, wanted in pairs])
+    return np.max([np.abs(a.reshape(b.shape) - b).max() / np.abs(b).max() for a, b in pairs])
+
+
+def run_cases(names, target, recipe):
+    """Return the programs, the refusals, and what is wrong with the programs' answers."""
+    outcomes = {name: program_of(name, target, recipe) for name in names}
+    refusals = {name: each for name, each in outcomes.items() if isinstance(each, str)}
+    programs = {name: each for name, each in outcomes.items() if name not in refusals}
+    models = {name: (content_of(each), inputs_of(name)) for name, each in programs.items()}
+    faults = {}
+    for name, outputs in other_runtimes.run_each(target, models).items():
+        if isinstance(outputs, str):
+            faults[name] = outputs
+        elif not (error := error_of(name, outputs)) <= tolerance_of(name, recipe.mode):
+            faults[name] = f"it is {error:.2%} off"
+    return programs, refusals, faults
+
+
+def builtins_in_float(name, target):
+    program = program_of(name, target, Recipe())
+    return None if isinstance(program, str) else {each.name for each in program.operators}
+
+
+def builtin_of(name):
+    return name.partition("-")[0]
+
+
+def test_every_kernel_that_takes_integers_has_a_case():
+    claimed = {name for name, kernel in KERNELS.items() if kernel.integers is not Integers.NONE}
+    covered = {builtin_of(x) for x in CASES if builtin_of(x) in builtins_in_float(x, "litert")}
+    # That one keeps state from run to run, and test_fused_lstm.py runs it.
+    assert claimed - covered == {"UNIDIRECTIONAL_SEQUENCE_LSTM"}
 
 
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
-@pytest.mark.parametrize(
-    "target",
-    ["litert", *(pytest.param(t, marks=other_runtimes.needed) for t in ("micro", "tflite-2.14"))],
-)
-def test_every_output_is_close(mode, target, tmp_path):
-    assert wrong_outputs(EVERY, mode, target, tmp_path) == {}
+@pytest.mark.parametrize("target", RUNTIMES)
+def test_integer_only_is_right_or_names_the_kernel(target, mode):
+    programs, refusals, faults = run_cases(CASES, target, Recipe(mode, is_integer_only=True))
+    assert faults == {}
+    for name, program in programs.items():
+        inner = [x for x in program.operators if x.name != "QUANTIZE"]
+        assert not any(t.dtype == np.float32 for x in inner for t in x.operand_types), name
+        makers = {x.name for x in inner if any(t.dtype == np.float32 for t in x.result_types)}
+        assert makers <= {"DEQUANTIZE"}, name
+    for name, message in refusals.items():
+        builtins = builtins_in_float(name, target)
+        if builtins is None:  # the target cannot run it in float either
+            continue
+        lacking = [each for each in builtins if lacks_integers(each, target, mode)]
+        if name in COMPUTED_WEIGHTS:
+            lacking = [builtin_of(name)]
+        assert any(f"{each} has no integer form" in message for each in lacking), (name, message)
 
 
-def test_integer_inputs_and_outputs_beside_any_kernel(tmp_path, out):
-    names = "abs exp l2_normalize leaky_relu log_softmax prelu tile".split()
+def lacks_integers(builtin, target, mode):
+    if builtin == "ARG_MAX":
+        return mode == "int16x8"
+    is_lacking = target_named(target).lacks_integer_kernel(builtin, mode)
+    return is_lacking or KERNELS[builtin].integers is Integers.NONE
 
-    def model(x):
-        results = {name: FUNCTIONS[name](dense(tf.nn.leaky_relu(x))) for name in names}
-        return results | {"arg_max": tf.argmax(dense(x), 3)}
 
-    source = save(tmp_path / "m", model, SHAPE)
-    result = litesmith.convert(
-        source, out, quantize="int8", calibration={"x": SAMPLES}, io_type="int8"
-    )
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+@pytest.mark.parametrize("target", RUNTIMES)
+def test_what_has_no_integer_form_stays_float(target, mode):
+    _, refusals, faults = run_cases(CASES, target, Recipe(mode))
+    assert faults == {}
+    assert [name for name in refusals if builtins_in_float(name, target)] == []
+
+
+@pytest.mark.parametrize("mode", ["fp16", "dynamic", "int4"])
+@pytest.mark.parametrize("target", RUNTIMES)
+def test_narrow_weights_are_right_or_refused(target, mode):
+    programs, refusals, faults = run_cases(WEIGHTED, target, Recipe(mode))
+    assert faults == {}
+    assert all(target_named(target).title in message for message in refusals.values()), refusals
+    if target == "litert":
+        assert refusals == {}
+        operators = programs["FULLY_CONNECTED"].operators
+        assert any(type.dtype.itemsize < 4 for x in operators for type in x.operand_types)
+
+
+@pytest.mark.parametrize("mode", ["fp16", "dynamic", "int8"])
+def test_the_gpu_check_takes_what_it_takes_in_float(mode):
+    names = CASES if mode == "int8" else WEIGHTED
+    refused = [name for name in names if isinstance(program_of(name, "gpu", Recipe(mode)), str)]
+    assert [name for name in refused if builtins_in_float(name, "gpu")] == []
+
+
+def test_the_gpu_check_refuses_int16():
+    assert "it does not take int16" in program_of("CONV_2D", "gpu", Recipe("int16x8"))
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_masked_attention_runs_on_integers(mode):
+    """The tests above would also accept a refusal."""
+    for name in [name for name in CASES if name.endswith("_mask")]:
+        assert not isinstance(program_of(name, "litert", Recipe(mode, is_integer_only=True)), str)
+
+
+@pytest.mark.parametrize("masking", ["Where(mask, s, lowest)", "Add(s, bias)"])
+def test_a_mask_hides_its_positions_after_calibration(masking, tmp_path, out):
+    text = f"""m (float[1, 6, 8] x, bool[1, 1, 6] mask) => (float[1, 6, 6] y) {{
+        q = MatMul(x, w)
+        k = Transpose<perm = [0, 2, 1]>(x)
+        s = MatMul(q, k)
+        bias = Where(mask, zero, lowest)
+        masked = {masking}
+        y = Softmax(masked)
+    }}"""
+    source = tmp_path / "model.onnx"
+    lowest = np.finfo("f").min
+    onnx.save(model_of(text, w=numbers(8, 8), zero=np.float32(0), lowest=lowest), source)
+    masks = np.arange(6) <= np.arange(12).reshape(12, 1, 1) // 2
+    samples = {"x": numbers(12, 6, 8), "mask": masks}
+    result = litesmith.convert(source, out, quantize="int8", calibration=samples, integer_only=True)
+    assert result.quantization.error < 0.06
+    y = litert.runner(out)(x=samples["x"][4:5], mask=masks[4:5])["y"]
+    assert not y[..., 3:].any()
+
+
+def test_only_arithmetic_stays_float_before_a_step_function(monkeypatch):
+    monkeypatch.setitem(CASES, "step", lambda x: ops.floor(ops.absolute(dense(x))))
+    program = program_of("step", "litert", Recipe("int8"))
+    dtypes = {each.name: each.operand_types[0].dtype for each in program.operators}
+    assert (dtypes["FULLY_CONNECTED"], dtypes["ABS"]) == (np.int8, np.float32)
+    assert "a step function reads its result" in program.model.float_reasons.values()
+
+
+def test_integer_inputs_and_outputs_need_no_conversions(tmp_path, out):
+    text = """m (float[1, 8] x) => (float[1, 8] a, float[1, 8] b, float[1, 8] c, int64[1, 1] d) {
+        leaky = LeakyRelu(x)
+        y = MatMul(leaky, w)
+        a = Abs(y)
+        b = Exp(y)
+        c = LogSoftmax(y)
+        z = MatMul(leaky, v)
+        d = ArgMax<axis = 1>(z)
+    }"""
+    source = tmp_path / "model.onnx"
+    onnx.save(model_of(text, w=numbers(8, 8), v=numbers(8, 5)), source)
+    samples = {"x": numbers(12, 8)}
+    result = litesmith.convert(source, out, quantize="int8", calibration=samples, io_type="int8")
     assert not {"QUANTIZE", "DEQUANTIZE"} & set(litert.operators(out))
     assert result.quantization.error < 0.1

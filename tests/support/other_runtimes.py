@@ -1,6 +1,7 @@
 """Running a model on tflite-runtime 2.14 and on tflite-micro, which `make test` installs."""
 
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,3 +29,27 @@ def run(target, model, runs):
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert done.returncode == 0, done.stderr
         return [list(np.load(file).values()) for file in files]
+
+
+def run_each(target, models):
+    """Run many models, given by name as pairs of bytes and inputs. LiteRT is a target too.
+
+    Each gives its outputs, or the text of its failure. Where there is XNNPACK, the outputs with it
+    are followed by those without it.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (content, inputs) in models.items():
+            Path(folder, f"{name}.tflite").write_bytes(content)
+            count = len(litert.unpacked(content).subgraphs[0].outputs)
+            np.savez(Path(folder, f"{name}.npz"), *inputs, count)
+        python = sys.executable if target == "litert" else HOME / "bin/python"
+        script = Path(__file__).with_name("each_model_main.py")
+        subprocess.run([python, script, target, folder], check=True, timeout=120)
+        return {name: _outcome(Path(folder, name)) for name in models}
+
+
+def _outcome(stem):
+    outputs = stem.with_suffix(".out.npz")
+    if outputs.exists():
+        return list(np.load(outputs).values())
+    return "it fails: " + stem.with_suffix(".log").read_text()[-200:]

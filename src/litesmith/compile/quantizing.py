@@ -49,6 +49,8 @@ def use_integer_kernels(model: Model, options: Options, rewriter: Rewriter) -> N
     rewriter.for_each_graph(lambda graph: boundaries.add_outputs(graph, probes))
     boundaries.retype_links(plan)
     rewriter.give(plan=plan)
+    if plan.has_ranges:  # the plan has weighed step functions already
+        rewriter.guards_rounding = False
     rewriter.for_each_graph(rewriter.to_fixed_point)
 
 

@@ -34,7 +34,7 @@ class Rewriter:
         self._name = name
         self._model = model
         self._options = options
-        self._is_optional = is_optional
+        self.guards_rounding = is_optional
         self._journal = journal if is_optional else None
         if is_optional and model.is_quantized and not options.fast_math:
             rules = [rule for rule in rules if rule.effect is Effect.EXACT]
@@ -71,7 +71,7 @@ class Rewriter:
     def _driver(self, journal: Journal | None, veto: Veto | None) -> Driver:
         watched = self._options.watched
         rules = [rule.with_context(**self._context) for rule in self._rules]
-        return Driver(rules, self._name, watched, journal, self._is_optional, veto)
+        return Driver(rules, self._name, watched, journal, self.guards_rounding, veto)
 
     def _recorded(self, driver: Driver) -> list[Problem]:
         self.rule_counts.update(driver.rule_counts)

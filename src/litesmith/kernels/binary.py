@@ -74,6 +74,7 @@ KERNELS = [
         releases="1.6 2.3",
         version_rule=broadcast_above_rank_4(2),
         overwrites=2,
+        # Its integer kernel fails, or is far off, where a divisor rounds to zero.
     ),
     Kernel(
         "EQUAL",
@@ -149,7 +150,14 @@ KERNELS = [
         versions={"int8": 2, "string": 3, "int16": 4},
     ),
     Kernel("POW", ops.power, dtypes=FLOAT | {"int32"}, releases="1.10"),
-    Kernel("PRELU", ops.prelu, max_rank=4, releases="1.8", integers=Integers.ANY_SCALE),
+    Kernel(
+        "PRELU",
+        ops.prelu,
+        max_rank=4,
+        releases="1.8",
+        integers=Integers.ANY_SCALE,
+        float_only=("int16x8",),
+    ),
     Kernel(
         "RIGHT_SHIFT",
         ops.right_shift,
@@ -163,6 +171,7 @@ KERNELS = [
         max_rank=5,
         releases="2.2 2.12",
         versions={"uint32": 2},
+        integers=Integers.SHARED_SCALE,
     ),
     Kernel(
         "SQUARED_DIFFERENCE",
@@ -171,6 +180,7 @@ KERNELS = [
         releases="1.13.1 2.5",
         versions={"int8": 2},
         integers=Integers.ANY_SCALE_IN_INT8,
+        float_only=("int16x8",),
     ),
     Kernel(
         "SUB",

@@ -55,6 +55,7 @@ KERNELS = [
         dtypes=NUMBERS | {"bool", "string"},
         releases="1.14 2.3 2.5 2.13 2.16 2.23",
         versions={"string": 2, "int16": 3, "bool": 5},
+        integers=Integers.SELECTS,
     ),
     Kernel(
         "ONE_HOT",

@@ -79,6 +79,7 @@ KERNELS = [
         releases="1.13.1 2.3 2.12",
         versions={"int8": 2, "int16": 3},
         sizing_operands=(1,),
+        integers=Integers.SELECTS,
     ),
     Kernel(
         "PACK",

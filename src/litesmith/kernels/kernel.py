@@ -101,7 +101,7 @@ class Kernel(NamedTuple):
     integers: Integers | FixedScale = Integers.NONE
     hybrid_options: Mapping[str, Any] = {}  # further options for float inputs with integer weights
     int16_options: Mapping[str, Any] = {}  # further options for quantized int16 operands
-    float_only: tuple[str, ...] = ()  # the --quantize modes whose integers it does not take
+    float_only: tuple[str, ...] = ()  # "int8", "int16x8" or "uint8", if it does not take those
 
 
 class Call(NamedTuple):

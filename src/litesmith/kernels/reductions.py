@@ -120,6 +120,7 @@ KERNELS = [
         releases="1.5 1.14",
         versions={"int8": 2},
         integers=FixedScale(1 / 128, 0),
+        float_only=("int16x8",),
     ),
     Kernel(
         "LOCAL_RESPONSE_NORMALIZATION",
@@ -134,6 +135,7 @@ KERNELS = [
         releases="1.14 1.14",
         versions={"int8": 2},
         integers=FixedScale(1 / 16, 127),
+        float_only=("int16x8",),
     ),
     Kernel("NON_MAX_SUPPRESSION_V4", ops.NonMaxSuppression, reads=Reads.NOTHING, releases="2.1"),
     Kernel(

@@ -48,6 +48,7 @@ KERNELS = [
         versions={"int8": 3, "int16": 3},
         version_rule=lambda _: 2,  # version 1 was withdrawn
         sizing_operands=(1,),
+        integers=Integers.SELECTS,
     ),
     Kernel(
         "EXPAND_DIMS",
@@ -70,6 +71,7 @@ KERNELS = [
         versions={"bool": 2, "string": 2, "int8": 3, "int16": 3, "float16": 4},
         versioned_operand=1,
         sizing_operands=(1,),
+        integers=Integers.SELECTS,
     ),
     Kernel(
         "RESHAPE",

@@ -82,6 +82,8 @@ KERNELS = [
         releases="2.9 2.17 2.19 2.20 2.21 2.22",
         versions={"int16": 4},
         overwrites=1,
+        integers=Integers.SHARED_SCALE,
+        float_only=("uint8",),
     ),
     Kernel(
         "REVERSE_SEQUENCE",
@@ -100,6 +102,7 @@ KERNELS = [
         dtypes=NUMBERS | {"bool"},
         releases="1.14 2.2 2.5 2.23",
         versions={"bool": 2, "int8": 3},
+        integers=Integers.SELECTS,
     ),
     Kernel(
         "SLICE",

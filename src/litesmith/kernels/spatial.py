@@ -40,6 +40,7 @@ KERNELS = [
         dtypes=NUMBERS,
         releases="1.6 1.14 2.3 2.12",
         versions={"int8": 2, "int16": 4},
+        integers=Integers.SELECTS,
     ),
     _batch_move(
         "SPACE_TO_BATCH_ND",
@@ -47,6 +48,7 @@ KERNELS = [
         dtypes=NUMBERS,
         releases="1.6 1.14 2.3 2.12",
         versions={"int8": 2, "int16": 4},
+        integers=Integers.SELECTS,
     ),
     Kernel(
         "DEPTH_TO_SPACE",

@@ -31,7 +31,13 @@ KERNELS = [
     Kernel("CEIL", ops.ceil, releases="1.14"),
     Kernel("COMPLEX_ABS", ops.complex_abs, dtypes=frozenset({"complex64"}), releases="2.5"),
     Kernel("COS", ops.cos, releases="1.14 2.23"),
-    Kernel("ELU", ops.elu, releases="1.14"),
+    Kernel(
+        "ELU",
+        ops.elu,
+        releases="1.14",
+        integers=Integers.ANY_SCALE_IN_INT8,
+        float_only=("int16x8",),
+    ),
     Kernel(
         "EXP",
         ops.exp,
@@ -51,7 +57,13 @@ KERNELS = [
         versions={"int8": 2, "uint8": 2},
         integers=Integers.ANY_SCALE_IN_INT8,
     ),
-    Kernel("HARD_SWISH", ops.hard_swish, releases="1.15", integers=Integers.ANY_SCALE),
+    Kernel(
+        "HARD_SWISH",
+        ops.hard_swish,
+        releases="1.15",
+        integers=Integers.ANY_SCALE,
+        float_only=("int16x8",),
+    ),
     Kernel("IMAG", ops.imag, dtypes=frozenset({"complex64"}), releases="2.5"),
     Kernel(
         "LEAKY_RELU",
@@ -62,7 +74,14 @@ KERNELS = [
         versions={"int16": 2},
         integers=Integers.ANY_SCALE,
     ),
-    Kernel("LOG", ops.log, releases="1.14 2.15", versions={"int8": 2, "int16": 2}),
+    Kernel(
+        "LOG",
+        ops.log,
+        releases="1.14 2.15",
+        versions={"int8": 2, "int16": 2},
+        integers=Integers.ANY_SCALE_IN_INT8,
+        float_only=("int16x8",),  # its table is too coarse near zero
+    ),
     Kernel("LOGICAL_NOT", ops.logical_not, dtypes=frozenset({"bool"}), releases="1.11"),
     Kernel(
         "LOGISTIC",
@@ -87,12 +106,31 @@ KERNELS = [
         versions={"int8": 2, "int16": 3},
         integers=Integers.ANY_SCALE,
     ),
-    Kernel("RELU_N1_TO_1", ops.relu_n1_to_1, releases="1.5", integers=Integers.ANY_SCALE),
+    Kernel(
+        "RELU_N1_TO_1",
+        ops.relu_n1_to_1,
+        releases="1.5",
+        integers=Integers.ANY_SCALE,
+        float_only=("int16x8",),
+    ),
     Kernel("ROUND", ops.rint, releases="1.14"),
-    Kernel("RSQRT", ops.rsqrt, releases="1.10 2.5 2.15", versions={"int8": 2, "int16": 3}),
+    Kernel(
+        "RSQRT",
+        ops.rsqrt,
+        releases="1.10 2.5 2.15",
+        versions={"int8": 2, "int16": 3},
+        integers=Integers.ANY_SCALE_IN_INT8,
+        float_only=("int16x8",),  # its table is too coarse near zero
+    ),
     Kernel("SIGN", ops.sign, dtypes=FLOAT | {"int32"}, releases="2.11 2.12", versions={"int32": 2}),
     Kernel("SIN", ops.sin, releases="1.9 2.23"),
-    Kernel("SQRT", ops.sqrt, releases="1.10 2.21", versions={"int8": 2, "int16": 2}),
+    Kernel(
+        "SQRT",
+        ops.sqrt,
+        releases="1.10 2.21",
+        versions={"int8": 2, "int16": 2},
+        integers=Integers.ANY_SCALE_IN_INT8,
+    ),
     Kernel("SQUARE", ops.square, releases="1.12"),
     Kernel(
         "TANH",

@@ -27,6 +27,7 @@ from litesmith.quantize.links import Link
 from litesmith.quantize.names import mode_of
 from litesmith.quantize.plan import Plan, computes_floats
 from litesmith.quantize.ranges import ACTIVATION_TYPES, INT16
+from litesmith.rewrite.rounding import SensitiveValues
 
 
 def choose_by_kernel(plan: Plan) -> None:
@@ -111,6 +112,16 @@ def leave_out_hazards(plan: Plan, links: Sequence[Link]) -> None:
         tensors = [plan.statistics.get(x) for x in (layer.inputs[0], layer.result)]
         if not all(each is None or each.is_finite for each in tensors):
             plan.leave_float(layer, hazards.NOT_FINITE)
+
+
+def leave_out_before_steps(plan: Plan) -> None:
+    """A floor or a comparison turns a rounding error into a whole step. Layers are exempt."""
+    for graph in plan.model.graphs.values():
+        sensitive = SensitiveValues(graph)
+        for operation in [each for each in plan.dtypes if not is_layer(each)]:
+            if any(y in sensitive for y in operation.outputs):
+                if operation not in plan.fully_trained:
+                    plan.leave_float(operation, "a step function reads its result")
 
 
 def leave_out_islands(plan: Plan) -> None:

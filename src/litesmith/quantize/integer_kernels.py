@@ -16,7 +16,7 @@ MAX_RANK = 4  # of the kernels that calculate; those that only move elements kee
 def integers_of(operation: Operation[Op]) -> Integers | FixedScale:
     """Return how the operation's kernel takes quantized tensors."""
     op = unwrapped(operation.op)
-    if op == ops.square:  # it becomes a product
+    if becomes_product(operation):
         return Integers.ANY_SCALE
     kernel = None if op.is_opaque else kernel_for(op, operation.inputs)
     if kernel is None:
@@ -26,6 +26,15 @@ def integers_of(operation: Operation[Op]) -> Integers | FixedScale:
     if kernel.integers is Integers.SELECTS and isinstance(operation.op, ops.Activated):
         return Integers.INTERPOLATES  # a bound such as 6 need not be one of the levels
     return kernel.integers
+
+
+def becomes_product(operation: Operation[Op]) -> bool:
+    """Return whether it runs on integers as a MUL, for lack of a sound kernel of its own."""
+    op = unwrapped(operation.op)
+    if op == ops.div:
+        divisor = operation.inputs[1]
+        return isinstance(divisor, Constant) and bool(divisor.array.all())
+    return op in (ops.square, ops.neg)
 
 
 def only_selects(operation: Operation[Op]) -> bool:
@@ -56,17 +65,19 @@ def missing_kernel(operation: Operation[Op], dtype: DType, target: Target) -> st
     """Return why the operation cannot run on activations of this type, or "" if it can."""
     op = unwrapped(operation.op)
     integers = integers_of(operation)
-    kernel = kernel_for(ops.mul if op == ops.square else op, operation.inputs)
+    kernel = kernel_for(ops.mul if becomes_product(operation) else op, operation.inputs)
     mode = "int16x8" if dtype == INT16 else "int8"
     if (
         kernel is None
         or integers is Integers.NONE
         or (integers is Integers.ANY_SCALE_IN_INT8 and dtype == UINT8)
         or target.lacks_integer_kernel(kernel.name, mode)
+        or (dtype == UINT8 and target.lacks_integer_kernel(kernel.name, "uint8"))
     ):
         return f"{target.title} has no {dtype} kernel for it"
     ranks = [x.rank for x in (*data_operands(operation), *operation.outputs)]
-    if integers is not Integers.SELECTS and max(ranks) > MAX_RANK:
+    only_moves = integers is Integers.SELECTS or isinstance(op, ops.Concat | ops.Stack)
+    if not only_moves and max(ranks) > MAX_RANK:
         return f"its integer kernel takes at most {MAX_RANK} axes"
     return ""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from litesmith import ops
-from litesmith.ir import Constant, Graph, Value
+from litesmith.ir import Constant, Graph, Op, Operation, Value
 from litesmith.kernels import unwrapped
 from litesmith.quantize.integer_kernels import only_selects
 from litesmith.quantize.ranges import Range
@@ -30,6 +30,12 @@ def masked_ranges(
         found = statistics.get(x)
         return found is not None and (found.range.low <= MASKED or not found.is_finite)
 
+    # A maximum cannot tell the fill of its padding from the lowest level either.
+    for pad in (each for g in graphs for each in g.operations() if isinstance(each.op, ops.Pad)):
+        source, _, filler = pad.inputs
+        if source in statistics and is_masked(filler) and all(map(_is_max_pool, pad.result.users)):
+            ranges[filler] = ranges[pad.result] = statistics[source].range
+
     softmaxes = [each for g in graphs for each in g.operations() if each.op == ops.Softmax()]
     for scores in (each.inputs[0] for each in softmaxes if is_masked(each.inputs[0])):
         low, high = statistics[scores].unmasked_range
@@ -48,3 +54,8 @@ def masked_ranges(
                 term = Range(-floor.span, 0)
                 pending += [(each, term) for each in x.inputs if is_masked(each)]
     return ranges
+
+
+def _is_max_pool(user: Operation[Op]) -> bool:
+    op = user.op and unwrapped(user.op)
+    return isinstance(op, ops.Pool) and op.kind == "max_pool"

@@ -32,6 +32,8 @@ def make_plan(model: Model, options: Options) -> Plan:
     plan = Plan(model, options)
     links = links_of(model, plan.graphs)
     choosing.choose_by_kernel(plan)
+    if plan.has_ranges and not plan.recipe.wants_integers:
+        choosing.leave_out_before_steps(plan)
     if plan.statistics and not plan.recipe.is_integer_only:
         choosing.leave_out_hazards(plan, links)
         equalizing.leave_out_noisy_layers(plan)
@@ -120,6 +122,8 @@ def _encodings(operation: Operation[Op], dtype: DType, plan: Plan) -> Encodings 
         result = demanded or plan.measured.encoding(operation.result, dtype)
     if result is None:
         return _NO_RANGE
+    if operation.op == ops.relu6 and not plan.target.rescales_in_relu6:
+        operands[0] = result  # what this saturates, the clamp would cut off anyway
     if isinstance(unwrapped(operation.op), ops.Weighted):
         may_round_weights = plan.has_ranges and dtype != UINT8
         if not may_round_weights and layers.trained_weights(operation, operands[0]) is None:

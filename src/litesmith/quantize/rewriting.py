@@ -6,16 +6,19 @@ such operations meet, `requantize` removes the pair between them.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from litesmith import ops
-from litesmith.ir import Array, Constant, Op, Operation, Value
-from litesmith.ir.types import FLOAT32
+from litesmith.ir import Array, Constant, Op, Operation, Value, constant
+from litesmith.ir.types import BOOL, FLOAT32
 from litesmith.kernels import Integers, unwrapped
 from litesmith.quantize import layers, lstm
-from litesmith.quantize.integer_kernels import integers_of
+from litesmith.quantize.integer_kernels import MAX_RANK, becomes_product, integers_of
 from litesmith.quantize.plan import Plan
-from litesmith.quantize.ranges import INT16, UINT8, Encoding
+from litesmith.quantize.ranges import INT16, UINT8, Encoding, spanning
+from litesmith.quantize.scales import constant_range
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 
 rules = RuleSet()
@@ -83,6 +86,21 @@ def quantize_before_moving(root: Operation[ops.Quantize], x: Value) -> Outcome:
     return None
 
 
+@rules.add(ops.Quantize)
+def select_levels(root: Operation[ops.Quantize], x: Value, *, plan: Plan) -> Outcome:
+    """A mask that is cast to float and quantized selects between the levels of 1 and 0."""
+    if not plan.recipe.wants_integers:
+        return None
+    match x:
+        case Value(ops.Cast(), [mask]) if mask.dtype == BOOL and x.dtype == FLOAT32:
+            if len(root.op.quantization.scales) == 1 and mask.rank <= MAX_RANK:
+                levels = [root.op(constant(number, FLOAT32)) for number in (1, 0)]
+                return ops.Quantized(ops.Select(), root.op.dtype, root.op.quantization)(
+                    mask, *levels
+                )
+    return None
+
+
 @rules.add(Op, effect=Effect.ROUNDING)
 def integer_kernel(root: Operation[Op], *operands: Value, plan: Plan) -> Outcome:
     """With trained or measured ranges on both sides, an operator runs on integers."""
@@ -99,9 +117,19 @@ def integer_kernel(root: Operation[Op], *operands: Value, plan: Plan) -> Outcome
     levels = list(operands)
     for position, encoding in encodings.operands.items():
         levels[position] = quantized(operands[position], encoding)
-    if root.op == ops.square:
-        return dequantized(ops.Quantized(ops.mul, *encodings.result)(*levels, *levels))
+    if becomes_product(root):
+        return _integer_product(root, levels[0], encodings.result)
     return dequantized(ops.Quantized(root.op, *encodings.result)(*levels))
+
+
+def _integer_product(root: Operation[Op], levels: Value, result: Encoding) -> Value:
+    other = levels
+    if root.op != ops.square:
+        factor = constant(-1, FLOAT32) if root.op == ops.neg else 1 / root.inputs[1]
+        assert isinstance(factor, Constant)
+        other = quantized(factor, spanning(constant_range(factor), result.dtype))
+    op = replace(root.op, op=ops.mul) if isinstance(root.op, ops.Activated) else ops.mul
+    return dequantized(ops.Quantized(op, *result)(levels, other))
 
 
 def _integer_layer(layer: Operation[Op], plan: Plan) -> Value:

@@ -215,9 +215,11 @@ TARGET = Target(
     has_hybrid_kernels=False,
     slow_modes={},
     dequantizes_by_channel=False,
+    rescales_in_relu6=False,
     float_only={
-        "int8": "EXP SQRT",
-        "int16x8": "DIV GATHER GATHER_ND MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_BILINEAR SQRT",
+        "int8": "EXP LOG SPACE_TO_BATCH_ND SQRT",  # SPACE_TO_BATCH_ND ignores the zero point
+        "int16x8": """BATCH_TO_SPACE_ND EXP FILL GATHER GATHER_ND MIRROR_PAD REDUCE_MAX
+        REDUCE_MIN RESIZE_BILINEAR SPACE_TO_BATCH_ND SQRT""",
     },
     has_approximate_sqrt=False,
 )

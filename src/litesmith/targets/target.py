@@ -39,13 +39,14 @@ class Target(NamedTuple):
 
     narrow_weights: tuple[str, ...] = ("float16", "int4")  # types that its DEQUANTIZE widens
     has_approximate_sqrt: bool = True  # in XNNPACK
+    rescales_in_relu6: bool = True  # the integer result may have another scale than the operand
     has_uint8_kernels: bool = True
     has_hybrid_kernels: bool = True  # for float inputs with int8 weights
     dequantizes_by_channel: bool = True  # DEQUANTIZE reads more than the first scale
     has_dense_scales_by_row: bool = True  # in the hybrid FULLY_CONNECTED kernel
     # The --quantize modes that run slower than float, each with the reason.
     slow_modes: Mapping[str, str] = {"int16x8": "XNNPACK has no kernels for it"}
-    # For each --quantize mode, further builtins that do not take its integers.
+    # For "int8", "int16x8" and "uint8", further builtins that do not take those integers.
     float_only: Mapping[str, str] = {}
 
     def max_rank_of(self, op: Op, operands: Sequence[Value] = ()) -> int:

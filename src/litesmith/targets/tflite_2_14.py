@@ -69,6 +69,10 @@ TARGET = Target(
     unsupported_reason=_unsupported_reason,
     narrow_weights=("float16",),
     has_dense_scales_by_row=False,
-    float_only={"int8": "DIV SQRT", "int16x8": "DIV GELU RSQRT SQRT SUM TILE"},
+    float_only={
+        "int8": "LOG SQRT",
+        "int16x8": "DYNAMIC_UPDATE_SLICE GELU SQRT SUM TILE",
+        "uint8": "BROADCAST_TO FILL",
+    },
     has_approximate_sqrt=False,
 )
