@@ -26,8 +26,8 @@ def check_outcome(program: Program, options: Options, recipe: Recipe) -> None:
             reason += f", and an operator stayed float since {next(iter(reasons.values()))}"
         warn(f"nothing was quantized: {reason}")
     for mode in sorted(recipe.modes):
-        if reason := options.target.slow_modes.get(mode):
-            warn(f"{mode} will be slower than float: {reason}")
+        if cause := options.target.slow_modes.get(mode):
+            warn(f"{mode} will be slower than float: {cause}")
     if recipe.is_integer_only:
         if problems := [_problem(each, program) for each in operators if _reads_floats(each)]:
             raise ConversionError(stages.distinct(problems))

@@ -21,6 +21,11 @@ from litesmith.samples import Feed
 
 STEP_SECONDS = 600  # the time limit of each step, since a wrong loop may never end
 MAX_REASON = 600  # characters
+# Otherwise glibc gives each large array back to the system, and every sample faults its pages in.
+_REUSING_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 TICK = b"\x06"
 SEQUENCE_OPERATORS = "DIRECTIONAL_SEQUENCE_"  # in the name of each fused recurrent layer
 
@@ -49,6 +54,7 @@ def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> A
                 [sys.executable, "-c", program],
                 bufsize=0,
                 cwd=scratch,
+                env=_REUSING_MEMORY | dict(os.environ),
                 stdin=subprocess.PIPE,  # the worker ends when this closes, even if we are killed
                 stdout=subprocess.PIPE,
                 stderr=errors,
