@@ -16,8 +16,9 @@ from litesmith.diagnostics.locations import Named
 from litesmith.ir import Builder, Constant, DType, Graph, Op, Operation, Type, Value
 from litesmith.ir.types import FLOAT32
 from litesmith.quantize.plan import Plan
-from litesmith.quantize.ranges import Encoding
+from litesmith.quantize.ranges import Encoding, spanning
 from litesmith.quantize.rewriting import dequantized, quantized
+from litesmith.quantize.scales import constant_range
 
 HINT = "keep float inputs and outputs, or give --quantize int8 and --calibration"
 
@@ -41,6 +42,8 @@ def retype_interface(graph: Graph, plan: Plan) -> None:
 def _encoding(x: Value, dtype: DType, plan: Plan, what: str) -> Encoding:
     if encoding := plan.encoding(x, dtype):
         return encoding
+    if isinstance(x, Constant):
+        return spanning(constant_range(x), dtype)
     for user in x.users:  # some readers of an input may take it unrounded
         if isinstance(op := user.op, ops.Quantize) and op.dtype.itemsize == dtype.itemsize:
             return Encoding(op.dtype, op.quantization).as_type(dtype)

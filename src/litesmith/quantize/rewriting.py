@@ -14,7 +14,7 @@ from litesmith import ops
 from litesmith.ir import Array, Constant, Op, Operation, Value, constant
 from litesmith.ir.types import BOOL, FLOAT32
 from litesmith.kernels import Integers, unwrapped
-from litesmith.quantize import layers, lstm
+from litesmith.quantize import layers, lstm, rescaling
 from litesmith.quantize.integer_kernels import MAX_RANK, becomes_product, integers_of
 from litesmith.quantize.plan import Plan
 from litesmith.quantize.ranges import INT16, UINT8, Encoding, spanning
@@ -54,6 +54,9 @@ def requantize(root: Operation[ops.Quantize], x: Value) -> Outcome:
         return op(ops.Dequantize(source.type.quantization).evaluate(source.array))
     if {source.dtype, op.dtype} == {INT16, UINT8}:
         return Miss("no kernel converts between int16 and uint8")
+    factor = rescaling.largest_scale(source) / op.quantization.scales[0]
+    if factor > rescaling.MAX_REQUANTIZING_FACTOR:
+        return Miss("the kernel would overflow between scales that are so far apart")
     return op(source)
 
 
@@ -119,7 +122,11 @@ def integer_kernel(root: Operation[Op], *operands: Value, plan: Plan) -> Outcome
         levels[position] = quantized(operands[position], encoding)
     if becomes_product(root):
         return _integer_product(root, levels[0], encodings.result)
-    return dequantized(ops.Quantized(root.op, *encodings.result)(*levels))
+    return _on_integers(root.op, levels, encodings.result)
+
+
+def _on_integers(op: Op, operands: list[Value], result: Encoding) -> Value:
+    return dequantized(ops.Quantized(op, *rescaling.reachable(op, operands, result))(*operands))
 
 
 def _integer_product(root: Operation[Op], levels: Value, result: Encoding) -> Value:
@@ -129,7 +136,7 @@ def _integer_product(root: Operation[Op], levels: Value, result: Encoding) -> Va
         assert isinstance(factor, Constant)
         other = quantized(factor, spanning(constant_range(factor), result.dtype))
     op = replace(root.op, op=ops.mul) if isinstance(root.op, ops.Activated) else ops.mul
-    return dequantized(ops.Quantized(op, *result)(levels, other))
+    return _on_integers(op, [levels, other], result)
 
 
 def _integer_layer(layer: Operation[Op], plan: Plan) -> Value:
@@ -145,7 +152,7 @@ def _integer_layer(layer: Operation[Op], plan: Plan) -> Value:
     )
     weights, bias = layers.integer_parameters(layer, encodings.operands[0], adjustments)
     levels = quantized(_divided(x, before.scales) if before else x, encodings.operands[0])
-    y = dequantized(ops.Quantized(layer.op, *encodings.result)(levels, weights, bias, *rest))
+    y = _on_integers(layer.op, [levels, weights, bias, *rest], encodings.result)
     return y * after.scales if after else y
 
 
