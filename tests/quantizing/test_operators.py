@@ -1,5 +1,6 @@
 """Every kernel, in every mode, on each target's own runtime."""
 
+import functools
 import inspect
 import io
 
@@ -18,11 +19,12 @@ from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import ConversionError, Refusal
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.formats.tflite.writing.writer import write
-from litesmith.ir import Constant, Model, Type, folding
+from litesmith.ir import Constant, Model, Type, Value, folding
 from litesmith.kernels import KERNELS, Integers
 from litesmith.options import Options
 from litesmith.options.recipe import Recipe
 from litesmith.quantize.calibration import Calibration
+from litesmith.quantize.ranges import Range, spanning
 from litesmith.quantize.statistics import Statistics
 from litesmith.targets import target_named
 
@@ -42,6 +44,7 @@ RUNTIMES = [
 TOLERANCES = {"int8": 0.025, "int16x8": 0.003, "fp16": 0.002, "dynamic": 0.02, "int4": 0.2}
 TOLERANCE_WITH_WEIGHTS = 0.012
 TOLERANCE_OF_ATTENTION = 0.06
+ANSWERS = {}  # by target, case and file, since most cases give one file under several recipes
 COMPUTED_WEIGHTS = ("CONV_2D-computed", "FULLY_CONNECTED-computed")
 
 
@@ -102,7 +105,7 @@ def tolerance_of(name, mode):
         return TOLERANCE_OF_ATTENTION
     if name in WEIGHTED and mode == "int16x8":
         return TOLERANCE_WITH_WEIGHTS
-    return TOLERANCES[mode]
+    return TOLERANCES[mode or "int8"]
 
 
 def error_of(name, outputs):
@@ -120,8 +123,12 @@ def run_cases(names, target, recipe):
     refusals = {name: each for name, each in outcomes.items() if isinstance(each, str)}
     programs = {name: each for name, each in outcomes.items() if name not in refusals}
     models = {name: (content_of(each), inputs_of(name)) for name, each in programs.items()}
+    new = {name: each for name, each in models.items() if (target, name, each[0]) not in ANSWERS}
+    for name, outputs in other_runtimes.run_each(target, new).items():
+        ANSWERS[target, name, new[name][0]] = outputs
     faults = {}
-    for name, outputs in other_runtimes.run_each(target, models).items():
+    for name, (content, _) in models.items():
+        outputs = ANSWERS[target, name, content]
         if isinstance(outputs, str):
             faults[name] = outputs
         elif not (error := error_of(name, outputs)) <= tolerance_of(name, recipe.mode):
@@ -229,6 +236,51 @@ def test_a_mask_hides_its_positions_after_calibration(masking, tmp_path, out):
     assert result.quantization.error < 0.06
     y = litert.runner(out)(x=samples["x"][4:5], mask=masks[4:5])["y"]
     assert not y[..., 3:].any()
+
+
+def rounded(x, array, dtype):
+    """As a source that was trained with quantization rounds a tensor with these numbers."""
+    if array.dtype != np.float32:
+        return x
+    encoding = spanning(Range(float(array.min()), float(array.max())), np.dtype(dtype))
+    return ops.Dequantize(encoding.quantization)(ops.Quantize(*encoding)(x))
+
+
+def trained_case(name, dtype):
+    case = CASES[name]
+    expected = graphs.evaluate(graph_of(name), inputs_of(name))
+
+    @functools.wraps(case)
+    def function(*inputs):
+        results = case(
+            *(rounded(*pair, dtype) for pair in zip(inputs, inputs_of(name), strict=True))
+        )
+        results = [results] if isinstance(results, Value) else results
+        return [rounded(*pair, dtype) for pair in zip(results, expected, strict=True)]
+
+    return function
+
+
+@pytest.mark.parametrize("target", RUNTIMES)
+def test_a_source_with_its_own_ranges(target, monkeypatch):
+    """Only a source asks for uint8. Layers are left out, since their weights need ranges too."""
+    names = [name for name in CASES if name not in WEIGHTED and not name.endswith("_mask")]
+    dtype = np.uint8 if target_named(target).has_uint8_kernels else np.int8
+    for name in names:
+        monkeypatch.setitem(CASES, name, trained_case(name, dtype))
+    programs, _, faults = run_cases(names, target, Recipe())
+    assert faults == {}
+    (add,) = [each for each in programs["ADD-relu"].operators if each.name == "ADD"]
+    assert add.operand_types[0].dtype == dtype
+
+
+@other_runtimes.needed
+def test_micro_cannot_quantize_floats_to_uint8(monkeypatch):
+    monkeypatch.setitem(CASES, "unsigned", lambda x: rounded(x, INPUTS["x"], np.uint8))
+    content = content_of(program_of("unsigned", "litert", Recipe()))
+    outcomes = other_runtimes.run_each("micro", {"unsigned": (content, inputs_of("unsigned"))})
+    assert "it fails" in outcomes["unsigned"]
+    assert "cannot run QUANTIZE" in program_of("unsigned", "micro", Recipe())
 
 
 def test_only_arithmetic_stays_float_before_a_step_function(monkeypatch):

@@ -83,6 +83,9 @@ def _unfit_constants(operation: Operation[Op], plan: Plan) -> str:
         if not isinstance(operation.op, ops.Gather):
             return "it only reads stored numbers"
     constants = [x for x in operands if isinstance(x, Constant) and x not in plan.measured.masks]
+    if operation in plan.fully_trained and only_selects(operation):
+        # The source saturates an infinity too, which LiteRT Micro's QUANTIZE would get wrong.
+        constants = [x for x in constants if not x.size or np.isnan(x.array).any()]
     if not all(x.size and np.isfinite(x.array).all() for x in constants):
         return hazards.NOT_FINITE
     return ""

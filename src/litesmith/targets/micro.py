@@ -66,6 +66,9 @@ def _unsupported_reason(operator: Operator) -> str:
         return "it has no kernels for float inputs with quantized weights"
     if "float16" in dtypes or ("uint8" in dtypes and call.name not in _TAKE_UINT8):
         return "it computes in float32, int8 and int16 only"
+    if call.name == "QUANTIZE" and dtypes[0] == "float32":
+        if dtype_name(operator.result_types[0].dtype) == "uint8":
+            return "it quantizes floats to int8 and int16 only"
     if call.name == "DEQUANTIZE" and (quantization := inputs[0].quantization):
         if len(set(quantization.scales)) > 1:
             return "it takes one scale for the whole tensor"
