@@ -14,6 +14,7 @@ from litesmith.ir import Array, Graph, Shape, Type
 from litesmith.ir.example_sizes import accepts_shapes
 from litesmith.ir.types import STRING, is_float
 from litesmith.samples.pieces import LazyArray, Pick, as_array
+from litesmith.samples.time_axes import is_time_major
 from litesmith.samples.types import Feed, input_types
 from litesmith.samples.values import non_finite
 
@@ -80,7 +81,8 @@ def _picks(feed: Feed, graph: Graph) -> Iterable[Pick]:
         return []
     count = (counts.pop() or 0) if len(counts) == 1 else 0
     is_batched = all(map(_has_dynamic_batch, types.values()))
-    if _fits(feed, types) and not (is_batched and count > 1):
+    is_one_sample = not is_batched or count <= 1 or is_time_major(graph)
+    if _fits(feed, types) and is_one_sample:
         _check_dynamic_batches(feed, graph)
         return [...]
     batch = next((t.shape[0] for t in types.values() if t.shape and isinstance(t.shape[0], int)), 1)
