@@ -5,7 +5,6 @@ import pytest
 from support import litert, other_runtimes
 from support.onnx_models import converted, model_of, numbers, session_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:a fused LSTM keeps its state")
 UNITS = 16
 TARGETS = [
     "litert",
@@ -109,7 +108,6 @@ def test_a_cell_that_counts_beyond_the_kernels_range_stays_float(out):
     assert_close(model, content, up_and_down, "litert", out)
 
 
-@pytest.mark.filterwarnings("ignore:int16x8 will be slower", "ignore:nothing was quantized")
 @pytest.mark.parametrize("target", TARGETS)
 def test_it_stays_float_in_int16x8(target, out):
     samples = sequences()

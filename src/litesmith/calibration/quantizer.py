@@ -33,6 +33,7 @@ from litesmith.quantize.planning import make_plan
 from litesmith.quantize.ranges import Range
 from litesmith.quantize.saturation import WHOLE, needed_range
 from litesmith.quantize.statistics import Statistics
+from litesmith.quantize.unmeasured import unseen_values
 from litesmith.runtimes import RunFailure, run
 from litesmith.runtimes.measuring import Deviation, Tensor
 from litesmith.samples import Samples
@@ -146,7 +147,14 @@ class Quantizer:
         dense = filter(is_dense, self._operations)
         in_four_bits = {x.inputs[0] for x in dense if mode_of(x, self._model, recipe) == "int4"}
         with self._compilation.stage("calibrate"):
-            return self._observed.statistics(fitted, with_grams=in_four_bits)
+            found = self._observed.statistics(fitted, with_grams=in_four_bits)
+        for owner in self._operations:
+            if recipe.is_calibrated and any(unseen_values(x, found) for x in owner.op.regions):
+                name = layer_name(owner, self._model)
+                warn(
+                    f"no sample runs a part of '{name}', so it is not calibrated; add one that does"
+                )
+        return found
 
     def _quantized(
         self, recipe: Recipe, compilation: Compilation, probes: Sequence[Value] = ()

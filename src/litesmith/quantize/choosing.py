@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from litesmith import ops
-from litesmith.ir import Constant, DType, Op, Operation
+from litesmith.ir import Constant, DType, Op, Operation, Value
 from litesmith.ir.types import FLOAT32, INT8
-from litesmith.quantize import hazards, layers
+from litesmith.quantize import hazards, layers, unmeasured
 from litesmith.quantize.groups import Groups
 from litesmith.quantize.integer_kernels import (
     computed_operands,
@@ -28,6 +28,9 @@ from litesmith.quantize.names import mode_of
 from litesmith.quantize.plan import Plan, computes_floats
 from litesmith.quantize.ranges import ACTIVATION_TYPES, INT16
 from litesmith.rewrite.rounding import SensitiveValues
+
+_RUNNING_SUM = "a running sum may outgrow any range that was measured"
+_UNSEEN = "it depends on a branch, a loop or a signature that no sample ran"
 
 
 def choose_by_kernel(plan: Plan) -> None:
@@ -101,9 +104,17 @@ def leave_out_hazards(plan: Plan, links: Sequence[Link]) -> None:
         clusters.join([operation, *(each for each in _neighbours(operation) if each in members)])
         if reason := hazards.hazard(operation, plan.dtypes.get(operation, INT8), plan.statistics):
             found[operation] = reason
+    senders = {x: link.senders for link in links for x in link.receivers}
+    unbounded: dict[Value, str] = {}
     for link in links:
-        sums = hazards.accumulating_sums(link)
-        found |= dict.fromkeys(sums, "a running sum may outgrow any range that was measured")
+        sums = hazards.accumulating_sums(link, senders)
+        found |= dict.fromkeys(sums, _RUNNING_SUM)
+        unbounded |= {each.result: _RUNNING_SUM for each in sums}
+    for graph in plan.graphs:
+        unbounded |= dict.fromkeys(unmeasured.unseen_values(graph, plan.statistics), _UNSEEN)
+    for operation, reason in unmeasured.affected_operations(unbounded, links).items():
+        if operation in plan.dtypes and operation not in plan.fully_trained:
+            plan.leave_float(operation, reason)
     # The last reason counts, and a norm or attention explains whatever else is found beside it.
     ordered = sorted(found, key=lambda each: found[each] in (hazards.NORM, hazards.ATTENTION))
     by_cluster = {clusters.leader(each): found[each] for each in ordered}

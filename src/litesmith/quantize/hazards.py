@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -69,8 +69,11 @@ def has_outliers(statistics: Statistics, dtype: DType) -> bool:
     return 0 < statistics.typical_magnitude < TYPICAL_LEVELS * _step(statistics, dtype)
 
 
-def accumulating_sums(link: Link) -> list[Operation[Op]]:
-    """Return the sums by which a variable or a loop's value may outgrow any measured range."""
+def accumulating_sums(link: Link, senders: Mapping[Value, Sequence[Value]]) -> list[Operation[Op]]:
+    """Return the sums by which a variable or a loop's value may outgrow any measured range.
+
+    `senders` has those of every link's receivers, since a sum may pass a branch or an inner loop.
+    """
     sums = []
     receivers = set(link.receivers)
     pending: list[tuple[Value, Operation[Op] | None]] = [(x, None) for x in link.senders]
@@ -79,9 +82,12 @@ def accumulating_sums(link: Link) -> list[Operation[Op]]:
         x, last_sum = visit = pending.pop()
         if x in receivers and last_sum:
             sums.append(last_sum)
-        if visit in seen or x.producer is None:
+        if visit in seen or x in receivers:
             continue
         seen.add(visit)
+        pending += [(each, last_sum) for each in senders.get(x, ())]
+        if x.producer is None or x in senders:
+            continue
         if unwrapped(x.producer.op) in (ops.add, ops.sub):
             pending += [(each, last_sum or x.producer) for each in x.inputs]
         elif only_selects(x.producer):

@@ -45,6 +45,9 @@ def make_plan(model: Model, options: Options) -> Plan:
     if plan.has_ranges:
         _choose_links(plan, links)
     for operation, dtype in list(plan.dtypes.items()):
+        if _would_round_a_buffer(operation, plan):
+            plan.leave_float(operation, "it would round a whole buffer in every step")
+            continue
         outcome = _encodings(operation, dtype, plan)
         if isinstance(outcome, str):
             plan.leave_float(operation, outcome)
@@ -56,6 +59,18 @@ def make_plan(model: Model, options: Options) -> Plan:
             if operation not in plan.equalized_results:
                 plan.made.update(dict.fromkeys(operation.outputs, outcome.result))
     return plan
+
+
+def _would_round_a_buffer(operation: Operation[Op], plan: Plan) -> bool:
+    """Return whether it picks from a float tensor inside a loop or a branch, or writes into one."""
+    is_access = integers_of(operation) is Integers.SELECTS or isinstance(
+        operation.op, ops.UpdateSlice
+    )
+    if not (is_access and operation.graph and operation.graph.is_region):
+        return False
+    x = operation.inputs[0]
+    is_float = not (isinstance(x, Constant) or x in plan.made or x in plan.trained.given)
+    return is_float and not (plan.recipe.is_integer_only or operation in plan.fully_trained)
 
 
 def _choose_links(plan: Plan, links: Sequence[Link]) -> None:
@@ -85,11 +100,16 @@ def _link_dtype(chain: Sequence[Link], plan: Plan) -> DType | None:
     receivers = [x for link in chain for x in link.receivers]
     # What reads a region's results may be float, since they were integers inside it anyway.
     inner = [x for x in receivers if not (x.op and x.op.regions)]
-    readers = [user for x in inner for user in x.users if user.op and not user.op.regions]
-    readers = [user for user in readers if not isinstance(user.op, ops.ShapeOf)]
+    readers = _readers(inner) or _readers(receivers)
     dtypes = {None if x in plan.equalized_inputs else plan.dtypes.get(x) for x in readers}
     is_finite = all(plan.statistics[x].is_finite for x in receivers if x in plan.statistics)
     return dtypes.pop() if len(dtypes) == 1 and is_finite else None
+
+
+def _readers(values: Sequence[Value]) -> list[Operation[Op]]:
+    """Return the operations that compute from the values' elements."""
+    users = [user for x in values for user in x.users if user.op and not user.op.regions]
+    return [user for user in users if not isinstance(user.op, ops.ShapeOf)]
 
 
 def _encodings(operation: Operation[Op], dtype: DType, plan: Plan) -> Encodings | str:

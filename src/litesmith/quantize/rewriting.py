@@ -12,7 +12,7 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.ir import Array, Constant, Op, Operation, Value, constant
-from litesmith.ir.types import BOOL, FLOAT32
+from litesmith.ir.types import BOOL, FLOAT32, INT8
 from litesmith.kernels import Integers, unwrapped
 from litesmith.quantize import layers, lstm, rescaling
 from litesmith.quantize.integer_kernels import MAX_RANK, becomes_product, integers_of
@@ -101,6 +101,26 @@ def select_levels(root: Operation[ops.Quantize], x: Value, *, plan: Plan) -> Out
                 return ops.Quantized(ops.Select(), root.op.dtype, root.op.quantization)(
                     mask, *levels
                 )
+    return None
+
+
+@rules.add(ops.Quantize)
+def fill_with_integers(root: Operation[ops.Quantize], x: Value) -> Outcome:
+    """A buffer that is filled with a constant and then quantized is filled with its level."""
+    match x:
+        case Value(ops.BroadcastTo() as fill, [Constant() as number, shape]):
+            is_plain = root.op.dtype == INT8 and len(root.op.quantization.scales) == 1
+            if is_plain and number.dtype == FLOAT32:
+                return fill(root.op(number), shape)
+    return None
+
+
+@rules.add(ops.ShapeOf)
+def shape_without_filling(root: Operation[Op], x: Value) -> Outcome:
+    """The shape of a filled buffer is the one that was asked for, so it needs no float buffer."""
+    match x:
+        case Value(ops.BroadcastTo(), [number, shape]) if number.rank == 0:
+            return shape if shape.type == root.result.type else None
     return None
 
 
