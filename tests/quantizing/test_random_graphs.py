@@ -190,6 +190,15 @@ def awkward_outputs(x):
     ]
 
 
+def test_a_clamp_of_a_far_larger_product_or_sum_does_not_wrap_around(tmp_path):
+    def outputs(x, y):
+        return [ops.clip(x * 1000, -1, 1), ops.clip(x * 999 + y * 1001, -1, 1)]
+
+    graph = graphs.build(outputs, ("n", WIDTH), ("n", WIDTH))
+    found = errors(tmp_path, {"main": graph}, SETTINGS["int8 interface"][0])
+    assert {name: error for name, error in found.items() if not error < 0.3} == {}
+
+
 @pytest.mark.parametrize("setting", ["int8", "int8 interface", "int16 interface"])
 def test_dead_constant_and_empty_tensors(setting, tmp_path):
     graph = graphs.build(awkward_outputs, ("n", WIDTH))

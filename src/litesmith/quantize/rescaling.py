@@ -21,12 +21,19 @@ MAX_PRODUCT_FACTOR = 127
 MAX_SUM_FACTOR = 2**18
 MAX_INT16_SUM_FACTOR = 2**13
 MAX_REQUANTIZING_FACTOR = 2**15
+MAX_NARROWED_STEPS = 2**15 - 2**9  # leaves room for the zero point
 
 
 def reachable(op: Op, operands: Sequence[Value], result: Encoding) -> Encoding:
     """Return the result's encoding, made coarser if the kernel needs that."""
+    # LiteRT's 8-bit sums and products pass through an int16 before a fused activation clamps them.
+    is_narrowed = isinstance(op, ops.Activated) and result.dtype != INT16
     op = unwrapped(op)
-    if isinstance(op, ops.Weighted | ops.MatMul) or op == ops.mul:
+    if is_narrowed and op == ops.mul:
+        finest = math.prod(map(_largest_number, operands)) / MAX_NARROWED_STEPS
+    elif is_narrowed and op in (ops.add, ops.sub):
+        finest = sum(map(_largest_number, operands)) / MAX_NARROWED_STEPS
+    elif isinstance(op, ops.Weighted | ops.MatMul) or op == ops.mul:
         # The rescaled sum must fit an int32 before it is clamped.
         factor = min(MAX_PRODUCT_FACTOR, 2**31 / _largest_sum(op, operands))
         finest = math.prod(map(largest_scale, operands[:2])) / factor
@@ -50,6 +57,12 @@ def _largest_sum(op: Op, operands: Sequence[Value]) -> float:
     assert isinstance(weights, Constant) and isinstance(bias, Constant)
     terms = weights.size / bias.size
     return product * terms + float(np.abs(bias.array).max())
+
+
+def _largest_number(levels: Value) -> float:
+    assert levels.type.quantization
+    low, high = Encoding(levels.dtype, levels.type.quantization).range
+    return max(-low, high)
 
 
 def largest_scale(levels: Value) -> float:
