@@ -25,13 +25,14 @@ test: lint .venv-runtimes/installed
 	.venv/bin/pytest -q -n auto
 
 # Real models with their own framework's answers. They are kept outside this repository.
-# The demo's environment has no TensorFlow, and the newest LiteRT, which litert-quantizer holds back
-# in the other. The .tflite cases' integer answers round as that older one does.
+# The demo's environment has no TensorFlow, which the Keras cases need.
 # Only with oneDNN does TensorFlow run the channels-first cases on a CPU.
-acceptance: .venv/installed .venv-demo/installed
-	$(call check,.venv-demo) $(addprefix $(CASES)/cases/,tf_dataflow tf_control_flow onnx)
+acceptance: .venv/installed .venv-demo/installed .venv-runtimes/installed
+	$(call check,.venv-demo) $(addprefix $(CASES)/cases/,tf_dataflow tf_control_flow onnx tflite)
 	$(call check,.venv-demo) $(CASES)/cases/tf_beyond --need 0.93
-	$(call check,.venv) $(CASES)/cases/tflite $(addprefix $(CASES)/cases/faults/,$(MENDED))
+	$(call check,.venv) $(CASES)/cases/faults_quantizing $(addprefix $(CASES)/cases/faults/,$(MENDED))
+	$(call check,.venv-demo) $(CASES)/cases/faults_old_runtime --target tflite-2.14 \
+		--python $(CURDIR)/.venv-runtimes/bin/python
 	.venv/bin/python $(CASES)/released.py
 	TF_ENABLE_ONEDNN_OPTS=1 .venv/bin/python scripts/check_transform.py $(CASES)/cases/tf_*
 
