@@ -264,7 +264,14 @@ class Quantizer:
         found = self._deviations(outputs, few, {k: x for k, x in bounds.items() if x != WHOLE})
         by_name = {name: each.relative_rms for (_, name), each in found.items()}
         errors = {y: by_name[names[y]] for y in probes if names[y] in by_name}
-        reported = {x for x in measured if mode_of(x, self._model, recipe) != "float"}
+        # An operation that stayed float may magnify an error, but adds none.
+        exact = {layer_name(each, model) for each in model.float_reasons}
+        reported = {
+            each
+            for each in measured
+            if mode_of(each, self._model, recipe) != "float"
+            if is_layer(each) or layer_name(each, self._model) not in exact
+        }
         return cost.layer_errors(self._model, errors, reported)
 
     def _cost(self, program: Program, recipe: Recipe) -> cost.QuantizationCost:
