@@ -116,11 +116,91 @@ def test_old_switches_pass_and_a_misspelt_attribute_warns(saved_model_dir, recwa
         lite.OpsSet.SELECT_TF_OPS,
     ]
     converter.experimental_new_converter = True
-    converter._experimental_lower_tensor_list_ops = False
+    converter._experimental_lower_tensor_list_ops = True
+    converter._experimental_low_bit_qat = False
     assert kinds(converter.convert()) == "float32 float32 float32"
-    assert not recwarn
+    assert [str(each.message) for each in recwarn] == []
     with pytest.warns(UserWarning, match="did you mean optimizations"):
         converter.optimisations = [lite.Optimize.DEFAULT]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("_experimental_lower_tensor_list_ops", False, "list_ops has no effect$"),
+        ("_experimental_full_integer_quantization_bias_type", tf.int32, "type has no effect$"),
+        (
+            "_experimental_disable_per_chanel",
+            True,
+            "did you mean _experimental_disable_per_channel",
+        ),
+        ("_experimental_variable_quantization", True, "no effect without integer activations"),
+        ("experimental_enable_resource_variables", False, "stays a float resource variable"),
+    ],
+)
+def test_an_ignored_experimental_attribute_warns(saved_model_dir, name, value, words):
+    converter = lite.TFLiteConverter.from_saved_model(saved_model_dir)
+    with pytest.warns(UserWarning, match=words):
+        setattr(converter, name, value)
+        converter.convert()
+
+
+def test_an_ignored_argument_of_the_target_spec_warns():
+    with pytest.warns(UserWarning, match="experimental_supported_backends has no effect"):
+        lite.TargetSpec(experimental_supported_backends=["GPU"])
+
+
+def test_only_a_departure_from_tensorflows_defaults_warns(saved_model_dir, recwarn):
+    theirs = tf.lite.TFLiteConverter.from_saved_model(saved_model_dir)
+    ours = lite.TFLiteConverter.from_saved_model(saved_model_dir)
+    recwarn.clear()
+    for source, copy in ((theirs, ours), (theirs.target_spec, ours.target_spec)):
+        for name, value in vars(source).items():
+            if "experimental_" in name:
+                setattr(copy, name, value)
+    assert [str(each.message) for each in recwarn] == []
+
+
+def weight_scale_counts(content):
+    """Of the convolution, and of the dense layer."""
+    graph = litert.unpacked(content).subgraphs[0]
+    names = litert.operators(content)
+    layers = [graph.operators[names.index(name)] for name in ("CONV_2D", "FULLY_CONNECTED")]
+    return [len(graph.tensors[each.inputs[1]].quantization.scale) for each in layers]
+
+
+@pytest.mark.parametrize("samples", [None, as_lists], ids=["dynamic", "int8"])
+@pytest.mark.parametrize(
+    ("name", "value", "counts"),
+    [
+        ("_experimental_disable_per_channel", False, [32, 16]),
+        ("_experimental_disable_per_channel", True, [1, 1]),
+        ("_experimental_disable_per_channel_quantization_for_dense_layers", True, [32, 1]),
+    ],
+)
+def test_scales_by_channel_can_be_disabled(saved_model_dir, samples, name, value, counts):
+    converter = lite.TFLiteConverter.from_saved_model(saved_model_dir)
+    converter.optimizations = [lite.Optimize.DEFAULT]
+    converter.representative_dataset = samples
+    setattr(converter, name, value)
+    content = converter.convert()
+    assert weight_scale_counts(content) == counts
+    assert error(content, network) < 0.05
+
+
+@pytest.mark.parametrize(("is_asked", "dtype"), [(False, "float32"), (True, "int8")])
+def test_variables_are_quantized_on_request(is_asked, dtype):
+    previous = tf.Variable(tf.zeros([1, 8, 8, 4]))
+
+    def step(x):
+        both = tf.concat([previous, x], 0)
+        previous.assign(x)
+        return network(both)
+
+    concrete = tf.function(step, autograph=False).get_concrete_function(tf.TensorSpec([1, 8, 8, 4]))
+    converter = lite.TFLiteConverter.from_concrete_functions([concrete])
+    converter._experimental_variable_quantization = is_asked
+    assert set(operand_types(integer_only(converter, tf.int8), "ASSIGN_VARIABLE", 1)) == {dtype}
 
 
 @pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
@@ -244,6 +324,12 @@ def test_tflite_convert(frozen, flags, expected, tolerance, out):
 def test_a_flag_that_cannot_be_honoured_is_an_error(frozen, flags, code, words, out, capsys):
     assert tflite_convert(frozen, out, flags) == code
     assert words in capsys.readouterr().err
+
+
+def test_asking_for_the_old_converter_warns(frozen, out, capsys):
+    assert tflite_convert(frozen, out, "--experimental_new_converter=false") == 0
+    (warning,) = [line for line in capsys.readouterr().err.splitlines() if "warning" in line]
+    assert "--experimental_new_converter=false has no effect" in warning
 
 
 def test_a_concrete_function_with_nests():

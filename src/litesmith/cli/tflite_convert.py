@@ -76,7 +76,10 @@ def convert_as_tensorflow_does(flags: Namespace) -> Conversion:
         keys, flags.saved_model_tag_set, names, flags.output_arrays, shapes
     )
     options = replace(options, allow_custom_ops=bool(flags.allow_custom_ops), recipe=recipe)
-    return run_conversion(flags.model, Path(flags.output_file), options)
+    result = run_conversion(flags.model, Path(flags.output_file), options)
+    if flags.experimental_new_converter is False:
+        result.warnings.append("--experimental_new_converter=false has no effect")
+    return result
 
 
 def _numbers(text: str | None, flag: str) -> list[float]:

@@ -40,6 +40,10 @@ class TFLiteConverter(Settable):
     inference_input_type: Any = None
     inference_output_type: Any = None
     allow_custom_ops = False
+    experimental_enable_resource_variables = True
+    _experimental_variable_quantization = False
+    _experimental_disable_per_channel = False
+    _experimental_disable_per_channel_quantization_for_dense_layers = False
     # TensorFlow 1's
     inference_type: Any = None
     quantized_input_stats: Any = None
@@ -153,7 +157,7 @@ class TFLiteConverter(Settable):
         return list(self._options.inputs)
 
     def convert(self) -> bytes:
-        recipe = self._recipe()
+        recipe = self._with_experimental_options(self._recipe())
         samples = self.representative_dataset
         samples = getattr(samples, "input_gen", samples) if recipe.mode.startswith("int") else None
         options = replace(
@@ -172,6 +176,32 @@ class TFLiteConverter(Settable):
             for warning in result.warnings:
                 warnings.warn(warning, stacklevel=2)
             return output.read_bytes()
+
+    def _with_experimental_options(self, recipe: Recipe) -> Recipe:
+        has_variables = bool(self.experimental_enable_resource_variables)
+        quantizes_variables = bool(self._experimental_variable_quantization)
+        if not has_variables:
+            warnings.warn(
+                "experimental_enable_resource_variables = False freezes no variable that the model "
+                "writes: it stays a float resource variable",
+                stacklevel=3,
+            )
+        elif quantizes_variables and not (recipe.is_calibrated or recipe.default_range):
+            warnings.warn(
+                "_experimental_variable_quantization has no effect without integer activations: "
+                "set optimizations and representative_dataset",
+                stacklevel=3,
+            )
+        if recipe == Recipe():  # any other recipe asks for quantization
+            return recipe
+        return replace(
+            recipe,
+            per_tensor=bool(self._experimental_disable_per_channel),
+            per_tensor_dense=bool(
+                self._experimental_disable_per_channel_quantization_for_dense_layers
+            ),
+            quantizes_variables=has_variables and quantizes_variables,
+        )
 
     def _recipe(self) -> Recipe:
         goals = names_of(self.optimizations)
@@ -198,7 +228,7 @@ class TFLiteConverter(Settable):
         if asks_for_integers or (optimizes and is_calibrated) or {first, last} != {"float32"}:
             mode = "int16x8" if INT16X8 in sets else "int8"
         is_strict = (asks_for_integers and "TFLITE_BUILTINS" not in sets) or types == {"int8"}
-        return Recipe(mode, first, last, is_strict and mode != weights)
+        return Recipe(mode, first, last, is_integer_only=is_strict and mode != weights)
 
 
 def _flattened(function: Any) -> Any:

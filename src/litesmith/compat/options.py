@@ -11,6 +11,18 @@ from typing import Any
 import numpy as np
 
 INT16X8 = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
+_EXPERIMENTAL = ("experimental_", "_experimental_")
+# TensorFlow's defaults for the experimental attributes that mean nothing here. Those of all others
+# are False, None or empty.
+_TRUE_BY_DEFAULT = (
+    "experimental_lower_to_saved_model",
+    "experimental_new_converter",
+    "experimental_new_dynamic_range_quantizer",
+    "experimental_new_quantizer",
+    "_experimental_enable_composite_direct_lowering",
+    "_experimental_fold_fp16_resource_casts",
+    "_experimental_lower_tensor_list_ops",
+)
 
 
 class Optimize(Enum):
@@ -36,22 +48,38 @@ class Settable:
     """Python would take a misspelt attribute silently. Class attributes are the known ones."""
 
     def __setattr__(self, name: str, value: object) -> None:
-        if not (hasattr(type(self), name) or name.startswith(("_", "experimental_"))):
-            known = [each for each in dir(type(self)) if not each.startswith("_")]
-            close = "".join(
-                f"; did you mean {x}?" for x in difflib.get_close_matches(name, known, 1)
-            )
+        if not hasattr(type(self), name) and _asks_for_something(name, value):
+            known = [each for each in dir(type(self)) if not _is_private(each)]
+            # The experimental names all look alike, so only a near miss is a misspelling.
+            cutoff = 0.9 if name.startswith(_EXPERIMENTAL) else 0.6
+            matches = difflib.get_close_matches(name, known, 1, cutoff)
+            close = "".join(f"; did you mean {x}?" for x in matches)
             warnings.warn(f"{type(self).__name__}.{name} has no effect{close}", stacklevel=2)
         super().__setattr__(name, value)
+
+
+def _is_private(name: str) -> bool:
+    return name.startswith("_") and not name.startswith(_EXPERIMENTAL)
+
+
+def _asks_for_something(name: str, value: object) -> bool:
+    """Return whether setting an attribute that we do not have departs from TensorFlow's default."""
+    if name.startswith(_EXPERIMENTAL):
+        return bool(value) != (name in _TRUE_BY_DEFAULT)
+    return not _is_private(name)
 
 
 class TargetSpec(Settable):
     supported_ops: Any = None
     supported_types: Any = None
 
-    def __init__(self, supported_ops: Any = None, supported_types: Any = None, **_: Any) -> None:
+    def __init__(
+        self, supported_ops: Any = None, supported_types: Any = None, **others: Any
+    ) -> None:
         self.supported_ops = {OpsSet.TFLITE_BUILTINS} if supported_ops is None else supported_ops
         self.supported_types = set() if supported_types is None else supported_types
+        for name, value in others.items():
+            setattr(self, name, value)
 
 
 def name_of(choice: Any) -> str:

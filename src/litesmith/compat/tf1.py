@@ -29,4 +29,12 @@ def recipe_for(
     ):
         if is_wrong:
             raise UsageError(f"{message}: change or leave out one of them")
-    return Recipe(weights_mode, input_type, inference_type, is_integer, statistics, default_range)
+    return Recipe(
+        weights_mode,
+        input_type,
+        inference_type,
+        is_integer_only=is_integer,
+        input_statistics=statistics,
+        default_range=default_range,
+        quantizes_variables=not is_integer,  # TensorFlow's integer models keep float variables
+    )
