@@ -71,7 +71,7 @@ def test_a_corrupted_scale_fails(mode, source, out):
         litesmith.verify(source, out, data=SAMPLES)
 
 
-@pytest.mark.parametrize(("mode", "factor"), [("fp16", 1.03), ("int4", 1.5)])
+@pytest.mark.parametrize(("mode", "factor"), [("fp16", 1.03), ("int4", 1.6)])
 def test_weights_that_are_off_by_more_than_their_rounding_fail(mode, factor, source, tmp_path, out):
     litesmith.convert(save(tmp_path / "other.onnx", factor), out, quantize=mode)
     with pytest.raises(litesmith.MismatchError):

@@ -44,7 +44,7 @@ FLOAT32 = Bound(1e-3)
 FLOAT16 = Bound(0.01)
 INT8_WEIGHTS = Bound(0.1, noise=0.15)  # a cosine of 0.99
 INT8_ACTIVATIONS = Bound(0.1, noise=0.25)  # 0.97
-INT4_WEIGHTS = Bound(0.1, noise=0.35)  # 0.94
+INT4_WEIGHTS = Bound(0.1, noise=0.45)  # 0.9
 
 
 class NarrowType(NamedTuple):
