@@ -124,6 +124,17 @@ def test_uneven_channels_are_equalized(name, monkeypatch):
         assert equalized.operators == ["FULLY_CONNECTED:int8"] * 2
 
 
+def test_a_clamp_survives_equalizing(monkeypatch):
+    def network(x):
+        return dense(ops.relu6(dense(x, rows=SPREAD / 30)), columns=np.float32([0.2] + [30] * 31))
+
+    monkeypatch.setattr(equalizing, "MOST_NOISE", np.inf)
+    equalized = Outcome(network)
+    assert equalized.operators == ["FULLY_CONNECTED:int8"] * 2
+    monkeypatch.setattr(equalizing, "FEWEST_ROWS", np.inf)
+    assert equalized.error < Outcome(network).error / 2
+
+
 def test_a_layer_with_outlying_rows_rounds_its_input_at_run_time():
     outcome = Outcome(dense, ROWS * np.float32([[1000]] + [[1]] * 255))
     assert outcome.operators == ["FULLY_CONNECTED:float32"]

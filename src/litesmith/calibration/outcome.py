@@ -29,14 +29,15 @@ def check_outcome(program: Program, options: Options, recipe: Recipe) -> None:
         if cause := options.target.slow_modes.get(mode):
             warn(f"{mode} will be slower than float: {cause}")
     if recipe.is_integer_only:
-        if problems := [_problem(each, program) for each in operators if _reads_floats(each)]:
+        if problems := [_problem(each, program) for each in operators if _uses_floats(each)]:
             raise ConversionError(stages.distinct(problems))
 
 
-def _reads_floats(operator: Operator) -> bool:
-    if operator.call.name in ("QUANTIZE", "SHAPE") or operator.source is None:
+def _uses_floats(operator: Operator) -> bool:
+    """Converting a float input or output does not count."""
+    if operator.call.name in ("QUANTIZE", "DEQUANTIZE", "SHAPE") or operator.source is None:
         return False
-    return any(type.dtype == FLOAT32 for type in operator.operand_types)
+    return any(type.dtype == FLOAT32 for type in (*operator.operand_types, *operator.result_types))
 
 
 def _problem(operator: Operator, program: Program) -> Problem:

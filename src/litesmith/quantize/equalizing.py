@@ -50,12 +50,14 @@ def equalize(plan: Plan) -> None:
         producer = producers.get(x)
         is_between = producer and plan.dtypes[producer] == dtype and len(group) == len(x.users)
         gain = LEAST_GAIN_BETWEEN_LAYERS if is_between else _gain_for_input(x, plan)
-        if gain and (found := _equalized_input(plan.statistics[x], group, dtype, gain)):
+        ceiling = _ceiling(producer) if producer and is_between else np.inf
+        if gain and (found := _equalized_input(plan.statistics[x], group, dtype, gain, ceiling)):
             plan.equalized_inputs.update(dict.fromkeys(group, found))
             if producer and is_between:
                 plan.equalized_results[producer] = found
     for y, layer in producers.items():
-        if layer not in plan.equalized_results and (gain := _gain_for_result(y, plan)):
+        is_open = layer not in plan.equalized_results and _ceiling(layer) == np.inf
+        if is_open and (gain := _gain_for_result(y, plan)):
             if found := _equalized_result(plan.statistics[y], plan.dtypes[layer], gain):
                 plan.equalized_results[layer] = found
 
@@ -106,8 +108,13 @@ def _can_scale_input(layer: Operation[Op], plan: Plan) -> bool:
 
 
 def _can_scale_result(layer: Operation[Op], plan: Plan) -> bool:
-    is_clamped = isinstance(layer.op, ops.Activated) and layer.op.activation != ops.relu
-    return plan.is_by_channel(layer) and not is_clamped
+    is_two_sided = isinstance(layer.op, ops.Activated) and layer.op.activation == ops.relu_n1_to_1
+    return plan.is_by_channel(layer) and not is_two_sided
+
+
+def _ceiling(layer: Operation[Op]) -> float:
+    is_clamped = isinstance(layer.op, ops.Activated) and layer.op.activation == ops.relu6
+    return 6 if is_clamped else np.inf
 
 
 def _gain_for_input(x: Value, plan: Plan) -> float | None:
@@ -141,7 +148,11 @@ def _equalized_result(statistics: Statistics, dtype: DType, least_gain: float) -
 
 
 def _equalized_input(
-    statistics: Statistics, readers: Sequence[Operation[Op]], dtype: DType, least_gain: float
+    statistics: Statistics,
+    readers: Sequence[Operation[Op]],
+    dtype: DType,
+    least_gain: float,
+    ceiling: float,
 ) -> Equalized | None:
     """Move part of the channels' spread into the weights of the layers that read them."""
     magnitudes = _safe_magnitudes(statistics)
@@ -160,9 +171,12 @@ def _equalized_input(
 
     # The root shares the spread evenly. More would gain on the samples, and lose on other inputs.
     scales = np.sqrt(magnitudes)
-    low = float((statistics.lows / scales).min())
-    high = float((statistics.highs / scales).max())
-    best = Equalized(scales, spanning(Range(low * margin, high * margin), dtype))
+    if ceiling < np.inf:
+        # The kernel clamps the scaled numbers. So a channel that may reach the clamp keeps its scale.
+        scales = np.sqrt(np.minimum(magnitudes / np.float32(ceiling), 1))
+    low = float((statistics.lows / scales).min()) * margin
+    high = min(float((statistics.highs / scales).max()) * margin, ceiling)
+    best = Equalized(scales, spanning(Range(low, high), dtype))
     plain = Equalized(np.ones(len(magnitudes), FLOAT32), spanning(statistics.range, dtype))
     return best if error(best) * least_gain < error(plain) else None
 

@@ -60,7 +60,9 @@ def hazard(operation: Operation[Op], dtype: DType, statistics: Mapping[Value, St
         steps = []  # the others change the scale of their operands
     if any(0 < each.range.span < FEWEST_LEVELS * max(steps, default=0) for each in results):
         return "a result there is small beside the steps of its operands"
-    if not isinstance(integers, FixedScale) and any(has_outliers(x, dtype) for x in results):
+    # A function of one operand may saturate, and so ignore its outliers.
+    checked = results if isinstance(op, ops.Unary) else [*operands, *results]
+    if not isinstance(integers, FixedScale) and any(has_outliers(x, dtype) for x in checked):
         return "outliers there would leave few levels for the other numbers"
     return ""
 
