@@ -62,6 +62,8 @@ class Quantizer:
         if self._model.is_quantized and self._recipe.mode in (*CALIBRATED, "int4"):
             has_floats = any(map(_is_open, self._operations))
             require(has_floats, "the model is quantized already", "leave out --quantize")
+        if self._options.calibration is not None:
+            _ = self._calibration_samples  # bad samples are named first, whatever the mode
         recipe = self._recipe
         bound = self._options.max_error
         if bound is not None:
