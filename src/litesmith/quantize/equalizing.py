@@ -172,7 +172,7 @@ def _equalized_input(
     # The root shares the spread evenly. More would gain on the samples, and lose on other inputs.
     scales = np.sqrt(magnitudes)
     if ceiling < np.inf:
-        # The kernel clamps the scaled numbers. So a channel that may reach the clamp keeps its scale.
+        # The kernel clamps the scaled numbers, so a channel that may reach the clamp gets 1.
         scales = np.sqrt(np.minimum(magnitudes / np.float32(ceiling), 1))
     low = float((statistics.lows / scales).min()) * margin
     high = min(float((statistics.highs / scales).max()) * margin, ceiling)
