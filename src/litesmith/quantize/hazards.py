@@ -22,6 +22,7 @@ from litesmith.quantize.scales import constant_range
 from litesmith.quantize.statistics import Statistics
 
 FEWEST_LEVELS = 8  # that a tensor's whole range may cover
+SLOW_DECAY = 0.9
 TYPICAL_LEVELS = 1.5  # that its typical element must reach
 # Each reason is also given for the operations around the one that it is about.
 NOT_FINITE = "some numbers there are not finite"
@@ -92,9 +93,16 @@ def accumulating_sums(link: Link, senders: Mapping[Value, Sequence[Value]]) -> l
             continue
         if unwrapped(x.producer.op) in (ops.add, ops.sub):
             pending += [(each, last_sum or x.producer) for each in x.inputs]
-        elif only_selects(x.producer):
+        elif only_selects(x.producer) or _barely_decays(x.producer):
             pending += [(each, last_sum) for each in data_operands(x.producer)]
     return sums
+
+
+def _barely_decays(operation: Operation[Op]) -> bool:
+    """Rounding to a level undoes a factor near 1, so a slow average would be stuck or drift."""
+    factors = [x for x in operation.inputs if isinstance(x, Constant)]
+    is_product = unwrapped(operation.op) == ops.mul
+    return is_product and any(np.abs(x.array).max(initial=0) >= SLOW_DECAY for x in factors)
 
 
 def _step(statistics: Statistics, dtype: DType) -> float:
