@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from litesmith.verification.verdict import Verification
 
 HEADER_SUFFIXES = (".h", ".hpp")
-SAMPLES_TO_VERIFY = 8  # of the calibration data, which is all that a quantized model is true to
 
 
 def is_header(destination: Path) -> bool:
@@ -102,18 +101,12 @@ def _check_outputs(model: Any, destination: Path, options: Options) -> None:
 def _compile(
     source: Path, compilation: Compilation, cleanup: ExitStack
 ) -> tuple[Program, QuantizationCost | None]:
-    options = compilation.options
-    if not options.quantizes:
+    if not compilation.options.quantizes:
         return compile_model(source, compilation), None
-    from litesmith.calibration.quantizer import Quantizer
+    from litesmith.calibration.quantizer import quantize
 
     with Stage("quantize"):
-        quantizer = Quantizer(source, compilation, cleanup.enter_context(scratch_folder()))
-        program, cost = quantizer.run()
-        if options.data is None and cost:
-            chosen = quantizer.samples_to_verify(SAMPLES_TO_VERIFY)
-            compilation.options = replace(compilation.options, data=chosen)
-    return program, cost
+        return quantize(source, compilation, cleanup.enter_context(scratch_folder()))
 
 
 def _write(
