@@ -18,7 +18,6 @@ from litesmith.formats.tensorflow.storage import files as tensorflow_files
 from litesmith.formats.tensorflow.transforms import freezing
 from litesmith.formats.tflite.writing import writer
 from litesmith.ir import threads
-from litesmith.quantizing import external
 
 SIZE, COUNT = 512, 12
 MATRIX_BYTES = 4 * SIZE * SIZE
@@ -131,11 +130,12 @@ def test_past_the_limit_microcontrollers_are_refused(models, tmp_path, low_limit
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("mode", ["int4", "int8", "int16x8"])
-def test_past_the_limit_the_outside_quantizer_is_refused(models, out, monkeypatch, mode):
-    monkeypatch.setattr(external, "MAX_FLATBUFFER_BYTES", 3 * MATRIX_BYTES)
-    with pytest.raises(litesmith.ConversionError, match=f"{mode} takes models of up to 2 GB"):
-        litesmith.convert(models / "saved", out, quantize=mode, calibration={"x": X})
+@pytest.mark.parametrize(("mode", "tolerance"), [("int4", 0.3), ("int8", 0.15)])
+def test_past_the_limit_a_model_is_still_calibrated(models, out, monkeypatch, mode, tolerance):
+    monkeypatch.setattr(writer, "MAX_FLATBUFFER_BYTES", MATRIX_BYTES // 2)
+    litesmith.convert(models / "saved", out, quantize=mode, calibration={"x": X})
+    assert any(buffer.offset for buffer in litert.unpacked(out).buffers)
+    assert_right(out, tolerance)
 
 
 def test_past_the_limit_freezing_reads_no_weights(models, tmp_path, monkeypatch):

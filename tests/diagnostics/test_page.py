@@ -47,8 +47,8 @@ def test_a_quantized_model(visit, tmp_path, out):
     assert "axis 0 of input 'x'" in sections["Dynamic shapes"].inner_text()
     assert "fuse_activation" in sections["Rules that fired"].inner_text()
     page.locator("input").fill("STEM")
-    (row,) = page.locator("#map tbody tr:visible").all()
-    assert "CONV_2D" in row.inner_text()
+    rows = page.locator("#map tbody tr:visible").all()
+    assert [row.inner_text().split()[1] for row in rows] == ["QUANTIZE", "CONV_2D"]
 
 
 def test_a_failure(visit, tmp_path, out):

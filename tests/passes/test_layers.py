@@ -11,6 +11,7 @@ from support.saved_models import assert_same_calls, converted, saved_keras
 
 from litesmith import ops
 from litesmith.compile.compilation import Compilation
+from litesmith.compile.passes import PASSES
 from litesmith.compile.stages import read
 from litesmith.ir import constant
 from litesmith.ir.text import graph_text
@@ -192,7 +193,8 @@ def test_a_loop_that_stops_early_is_no_layer():
 
 def layers_before_writing_out(source):
     model = read(source, Options())
-    Compilation(Options()).run(model, only=("narrow-integers", "optimize", "recover-layers"))
+    count = [each.name for each in PASSES].index("write-out-layers")
+    Compilation(Options()).run(model, range(count))
     return layers_in(model.graphs["serving_default"])
 
 

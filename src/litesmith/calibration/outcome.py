@@ -29,6 +29,8 @@ def check_outcome(program: Program, options: Options, recipe: Recipe) -> None:
         if cause := options.target.slow_modes.get(mode):
             warn(f"{mode} will be slower than float: {cause}")
     if recipe.is_integer_only:
+        if not recipe.quantizes_variables:
+            operators = [each for each in operators if each.call.name != "READ_VARIABLE"]
         if problems := [_problem(each, program) for each in operators if _uses_floats(each)]:
             raise ConversionError(stages.distinct(problems))
 

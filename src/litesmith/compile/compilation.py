@@ -35,6 +35,7 @@ class Compilation:
         for index in part:
             each = passes.PASSES[index]
             if each.name not in self.options.disabled:
+                self.seconds.setdefault(each.name, 0)
                 if each.is_needed(model, self.options):
                     self._run_pass(each, model)
                 self._dump(model, index + 1, each.name)
