@@ -18,6 +18,7 @@ ShapeLike: TypeAlias = str | Iterable[int | str | None]
 
 MAX_SIZE = (1 << 31) - 1
 MAX_RANK = 32
+_BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "kib": 1 << 10, "mib": 1 << 20}
 
 
 def reading_options(
@@ -57,6 +58,16 @@ def share(given: float | None, what: str) -> float | None:
     if given is not None and not given >= 0:
         raise UsageError(f"the {what} is {given}: give a share that is not negative, such as 0.01")
     return given
+
+
+def byte_count(given: int | str | None, flag: str) -> int | None:
+    """A number of bytes, perhaps with a unit: 256000, 250kB or 64KiB."""
+    if given is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) *([a-z]*)", str(given).strip().lower())
+    if not match or match[2] not in _BYTE_UNITS:
+        raise UsageError(f"{flag} is '{given}': give bytes, such as 65536, 64KiB, 250kB or 1MB")
+    return round(float(match[1]) * _BYTE_UNITS[match[2]])
 
 
 def _shape(name: str, shape: ShapeLike) -> list[int | str | None]:

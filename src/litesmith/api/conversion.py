@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["Conversion", "convert"]
 
 _REPORTED_AS_THEY_ARE = """signatures tags inputs outputs shapes allow_custom_ops channels_last rnn
-fast_math keep_float max_error""".split()
+fast_math keep_float max_error allow_cpu_fallback keep_names max_flash max_arena""".split()
 
 
 def convert(
@@ -47,6 +47,10 @@ def convert(
     fast_math: bool = False,
     rnn: str = "while",
     target: str | None = None,
+    allow_cpu_fallback: bool = False,
+    keep_names: bool = False,
+    max_flash: int | str | None = None,
+    max_arena: int | str | None = None,
     allow_custom_ops: bool = False,
     plugins: Iterable[PathLike] = (),
     optimize: bool = True,
@@ -93,6 +97,10 @@ def convert(
         channels_last=channels_last,
         allow_custom_ops=allow_custom_ops,
         target_name=target or ("micro" if is_header(destination) else "litert"),
+        allow_cpu_fallback=allow_cpu_fallback,
+        keep_names=keep_names,
+        max_flash=arguments.byte_count(max_flash, "--max-flash"),
+        max_arena=arguments.byte_count(max_arena, "--max-arena"),
         rnn=rnn,
         fast_math=fast_math,
         disabled=disabled if optimize else disabled + skipped,

@@ -111,7 +111,7 @@ PASSES = [
     Pass(
         "write-out-layers",
         "turn the layers that remain into simple operators",
-        lambda _: passes.layers.WRITING_RULES,
+        lambda options: [*options.target.layer_rules, *passes.layers.WRITING_RULES],
         _rewrite_layers,
     ),
     _OPTIMIZE,

@@ -45,6 +45,12 @@ class Options:
     fast_math: bool = False
     disabled: Collection[str] = ()  # passes and rules
     verbatim: bool = False  # keep every operator of a .tflite source as it is
+    allow_cpu_fallback: bool = False  # for what the target's accelerator cannot run
+
+    # What the file may hold and need.
+    keep_names: bool = False  # of inner tensors, on a target that leaves them out
+    max_flash: int | None = None  # in bytes
+    max_arena: int | None = None
 
     # How to quantize. Samples come in any form that the package `samples` reads.
     recipe: Recipe = field(default_factory=Recipe)

@@ -24,6 +24,8 @@ class Target(NamedTuple):
     title: str
     rules: Sequence[Rule] = ()  # for the legalize pass, which tries them before the common ones
     optimizing_rules: Sequence[Rule] = ()  # for the optimize pass
+    layer_rules: Sequence[Rule] = ()  # they write layers out in the form that the runtime needs
+    final_rules: Sequence[Rule] = ()  # they work around its faults, once nothing else will change
 
     max_rank: int = MAX_RANK  # of every kernel that `max_ranks` does not list
     max_ranks: Mapping[str, int] = {}
@@ -33,6 +35,8 @@ class Target(NamedTuple):
     error_code: ErrorCode = ErrorCode.UNKNOWN  # for those errors
     caveat: str = ""  # a warning for every conversion
 
+    is_accelerator: bool = False  # it is a delegate: LiteRT's CPU kernels can run what it cannot
+    has_int64: bool = True  # if not, inputs and outputs of that type become int32
     is_static: bool = False  # every size must be fixed
     reads_offsets: bool = True  # it finds weights that lie outside the flatbuffer
     reuses_operands: bool = True  # its planner or XNNPACK may write over an operand

@@ -11,6 +11,7 @@ from litesmith.ir.types import dtype_name
 from litesmith.program import Operator
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.check import is_computed
+from litesmith.targets.gpu import half_precision
 from litesmith.targets.target import Target, by_name
 
 rules = RuleSet()
@@ -160,7 +161,10 @@ def expand_l2_normalization(_: Operation[Op], x: Value) -> Outcome:
 TARGET = Target(
     "gpu",
     "the GPU delegate",
-    rules=rules,
+    rules=[*half_precision.rules, *rules],
+    layer_rules=half_precision.layer_rules,
+    is_accelerator=True,
+    has_int64=False,
     max_rank=MAX_RANK,
     unsupported_reason=_unsupported_reason,
     error_code=ErrorCode.ERROR_GPU_NOT_COMPATIBLE,
