@@ -32,11 +32,18 @@ def verify(
     shapes: Mapping[str, arguments.ShapeLike] | None = None,
     channels_last: bool = False,
     plugins: Iterable[PathLike] = (),
+    target: str = "litert",
+    allow_cpu_fallback: bool = False,
 ) -> Verification:
-    """Raises MismatchError if an answer differs, and otherwise as `convert` does."""
+    """Raises MismatchError if an answer differs, and otherwise as `convert` does.
+
+    If `target` is an accelerator, the file runs there too.
+    """
     options = replace(
         arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins),
         channels_last=channels_last,
+        target_name=target,
+        allow_cpu_fallback=allow_cpu_fallback,
         data=data,
         tolerance=arguments.share(tolerance, "tolerance"),
     )

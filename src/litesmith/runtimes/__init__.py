@@ -12,7 +12,7 @@ from itertools import chain, count
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from litesmith.diagnostics.errors import Refusal
 from litesmith.diagnostics.progress import tracked
@@ -26,12 +26,19 @@ _REUSING_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
+LOG = "log"  # in the worker's folder: what it has written to stderr
 TICK = b"\x06"
 SEQUENCE_OPERATORS = "DIRECTIONAL_SEQUENCE_"  # in the name of each fused recurrent layer
 
 
 class RunFailure(Refusal):
     """The runtime raised an error, crashed or did not finish."""
+
+
+class AcceleratorRun(NamedTuple):
+    answers: list[Feed]
+    is_whole: bool  # no operator was left to the CPU
+    device: str  # as its driver calls it, or "" if LiteRT does not say
 
 
 def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> Any:
@@ -46,7 +53,7 @@ def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> A
     )
     with scratch_folder() as scratch:
         exchange = Path(scratch, "exchange")
-        log = Path(scratch, "log")
+        log = Path(scratch, LOG)
         exchange.write_bytes(pickle.dumps((function, arguments)))
         with (
             log.open("wb") as errors,
@@ -110,3 +117,14 @@ def run_litert(path: Path, key: str, feeds: Sequence[Feed], **options: bool) -> 
     arguments = (str(path.resolve()), key, feeds, options)
     results: list[Feed] = run("litert.answers", *arguments, steps=len(feeds), activity="verifying")
     return results
+
+
+def run_accelerator(
+    path: Path, key: str, feeds: Sequence[Feed], *, in_float16: bool, dequantizes: bool = False
+) -> AcceleratorRun:
+    """Run on LiteRT's GPU accelerator, and on the CPU whatever that does not take."""
+    arguments = (str(path.resolve()), key, feeds, in_float16, dequantizes)
+    result: AcceleratorRun = run(
+        "accelerator.answers", *arguments, steps=len(feeds), activity="verifying on the GPU"
+    )
+    return result

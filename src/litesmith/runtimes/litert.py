@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from litesmith.diagnostics.errors import require
 from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.ir import Array
 from litesmith.kernels.passthrough import declared_type
@@ -63,9 +64,9 @@ class Runner:
     def _by_signature(self, key: str, feed: Feed) -> Feed:
         signature = self.interpreter.get_signature_runner(key)
         inputs = signature.get_input_details()
-        results = signature(**{name: self._quantized(x, inputs[name]) for name, x in feed.items()})
+        results = signature(**{name: self.as_input(x, inputs[name]) for name, x in feed.items()})
         outputs = signature.get_output_details()
-        return {name: self._dequantized(x, outputs[name]) for name, x in results.items()}
+        return {name: self.as_answer(x, outputs[name]) for name, x in results.items()}
 
     def _by_tensors(self, feed: Feed) -> Feed:
         interpreter = self.interpreter
@@ -74,7 +75,7 @@ class Runner:
             interpreter.resize_tensor_input(details["index"], array.shape)
         interpreter.allocate_tensors()
         for details, array in pairs:
-            interpreter.set_tensor(details["index"], self._quantized(array, details))
+            interpreter.set_tensor(details["index"], self.as_input(array, details))
         interpreter.invoke()
         return {each["name"]: self._read(each) for each in interpreter.get_output_details()}
 
@@ -103,21 +104,40 @@ class Runner:
         ]
 
     def _read(self, details: Details, subgraph: int = 0) -> Array:
-        return self._dequantized(self.interpreter.get_tensor(details["index"], subgraph), details)
+        return self.as_answer(self.interpreter.get_tensor(details["index"], subgraph), details)
 
-    def _quantized(self, array: Array, details: Details) -> Array:
+    def as_input(self, array: Array, details: Details) -> Array:
+        """A file for a target without int64 takes int32 in its place."""
         scale, zero_point = details["quantization"]
+        if array.dtype == np.int64 and details["dtype"] == np.int32:
+            narrow = array.astype(np.int32)
+            require(
+                np.array_equal(narrow, array), f"the data for '{details['name']}' exceeds int32"
+            )
+            return narrow
         if not (self._dequantizes and scale and array.dtype.kind == "f"):
             return array
         limits = np.iinfo(details["dtype"])
         levels = np.clip(np.rint(array / scale) + zero_point, limits.min, limits.max)
         return np.asarray(levels, details["dtype"])
 
-    def _dequantized(self, array: Array, details: Details) -> Array:
+    def as_answer(self, array: Array, details: Details) -> Array:
         scale, zero_point = details["quantization"]
         if not (self._dequantizes and scale and array.dtype.kind in "iu"):
             return array
         return np.asarray((array.astype(np.float32) - zero_point) * scale, np.float32)
+
+    def interface(self, key: str) -> tuple[dict[str, Details], dict[str, Details]]:
+        """The inputs and the outputs, by name."""
+        if key in self._numbers:
+            signature = self.interpreter.get_signature_runner(key)
+            return signature.get_input_details(), signature.get_output_details()
+        inputs = {each["name"]: each for each in self.interpreter.get_input_details()}
+        return inputs, {each["name"]: each for each in self.interpreter.get_output_details()}
+
+    @property
+    def has_sequence_states(self) -> bool:
+        return any(self._sequence_states)
 
 
 def _sequence_states(file: File, graph: Any) -> dict[int, int]:

@@ -22,6 +22,11 @@ class Difference(NamedTuple):
     noise: float = np.inf
     is_count: bool = False  # for integers, `noise` is the share of the elements that differ
 
+    @property
+    def figure(self) -> float:
+        """The one number that a summary gives."""
+        return self.noise if self.is_count else self.error
+
 
 def differences(
     actual: Sequence[Feed], expected: Sequence[Feed], pooled: bool = False

@@ -15,10 +15,12 @@ from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.registry import format_of
 from litesmith.ir import Graph, Model
+from litesmith.ir.types import INT32, INT64
 from litesmith.options import Options
 from litesmith.options.recipe import Recipe
 from litesmith.runtimes import SEQUENCE_OPERATORS, RunFailure
 from litesmith.samples import Feed
+from litesmith.verification.accelerator import AcceleratorCheck
 from litesmith.verification.bounds import Bound, added_types, bound_for
 from litesmith.verification.comparison import differences
 from litesmith.verification.harness import UNOPTIMIZED, Harness
@@ -38,12 +40,18 @@ QUANTIZED_FILE = (
 
 @dataclass(frozen=True)
 class Verification:
-    """`error` is the largest found, as a share of its output's largest value."""
+    """`error` is the largest found, as a share of its output's largest value.
+
+    If the file also ran on an `accelerator`, `error` covers that in float32. `float16_error` is its
+    error in float16, if it has that precision.
+    """
 
     reference: str
     runs: int
     error: float
     caveats: list[str]
+    accelerator: str | None = None
+    float16_error: float | None = None
 
 
 def compare_with_source(source: Path, converted: Path, options: Options) -> Verification:
@@ -68,6 +76,7 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
     error = 0.0
     caveats = []
     with scratch_folder() as scratch:
+        gpu = AcceleratorCheck(converted, options, Path(scratch))
         given = samples.read(options.data, tried, scratch) if options.data is not None else ()
         for key, written in pairs.items():
             graph = model.graphs[key]
@@ -79,6 +88,7 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
             if given and not feeds:
                 caveats.append(f"the data has no samples for '{key}', so its inputs were seeded")
             feeds = feeds or _seeded(graph, written, samples.keeps_state(model))
+            _require_narrow_integers(feeds, written)
             harness = Harness(source, options, key, feeds, Path(scratch))
             # XNNPACK rounds quantized results in its own way, and takes only some operators.
             harness.litert_settings = {
@@ -88,6 +98,7 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
             limit = Bound(np.inf) if _is_random(graph) else bound
             reference, expected = _reference(harness)
             worst = _compare(harness, converted, model, reference, expected, limit, is_coarser)
+            gpu.run(harness, written, model.outlines[key], expected, limit, is_coarser)
             references.add(reference)
             runs += len(feeds)
             error = max(error, worst)
@@ -98,7 +109,14 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
     if is_coarser:
         caveats.append(f"it is quantized, so {bound} passed")
     caveats.append("other inputs, other runtimes and delegates may still give other answers")
-    return Verification(", ".join(sorted(references)), runs, error, list(dict.fromkeys(caveats)))
+    return Verification(
+        ", ".join(sorted(references)),
+        runs,
+        max([error, *gpu.float32_errors]),
+        list(dict.fromkeys([*gpu.caveats(), *caveats])),
+        gpu.name,
+        max(gpu.float16_errors, default=None),
+    )
 
 
 def _reference(harness: Harness) -> tuple[str, list[Feed]]:
@@ -138,7 +156,7 @@ def _compare(
             return 0.0
         beyond = [each for each in found if not bound.admits(each)]
         if not beyond:
-            return max(each.noise if each.is_count else each.error for each in found)
+            return max(each.figure for each in found)
         worst = max(beyond, key=lambda each: each.error)
         if harness.fallback_reason:
             reference += f" (since {harness.fallback_reason})"
@@ -195,7 +213,22 @@ def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> list[Feed]:
         for feed in feeds
         if all(type.admits(type.with_shape(feed[name].shape)) for name, type in types.items())
     ]
-    return fitting or samples.seeded(written, rounds)
+    if fitting:
+        return fitting
+    wide = {name for name, type in samples.input_types(graph).items() if type.dtype == INT64}
+    return [
+        {name: x.astype(INT64) if name in wide else x for name, x in feed.items()}
+        for feed in samples.seeded(written, rounds)
+    ]
+
+
+def _require_narrow_integers(feeds: list[Feed], written: Graph) -> None:
+    """A file for a target without int64 takes int32 in its place."""
+    for name, type in samples.input_types(written).items():
+        if type.dtype == INT32 and not type.quantization:
+            fits = all(np.array_equal(feed[name].astype(INT32), feed[name]) for feed in feeds)
+            message = f"the data for '{name}' does not fit the converted model's int32"
+            require(fits, message, "give smaller numbers, or convert for a target that has int64")
 
 
 def _is_random(graph: Graph) -> bool:
