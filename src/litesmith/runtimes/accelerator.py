@@ -72,7 +72,7 @@ def answers(
             tick()
     except RuntimeError as error:  # its text has only lines of LiteRT's source
         raise RuntimeError(_logged(r"^ERROR: (?:\[.*?\] )?(\w.*)") or error) from None
-    return AcceleratorRun(results, model.is_whole, _logged(r"Selected adapter: (.*?), arch="))
+    return AcceleratorRun(results, model.is_whole, _logged(r"Selected adapter: (.*?)(?:,| \()"))
 
 
 def _logged(pattern: str) -> str:

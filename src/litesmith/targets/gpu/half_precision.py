@@ -1,6 +1,7 @@
 """Forms that do not overflow in float16, in which phones run the GPU."""
 
-from litesmith.rewrite import RuleSet
+from litesmith.targets.gpu import half_limits, half_masks, half_norms, half_sums
 
-layer_rules = RuleSet()
-rules = RuleSet()
+# These see the model as its source wrote it, before it is fitted to the GPU's kernels.
+layer_rules = [*half_norms.rules, *half_masks.rules, *half_sums.rules]
+rules = half_limits.rules
