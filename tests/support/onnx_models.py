@@ -9,6 +9,7 @@ import onnx.parser
 import onnxruntime
 
 import litesmith
+from litesmith.runtimes.onnxruntime import exact_settings
 from support import litert
 
 
@@ -54,8 +55,7 @@ def one_node(
 
 
 def session_of(model, log_level=3):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options = exact_settings({node.op_type for node in model.graph.node})
     options.log_severity_level = log_level
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(model.SerializeToString(), options)

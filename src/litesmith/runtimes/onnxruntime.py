@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from litesmith.formats.onnx.nodes import name_of_node
 from litesmith.ir import Array
 from litesmith.options import Options
 from litesmith.samples import Feed
+
+_INTEGER_PRODUCTS = ("MatMulInteger", "QLinearConv", "QLinearMatMul")
 
 
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
@@ -44,10 +46,22 @@ def intermediate_answers(
     return [{keys[tensor]: array for tensor, array in run.items()} for run in runs]
 
 
+def exact_settings(operators: Collection[str]) -> Any:
+    """Settings under which a model with these operators is computed as it is written."""
+    settings = onnxruntime.SessionOptions()
+    levels = onnxruntime.GraphOptimizationLevel
+    settings.graph_optimization_level = levels.ORT_DISABLE_ALL
+    if any(name in operators for name in _INTEGER_PRODUCTS):
+        # Without VNNI instructions, its products of uint8 and int8 saturate at 16 bits. The
+        # optimizer that avoids them runs only at this level.
+        settings.graph_optimization_level = levels.ORT_ENABLE_EXTENDED
+        settings.add_session_config_entry("session.x64quantprecision", "1")
+    return settings
+
+
 def _run(path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[str]) -> list[Feed]:
     require(not options.inputs, "it cannot start at other inputs")
-    settings = onnxruntime.SessionOptions()
-    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings = exact_settings({node.op_type for node in parse(path).graph.node})
     settings.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
     weights = _linked_weights(path)
     if weights:
