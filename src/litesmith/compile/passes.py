@@ -69,6 +69,12 @@ def _share_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
         rewriter.for_each_graph(Driver(rules, "share-weights").run)
 
 
+def _drop_int64(model: Model, options: Options, rewriter: Rewriter) -> None:
+    if model.source_file is None:  # a .tflite source keeps the records of its inputs and outputs
+        rewriter.for_each_graph(passes.without_int64.narrow_interface)
+    rewriter.for_each_graph(rewriter.once)
+
+
 def _check_kernels(model: Model, options: Options, rewriter: Rewriter) -> None:
     rewriter.for_each_graph(lambda graph: check_kernels(graph, options.target))
 
@@ -124,6 +130,13 @@ PASSES = [
         is_optional=True,
     ),
     Pass(
+        "drop-int64",
+        "use int32 for inputs, outputs and arithmetic, on a target without int64",
+        lambda _: passes.without_int64.rules,
+        _drop_int64,
+        is_needed=lambda _, options: not options.target.has_int64,
+    ),
+    Pass(
         "legalize",
         "rewrite what the target has no kernel for",
         lambda options: [*options.target.rules, *targets.LEGALIZING_RULES],
@@ -133,6 +146,12 @@ PASSES = [
         "clean up after legalizing",
         lambda _: [*passes.TIDYING_RULES, *targets.TIDYING_RULES],
         is_optional=True,
+    ),
+    Pass(
+        "fit-axes",
+        "give operators the number of axes that the target needs",
+        lambda options: options.target.axis_rules,
+        is_needed=lambda _, options: bool(options.target.axis_rules),
     ),
     Pass("check-kernels", "refuse what still has no kernel", run=_check_kernels),
     Pass(
@@ -178,6 +197,12 @@ PASSES = [
         "add-copies",
         "keep LiteRT from overwriting what it still needs",
         lambda _: copies.rules,
+        _apply_rules_once,
+    ),
+    Pass(
+        "avoid-faults",
+        "copy the operands that the target would misread",
+        lambda options: options.target.final_rules,
         _apply_rules_once,
     ),
     Pass("check-ir", "check the IR's invariants", run=_check_ir),

@@ -167,6 +167,7 @@ KERNELS = [
     Kernel(
         "SELECT_V2",
         ops.Select,
+        also=(ops.LateSelect,),
         dtypes=NUMBERS | {"bool", "uint32"},
         max_rank=5,
         releases="2.2 2.12",

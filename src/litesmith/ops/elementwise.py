@@ -201,6 +201,16 @@ class Select(Op):
         return [*operands[:1], *_as_values(operands[1:])]
 
 
+class LateSelect(Select):
+    """A selection that always runs, even among constants. Only targets use it."""
+
+    kind = "select"
+    folds = False
+
+    def propagate(self, *operands: Value) -> None:
+        return None
+
+
 def _as_values(operands: Sequence[Operand]) -> list[Value]:
     """The operands as values. Plain numbers take the element type of the first value among them."""
     values = [x for x in operands if isinstance(x, Value)]

@@ -21,8 +21,11 @@ from litesmith.passes import (
     slices,
     transpose_cancellation,
     upsampling,
+    without_int64,
 )
 from litesmith.rewrite import Rule
+
+__all__ = ["layers", "without_int64"]
 
 RULES = [
     *transpose_cancellation.rules,
@@ -50,7 +53,8 @@ TIDYING_RULES = [rule for rule in RULES if rule.name in _TIDYING]
 
 
 def optimizing_rules(options: Options) -> list[Rule]:
-    unrolling = loops.unrolling_rules if options.rnn == "unroll" else []
+    has_no_loops = options.target.is_accelerator and not options.allow_cpu_fallback
+    unrolling = loops.unrolling_rules if options.rnn == "unroll" or has_no_loops else []
     return [*options.plugin_rules, *RULES, *unrolling, *options.target.optimizing_rules]
 
 

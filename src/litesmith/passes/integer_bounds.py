@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from litesmith import ops
 from litesmith.ir import Constant, Dim, DType, Graph, Op, Operation, Shape, Value, dims
-from litesmith.ir.types import INT32_MAX
+from litesmith.ir.types import INT32_MAX, INT64
 from litesmith.ops.operands import Movement
 
 MAX_DEGREE = 6  # a product of more sizes is not taken apart
 MAX_EXPONENT = 31
+_UNBOUNDED = (ops.power, ops.bitwise_xor, ops.right_shift, ops.Bitcast(INT64))
 
 
 class Interval(NamedTuple):
@@ -106,7 +107,9 @@ class SizeBounds:
 class IntegerBounds:
     """The interval of each integer value, which is its type's range if nothing better is known."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, assumed: Interval | None = None) -> None:
+        """`assumed` stands in where nothing is known, as for inputs. Then nothing is proven."""
+        self._assumed = assumed
         operations = graph.operations()
         values = [*graph.inputs, *(x for operation in operations for x in operation.outputs)]
         self._sizes = SizeBounds({x.shape for x in values if not x.type.is_static})
@@ -127,6 +130,8 @@ class IntegerBounds:
     def _infer(self, x: Value) -> Interval:
         whole = result = range_of(x.dtype)
         candidates = [x.producer and self._of_result(x.producer, x)]
+        if self._assumed and not candidates[0] and x.known is None and x.op not in _UNBOUNDED:
+            return whole.within(self._assumed)
         if x.known is not None and x.known.size and None not in x.known.flat:
             candidates.append(hull(map(self._sizes.of, x.known.flat)))
         for candidate in candidates:
@@ -201,6 +206,8 @@ def _elementwise(op: ops.Elementwise, operands: Sequence[Interval]) -> Interval 
             return Interval(max(x.low, y.low), max(x.high, y.high))
         case ops.minimum, [x, y]:
             return Interval(min(x.low, y.low), min(x.high, y.high))
+        case ops.square, [x]:
+            return Interval(0, x.magnitude**2)
         case ops.neg, [x]:
             return x.negated()
         case ops.absolute, [x]:

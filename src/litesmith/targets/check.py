@@ -51,8 +51,12 @@ def check_program(program: Program, target: Target, is_quantized: bool) -> list[
             "check-target",
         )
         for operator in program.operators
-        if (reason := target.unsupported_reason(operator))
+        if (reason := target.unsupported_reason(operator) or _fault(operator, target))
     ]
+
+
+def _fault(operator: Operator, target: Target) -> str:
+    return target.fault_reason(operator) if target.fault_reason else ""
 
 
 def is_computed(x: Value) -> bool:

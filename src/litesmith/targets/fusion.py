@@ -7,17 +7,20 @@ from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
 from litesmith.kernels import kernel_for
 from litesmith.rewrite import Miss, Outcome, RuleSet
+from litesmith.targets.target import Target
 
 rules = RuleSet()
 
 
 @rules.add(ops.relu, ops.relu6, ops.relu_n1_to_1)
-def fuse_activation(root: Operation[ops.Unary], x: Value) -> Outcome:
+def fuse_activation(root: Operation[ops.Unary], x: Value, *, target: Target) -> Outcome:
     """A ReLU becomes an option of the convolution, pool, dense layer or arithmetic before it."""
     op = x.op
     kernel = kernel_for(op) if op else None
     if op is None or kernel is None or not kernel.fuses_activation or x.dtype != FLOAT32:
         return None
+    if kernel.name in target.unfused:
+        return Miss(f"{target.title} cannot run {kernel.name} with an activation")
     if x.is_shared:
         return Miss("the value before the activation has other users")
     return ops.Activated(op, root.op)(*x.inputs)

@@ -88,8 +88,14 @@ def transposed_conv_3d(
 def expand_space_to_batch(root: Operation[ops.SpaceToBatch], x: Value, paddings: Value) -> Outcome:
     """A space-to-batch of a rank that the kernel lacks becomes a pad, reshapes and a transpose."""
     block = root.op.block
-    if x.rank == len(block) + 2 and len(block) in (1, 2):
-        return None
+    return None if _has_block_kernel(x, block) else space_to_batch(x, block, paddings)
+
+
+def _has_block_kernel(x: Value, block: ops.Ints) -> bool:
+    return x.rank == len(block) + 2 and len(block) in (1, 2)
+
+
+def space_to_batch(x: Value, block: ops.Ints, paddings: Value) -> Value:
     count = len(block)
     padded = nn.pad(x, [(0, 0), *_margins(paddings), *[(0, 0)] * (x.rank - count - 1)])
     batch, *sizes = ops.sizes_of(padded)
@@ -105,8 +111,10 @@ def expand_space_to_batch(root: Operation[ops.SpaceToBatch], x: Value, paddings:
 def expand_batch_to_space(root: Operation[ops.BatchToSpace], x: Value, crops: Value) -> Outcome:
     """A batch-to-space of a rank that the kernel lacks becomes reshapes, a transpose and a crop."""
     block = root.op.block
-    if x.rank == len(block) + 2 and len(block) in (1, 2):
-        return None
+    return None if _has_block_kernel(x, block) else batch_to_space(x, block, crops)
+
+
+def batch_to_space(x: Value, block: ops.Ints, crops: Value) -> Value:
     count = len(block)
     batch, *sizes = ops.sizes_of(x)
     batch = batch // ops.size_product(block)

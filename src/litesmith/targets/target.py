@@ -25,6 +25,7 @@ class Target(NamedTuple):
     rules: Sequence[Rule] = ()  # for the legalize pass, which tries them before the common ones
     optimizing_rules: Sequence[Rule] = ()  # for the optimize pass
     layer_rules: Sequence[Rule] = ()  # they write layers out in the form that the runtime needs
+    axis_rules: Sequence[Rule] = ()  # they give its operators the ranks that it needs
     final_rules: Sequence[Rule] = ()  # they work around its faults, once nothing else will change
 
     max_rank: int = MAX_RANK  # of every kernel that `max_ranks` does not list
@@ -32,6 +33,8 @@ class Target(NamedTuple):
     dtypes: Mapping[str, frozenset[str]] = {}
     # Why the runtime cannot run an operator of the finished program, or "" if it can.
     unsupported_reason: Callable[[Operator], str] | None = None
+    # The same for an operator that it would run, but wrongly or not to the end.
+    fault_reason: Callable[[Operator], str] | None = None
     error_code: ErrorCode = ErrorCode.UNKNOWN  # for those errors
     caveat: str = ""  # a warning for every conversion
 
@@ -42,6 +45,7 @@ class Target(NamedTuple):
     reuses_operands: bool = True  # its planner or XNNPACK may write over an operand
 
     narrow_weights: tuple[str, ...] = ("float16", "int4")  # types that its DEQUANTIZE widens
+    unfused: tuple[str, ...] = ()  # the builtins whose activation must stay an operator
     has_approximate_sqrt: bool = True  # in XNNPACK
     rescales_in_relu6: bool = True  # the integer result may have another scale than the operand
     has_uint8_kernels: bool = True
