@@ -21,7 +21,7 @@ lint: .venv/installed
 quick: lint
 	.venv/bin/pytest -q --quick
 
-test: lint .venv-runtimes/installed
+test: lint .venv-runtimes/installed .venv-mediapipe/installed
 	.venv/bin/pytest -q -n auto
 
 # Real models with their own framework's answers. They are kept outside this repository.
@@ -55,6 +55,12 @@ bench: .venv/installed
 .venv-runtimes/installed: tests/support/other_runtimes.txt
 	$(PYTHON) -m venv .venv-runtimes
 	.venv-runtimes/bin/pip install --quiet --requirement $<
+	touch $@
+
+# MediaPipe needs an older flatbuffers, and an OpenCV whose files clash with those of ours.
+.venv-mediapipe/installed: tests/support/mediapipe.txt
+	$(PYTHON) -m venv .venv-mediapipe
+	.venv-mediapipe/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
 .venv/installed: pyproject.toml

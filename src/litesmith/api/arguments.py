@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from litesmith.diagnostics.errors import UsageError
 from litesmith.options import Options
 from litesmith.plugins.loading import load_plugins
 
+if TYPE_CHECKING:
+    from litesmith.options.metadata import MetadataRequest
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
 ShapeLike: TypeAlias = str | Iterable[int | str | None]
+Labels: TypeAlias = PathLike | Mapping[str, PathLike] | None
+MeanAndStd: TypeAlias = str | Sequence[float | Sequence[float]] | None
 
 MAX_SIZE = (1 << 31) - 1
 MAX_RANK = 32
@@ -68,6 +74,24 @@ def byte_count(given: int | str | None, flag: str) -> int | None:
     if not match or match[2] not in _BYTE_UNITS:
         raise UsageError(f"{flag} is '{given}': give bytes, such as 65536, 64KiB, 250kB or 1MB")
     return round(float(match[1]) * _BYTE_UNITS[match[2]])
+
+
+def metadata_request(
+    labels: Labels,
+    normalize: MeanAndStd,
+    metadata: PathLike | None,
+    outputs: Iterable[PathLike | None],
+) -> MetadataRequest | None:
+    """Reads their files, none of which may be among the `outputs`."""
+    if labels is None and normalize is None and metadata is None:
+        return None
+    from litesmith.formats.tflite.metadata.request import read_request
+
+    request = read_request(labels, normalize, metadata)
+    for output in map(Path, filter(None, outputs)):
+        if output.exists() and any(map(output.samefile, request.paths)):
+            raise UsageError(f"the output {output} would overwrite an input: choose another path")
+    return request
 
 
 def _shape(name: str, shape: ShapeLike) -> list[int | str | None]:

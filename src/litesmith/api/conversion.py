@@ -51,6 +51,9 @@ def convert(
     keep_names: bool = False,
     max_flash: int | str | None = None,
     max_arena: int | str | None = None,
+    labels: arguments.Labels = None,
+    normalize: arguments.MeanAndStd = None,
+    metadata: PathLike | None = None,
     allow_custom_ops: bool = False,
     plugins: Iterable[PathLike] = (),
     optimize: bool = True,
@@ -62,9 +65,10 @@ def convert(
     data: Data | None = None,
     tolerance: float | None = None,
 ) -> Conversion:
-    """Convert a model to a .tflite file, or to a C header if `output` ends in .h.
+    """Convert a model to a .tflite file.
 
-    Without `output`, the file has the model's name with .tflite, in the current folder.
+    If `output` ends in .h, it is a C header, and if it ends in .cc, a C source with its header
+    beside it. Without `output`, the file has the model's name with .tflite, in the current folder.
 
     Raises ConversionError if the model cannot be converted, and UsageError if the arguments make
     no sense. Either way, a file that is already at `output` stays as it was.
@@ -101,6 +105,7 @@ def convert(
         keep_names=keep_names,
         max_flash=arguments.byte_count(max_flash, "--max-flash"),
         max_arena=arguments.byte_count(max_arena, "--max-arena"),
+        metadata=arguments.metadata_request(labels, normalize, metadata, [destination, report]),
         rnn=rnn,
         fast_math=fast_math,
         disabled=disabled if optimize else disabled + skipped,
@@ -134,5 +139,14 @@ def convert(
         "layer_modes": dict(modes),
         "integer_only": integer_only,
         "per_tensor": per_tensor,
+        "labels": _as_text(labels),
+        "normalize": options.metadata and options.metadata.normalization,
+        "metadata": _as_text(metadata),
     }
     return run_conversion(model, destination, options, reported)
+
+
+def _as_text(paths: arguments.Labels) -> str | dict[str, str] | None:
+    if isinstance(paths, Mapping):
+        return {name: str(path) for name, path in paths.items()}
+    return None if paths is None else str(paths)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 import litesmith
@@ -45,6 +46,9 @@ def convert(flags: Namespace) -> None:
         keep_names=flags.keep_names,
         max_flash=flags.max_flash,
         max_arena=flags.max_arena,
+        labels=flags.labels and _label_files(flags.labels),
+        normalize=flags.normalize,
+        metadata=flags.metadata,
         verify=flags.verify,
         data=flags.data,
         tolerance=flags.tolerance,
@@ -140,6 +144,18 @@ def _layer_modes(texts: list[str]) -> dict[str, str]:
         modes.pop(pattern, None)  # the last one counts
         modes[pattern] = mode.strip()
     return modes
+
+
+def _label_files(texts: list[str]) -> str | dict[str, str]:
+    from litesmith.options.metadata import ANY_OUTPUT
+
+    files: dict[str, str] = {}
+    for text in texts:
+        is_named = "=" in text and not Path(text).exists()
+        output, file = text.split("=", 1) if is_named else (ANY_OUTPUT, text)
+        if files.setdefault(output, file) != file:
+            raise UsageError("--labels is given twice: name each output, as --labels OUTPUT=FILE")
+    return files[ANY_OUTPUT] if list(files) == [ANY_OUTPUT] else files
 
 
 def _model_arguments(flags: Namespace) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
+from litesmith.cli.metadata_text import metadata_lines
 from litesmith.compile.names import all_rules
 from litesmith.compile.passes import PASSES
 from litesmith.diagnostics.wording import printable
@@ -24,6 +25,7 @@ def description_text(description: dict[str, Any]) -> str:
         if signature["static_with"]:
             lines.append(f"  static with, for instance: {' '.join(signature['static_with'])}")
         lines.append("")
+    lines += metadata_lines(description)
     return "\n".join(map(printable, lines))
 
 

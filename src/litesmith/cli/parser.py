@@ -19,8 +19,9 @@ def build_parser() -> argparse.ArgumentParser:
     convert.add_argument(
         "-o",
         "--output",
-        metavar="OUT.tflite|OUT.h",
-        help="by default, the model's name with .tflite",
+        metavar="OUT.tflite|OUT.h|OUT.cc",
+        help="by default, the model's name with .tflite; OUT.h is a C header, and OUT.cc writes "
+        "a C source and its header",
     )
     convert.add_argument(
         "--fast-math", action="store_true", help="also apply rewrites that only approximate"
@@ -41,6 +42,9 @@ def build_parser() -> argparse.ArgumentParser:
     add("--keep-names", action="store_true", help="keep inner tensors' names for a microcontroller")
     add("--max-flash", metavar="BYTES", help="fail if the model is larger, such as 250kB")
     add("--max-arena", metavar="BYTES", help="fail if the activations need more, such as 64KiB")
+    add("--labels", action="append", metavar="[OUTPUT=]FILE", help="class names, one on each line")
+    add("--normalize", metavar="MEAN,STD", help="record that the input is (pixel - MEAN) / STD")
+    add("--metadata", metavar="FILE.json", help="any TFLite metadata, with its files beside it")
     add("--verify", action="store_true", help="compare the result's answers with the source's")
     _add_checking(convert)
     add("--report", metavar="FILE.json|FILE.html", help="write a report, on success and on failure")

@@ -37,6 +37,7 @@ def compile_model(
     options = replace(options, verbatim="optimize" in options.disabled and not options.quantizes)
     with compilation.stage("read"):
         model, options = _read_for_target(source, options)
+    _check_metadata(model, compilation)
     if edit:
         edit(model)
     compilation.run(model)
@@ -48,14 +49,17 @@ def compile_model(
         compilation.run(unchanged)
         if unchanged_program := _checked_program(unchanged, compilation):
             compilation.rule_counts = {}
-            return unchanged_program
-    return program or _program_of_what_converts(model, compilation)
+            program = unchanged_program
+    program = program or _program_of_what_converts(model, compilation)
+    # An edit may change the outputs, which the metadata describes.
+    return program if edit else _with_metadata(program, compilation)
 
 
 def compile_in_float(source: Path, compilation: Compilation) -> Model:
     """Return the model as it is just before it is quantized."""
     with compilation.stage("read"):
         model, _ = _read_for_target(source, compilation.options)
+    _check_metadata(model, compilation)
     compilation.run(model, passes.IN_FLOAT)
     _drop_failed_signatures(model)
     return model
@@ -63,7 +67,8 @@ def compile_in_float(source: Path, compilation: Compilation) -> Model:
 
 def finish(model: Model, compilation: Compilation) -> Program:
     """The program of a model that has been through the passes."""
-    return _checked_program(model, compilation) or _program_of_what_converts(model, compilation)
+    program = _checked_program(model, compilation) or _program_of_what_converts(model, compilation)
+    return _with_metadata(program, compilation)
 
 
 def distinct(problems: list[Problem]) -> list[Problem]:
@@ -96,6 +101,23 @@ def _shapes_for_one_sample(model: Model, target: Target) -> dict[str, list[int]]
     if shapes:
         warn(f"the batch is fixed at 1, since {target.title} has no dynamic sizes")
     return shapes
+
+
+def _check_metadata(model: Model, compilation: Compilation) -> None:
+    if request := compilation.options.metadata:
+        from litesmith.formats.tflite.metadata.attaching import check_fit
+
+        with compilation.stage("metadata"):
+            check_fit(model, request)
+
+
+def _with_metadata(program: Program, compilation: Compilation) -> Program:
+    if request := compilation.options.metadata:
+        from litesmith.formats.tflite.metadata.attaching import with_metadata
+
+        with compilation.stage("metadata"):
+            return with_metadata(program, request)
+    return program
 
 
 def _checked_program(model: Model, compilation: Compilation) -> Program | None:

@@ -12,6 +12,7 @@ from litesmith.options.recipe import Recipe
 from litesmith.targets import TARGETS, target_named
 
 if TYPE_CHECKING:
+    from litesmith.options.metadata import MetadataRequest
     from litesmith.rewrite import Rule
     from litesmith.targets.target import Target
 
@@ -51,6 +52,7 @@ class Options:
     keep_names: bool = False  # of inner tensors, on a target that leaves them out
     max_flash: int | None = None  # in bytes
     max_arena: int | None = None
+    metadata: MetadataRequest | None = None
 
     # How to quantize. Samples come in any form that the package `samples` reads.
     recipe: Recipe = field(default_factory=Recipe)

@@ -44,7 +44,15 @@ def inspection(model: Model, read_at: Callable[[str, Shapes], Model]) -> dict[st
             }
         )
         graphs += _graphs(key, dynamism, fixed_dynamism)
-    return {"version": VERSION, "signatures": signatures, "graphs": graphs}
+    return {"version": VERSION, "signatures": signatures, "graphs": graphs, **_metadata(model)}
+
+
+def _metadata(model: Model) -> dict[str, Any]:
+    if not model.source_file:
+        return {"metadata": None, "attached_files": []}
+    from litesmith.formats.tflite.metadata.stored import stored_metadata
+
+    return stored_metadata(model.source_file)
 
 
 def _fixed_input_shapes(graph: Graph) -> Shapes:

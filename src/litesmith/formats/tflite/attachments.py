@@ -13,6 +13,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import DAMAGED_HINT
 
 MAX_BYTES = 1 << 29
+UNIX = 3  # as the system that made a member
 
 
 def read_attachments(path: Path) -> list[tuple[zipfile.ZipInfo, bytes]]:
@@ -25,6 +26,14 @@ def read_attachments(path: Path) -> list[tuple[zipfile.ZipInfo, bytes]]:
             return [(member, archive.read(member)) for member in archive.infolist()]
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
         raise Refusal(f"the zip archive at the end of {path} is damaged", DAMAGED_HINT) from None
+
+
+def new_attachment(name: str, data: bytes) -> tuple[zipfile.ZipInfo, bytes]:
+    """It is not compressed, since readers use it in place, and says nothing of when or where."""
+    member = zipfile.ZipInfo(name)
+    member.create_system = UNIX
+    member.external_attr = 0o644 << 16
+    return member, data
 
 
 def append_attachments(file: BinaryIO, members: Sequence[tuple[zipfile.ZipInfo, bytes]]) -> None:

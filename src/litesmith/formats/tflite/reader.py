@@ -9,6 +9,7 @@ from litesmith.diagnostics.errors import Refusal, require, unknown_name
 from litesmith.diagnostics.notices import warn
 from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names, input_shape
 from litesmith.formats.tflite.attachments import read_attachments
+from litesmith.formats.tflite.metadata import ENTRY_NAME
 from litesmith.formats.tflite.reading import cutting
 from litesmith.formats.tflite.reading.cutting import SubgraphCut
 from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
@@ -20,7 +21,6 @@ from litesmith.options import Options
 from litesmith.program.source_file import SourceFile
 
 UNSIGNED = "main"  # stands for the first subgraph if no signature does
-IO_METADATA = b"TFLITE_METADATA"  # describes the inputs and outputs by their positions
 
 
 def read(path: Path, options: Options) -> Model:
@@ -31,7 +31,8 @@ def read_file(file: File, options: Options) -> Model:
     path = file.path
     entries = _entries(file, options)
     is_cut = bool(options.inputs or options.outputs)
-    if file.positional_metadata and (is_cut or options.shapes or options.signatures):
+    is_changed = is_cut or options.shapes or options.signatures or options.metadata
+    if file.positional_metadata and is_changed:
         hint = "change the model from which it was made"
         raise Refusal(
             f"{path} cannot be changed: its {file.positional_metadata} would be wrong", hint
@@ -68,9 +69,9 @@ def read_file(file: File, options: Options) -> Model:
             model.graphs[key] = importer.graph
             model.problems[key] = importer.problems
     metadata = [(entry.name, file.data_of(entry)) for entry in file.model.metadata]
-    if (is_cut or next(iter(kept)) != 0) and IO_METADATA in dict(metadata):
+    if (is_cut or next(iter(kept)) != 0) and ENTRY_NAME in dict(metadata):
         warn("dropped TFLITE_METADATA, since it describes the former inputs and outputs")
-        metadata = [entry for entry in metadata if entry[0] != IO_METADATA]
+        metadata = [entry for entry in metadata if entry[0] != ENTRY_NAME]
     if file.positional_metadata:
         warn(f"copied the model unchanged, since its {file.positional_metadata} fits no other")
     model.source_file = SourceFile(
