@@ -104,6 +104,12 @@ def test_a_bad_label_file_is_refused_without_the_model(tmp_path, out, content, m
         litesmith.convert("absent.onnx", out, labels=tmp_path / "labels")
 
 
+@pytest.mark.parametrize("arguments", [{"labels": COLORS}, {"metadata": {"name": "x"}}])
+def test_content_in_place_of_a_path_is_wrong_usage(out, arguments):
+    with pytest.raises(UsageError, match="takes a file's path"):
+        litesmith.convert("absent.onnx", out, **arguments)
+
+
 @pytest.mark.parametrize("quantize", [None, "dynamic"])
 @pytest.mark.usefixtures("no_passes")
 def test_what_does_not_fit_the_model_is_refused_before_the_passes(model, tmp_path, out, quantize):

@@ -17,7 +17,7 @@ OFFLINE = {"https_proxy": "offline://none", "no_proxy": "", "NO_PROXY": ""}
 
 def require():
     if not any(HOME.glob("lib/*/site-packages/mediapipe")):
-        pytest.skip("`make test` installs MediaPipe, where it has a package")
+        pytest.skip("`make test` installs MediaPipe, on Linux for x86-64")
     if sys.platform == "linux" and not all(map(find_library, ("EGL", "GLESv2", "GL"))):
         pytest.skip("MediaPipe needs system libraries: apt-get install libegl1 libgles2 libgl1")
 

@@ -28,11 +28,11 @@ def read_request(labels: Any, normalize: Any, metadata: Any) -> MetadataRequest:
     normalization = None if normalize is None else _normalization(normalize)
     if not isinstance(labels, Mapping):
         labels = {} if labels is None else {ANY_OUTPUT: labels}
-    paths = [Path(file) for file in labels.values()]
+    paths = [_path(file, "labels") for file in labels.values()]
     lists = {output: _labels(path) for output, path in zip(labels, paths, strict=True)}
     if metadata is None:
         return MetadataRequest(lists, normalization, {}, {}, paths)
-    path = Path(metadata)
+    path = _path(metadata, "metadata")
     text = _text(path)
     try:
         document = json_form.parse(text)
@@ -41,8 +41,17 @@ def read_request(labels: Any, normalize: Any, metadata: Any) -> MetadataRequest:
         found = _associated_paths(document, path)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+    except OSError as error:
+        raise _unreadable(error.filename, error) from None
     files = _associated_files(document, found)
     return MetadataRequest(lists, normalization, document, files, [*paths, path, *found.values()])
+
+
+def _path(given: Any, keyword: str) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        kind = type(given).__name__
+        raise UsageError(f"`{keyword}` takes a file's path, not a {kind}: write it to a file")
+    return Path(given)
 
 
 def _normalization(given: Any) -> Normalization:
@@ -121,9 +130,13 @@ def _bytes(path: Path, limit: int) -> bytes:
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except OSError as error:
-        raise UsageError(f"cannot read {path} ({error.strerror}): check the path") from None
+        raise _unreadable(path, error) from None
     if len(data) > limit:
         raise UsageError(f"{path} exceeds {limit >> 20} MB: check that it is the right file")
     if data.startswith(LFS_POINTER):
         raise UsageError(f"{path} is a Git LFS pointer, not the data: fetch it with git lfs pull")
     return data
+
+
+def _unreadable(path: Path, error: OSError) -> UsageError:
+    return UsageError(f"cannot read {path} ({error.strerror}): check the path")
