@@ -36,3 +36,4 @@ class SourceFile:
     attachments: list[tuple[Any, bytes]]  # the members of the appended zip archive
     is_reshaped: bool  # if so, the shapes in the tensors' records are out of date
     unchanged: Path | None = None  # the source's path, if the output can only be a copy of it
+    states_min_version: bool = True  # whether the writer adds `min_runtime_version`

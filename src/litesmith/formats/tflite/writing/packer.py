@@ -43,7 +43,7 @@ class Packer:
         self.codes: dict[tuple[str, int, str], int] = {}  # indices by builtin, version and name
         self.placeholders: list[Placeholder] = []
         self._by_offset = by_offset
-        self._shared: dict[Hashable, int] = {}  # vectors, options and vtables are packed once
+        self._shared: dict[Hashable, int] = {}  # what is equal is packed once
         self.buffers = [self.table("Buffer")]
 
     def table(self, kind: str, **fields: int | None) -> int:
@@ -63,10 +63,21 @@ class Packer:
 
     def text(self, text: str | bytes) -> int:
         data = text.encode() if isinstance(text, str) else text
-        return self._prepend(b"%b%b\0" % (len(data).to_bytes(4, "little"), data))
+        return self._vector(len(data), data + b"\0")
+
+    def name(self, name: str | bytes | None) -> int | None:
+        """Pack a name that may be left out."""
+        return self.text(name) if name else None
+
+    def numbers(self, numbers: Any, dtype: str) -> int | None:
+        """Pack a vector of any element type, unless it is None."""
+        if numbers is None:
+            return None
+        array = np.asarray(numbers, dtype)
+        return self._vector(len(array), array.tobytes(), max(array.itemsize, 4))
 
     def options(self, table: str, fields: Mapping[str, Any]) -> int:
-        key = (table, *fields.items())
+        key = (table, *((name, _hashable(value)) for name, value in fields.items()))
         if key not in self._shared:
             options = getattr(schema, f"{table}OptionsT")()
             for name, value in fields.items():
@@ -77,11 +88,30 @@ class Packer:
 
     def quantization(self, quantization: Quantization) -> int:
         scales, zero_points, axis = quantization
-        table = schema.QuantizationParametersT()
-        table.scale = np.array(scales, "<f4")
-        table.zeroPoint = np.array(zero_points, "<i8")
-        table.quantizedDimension = axis
-        return int(table.Pack(self.builder))
+        return self._quantization(scales, zero_points, axis)
+
+    def recorded_quantization(self, record: Any) -> int:
+        """Pack the quantization table of a .tflite source's tensor."""
+        if record.details:
+            return int(record.Pack(self.builder))
+        return self._quantization(
+            record.scale, record.zeroPoint, record.quantizedDimension, record.min, record.max
+        )
+
+    def _quantization(
+        self, scales: Any, zero_points: Any, axis: int, lows: Any = None, highs: Any = None
+    ) -> int:
+        fields = {
+            "Min": self.numbers(lows, "<f4"),
+            "Max": self.numbers(highs, "<f4"),
+            "Scale": self.numbers(scales, "<f4"),
+            "ZeroPoint": self.numbers(zero_points, "<i8"),
+            "QuantizedDimension": axis,
+        }
+        key = ("QuantizationParameters", *fields.values())
+        if key not in self._shared:
+            self._shared[key] = self.table("QuantizationParameters", **fields)
+        return self._shared[key]
 
     def blockwise(self, scales: int, block_size: int) -> int:
         """Pack a quantization whose scales are in the tensor with the index `scales`."""
@@ -128,6 +158,14 @@ class Packer:
         ]
         return self._prepend(format.packing.pack(vtable - start, *values), format.alignment), format
 
+    def _vector(self, length: int, data: bytes, alignment: int = 4) -> int:
+        """The elements are aligned, and the length lies right before them."""
+        key = (length, data, alignment)
+        if key not in self._shared:
+            self._prepend(data, alignment)
+            self._shared[key] = self._prepend(length.to_bytes(4, "little"))
+        return self._shared[key]
+
     def _start_of(self, size: int, alignment: int = 4) -> int:
         """Where something of this size would start, if it came next."""
         end: int = len(self.builder.Bytes) - self.builder.head + size
@@ -141,3 +179,10 @@ class Packer:
         head = builder.head = len(builder.Bytes) - start
         builder.Bytes[head : head + len(data)] = data
         return start
+
+
+def _hashable(value: Any) -> Hashable:
+    """An option as a key. As text, 0.0 differs from -0.0."""
+    if isinstance(value, np.ndarray | list):
+        return tuple(np.asarray(value).tolist())
+    return repr(value) if isinstance(value, float) else value

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
+import numpy as np
+
 from litesmith.diagnostics.errors import Refusal
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.progress import tracked
@@ -22,6 +24,9 @@ from litesmith.program.source_file import SignatureDef
 
 Fields = dict[str, int | None]
 
+_ORDINARY_FIELDS = """opcodeIndex inputs outputs intermediates builtinOptions builtinOptionsType
+customOptions""".split()
+
 
 def pack(program: Program, by_offset: bool = False) -> tuple[bytearray, list[Placeholder]]:
     """The flatbuffer without the constants' bytes, and the placeholders for those."""
@@ -36,9 +41,12 @@ def pack(program: Program, by_offset: bool = False) -> tuple[bytearray, list[Pla
         for signature in subgraph.signatures
     }
     builtins = [(name, version) for name, version, _ in packer.codes]
+    entries = file.metadata
+    if file.states_min_version:
+        entries = with_min_runtime_version(entries, builtins, by_offset)
     metadata = [
         packer.with_data("Metadata", data, {"Name": packer.text(name or b"")})
-        for name, data in with_min_runtime_version(file.metadata, builtins, by_offset)
+        for name, data in entries
     ]
     fields = {
         "Subgraphs": packer.tables(subgraphs),
@@ -48,7 +56,7 @@ def pack(program: Program, by_offset: bool = False) -> tuple[bytearray, list[Pla
         "OperatorCodes": packer.tables([packer.operator_code(*code) for code in packer.codes]),
         "Buffers": packer.tables(packer.buffers),
         "Metadata": packer.tables(metadata),
-        "Description": packer.text(file.description or b""),
+        "Description": packer.name(file.description),
     }
     packer.builder.Finish(packer.table("Model", Version=SCHEMA_VERSION, **fields), IDENTIFIER)
     return packer.builder.Output(), packer.placeholders
@@ -95,7 +103,7 @@ class _SubgraphPacker:
             Inputs=packer.ints(list(dict.fromkeys(subgraph.inputs))),
             Outputs=packer.ints(subgraph.outputs),
             Operators=packer.tables(operators),
-            Name=packer.text(subgraph.name),
+            Name=packer.name(subgraph.name),
         )
 
     def _pack_tensors(self, needed: Sequence[int]) -> None:
@@ -110,14 +118,15 @@ class _SubgraphPacker:
         code = (call.name, operator.version, call.custom_name)
         code_index = packer.codes.setdefault(code, len(packer.codes))
         if call.passthrough:
-            record = copy(call.passthrough.record)
-            record.opcodeIndex = code_index
-            record.inputs = operator.inputs
-            record.outputs = operator.outputs
-            record.intermediates = operator.intermediates or None
-            return int(record.Pack(packer.builder))
-        table = call.kernel.options_table
-        custom = call.custom_options
+            record = call.passthrough.record
+            if not _is_ordinary(record):
+                return self._whole_record(record, operator, code_index)
+            options = record.builtinOptions
+            table = type(options).__name__.removesuffix("OptionsT") if options else ""
+            custom = record.customOptions
+        else:
+            table = call.kernel.options_table
+            custom = np.frombuffer(call.custom_options, np.uint8) if call.custom_options else None
         return packer.table(
             "Operator",
             OpcodeIndex=code_index,
@@ -125,9 +134,20 @@ class _SubgraphPacker:
             Outputs=packer.ints(operator.outputs),
             BuiltinOptions=packer.options(table, call.options) if table else None,
             BuiltinOptionsType=getattr(schema.BuiltinOptions, f"{table}Options") if table else None,
-            CustomOptions=packer.builder.CreateByteVector(custom) if custom else None,
+            CustomOptions=packer.numbers(custom, "u1"),
             Intermediates=packer.ints(operator.intermediates) if operator.intermediates else None,
         )
+
+    def _whole_record(self, source: Any, operator: Operator, code_index: int) -> int:
+        record = copy(source)
+        record.opcodeIndex = code_index
+        record.inputs = operator.inputs
+        record.outputs = operator.outputs
+        record.intermediates = operator.intermediates or None
+        if record.builtinOptions:
+            record.builtinOptions = copy(record.builtinOptions)
+            vars(record.builtinOptions).update(operator.call.options)
+        return int(record.Pack(self._packer.builder))
 
     def _tensor(self, tensor: Tensor) -> int:
         packer = self._packer
@@ -135,12 +155,12 @@ class _SubgraphPacker:
         fields: Fields
         if isinstance(value, BlockQuantized):
             fields = {
-                "Name": packer.text(tensor.name),
+                "Name": packer.name(tensor.name),
                 "Quantization": packer.blockwise(tensor.companions["scales"], value.block_size),
                 "Type": tensor_type(value.dtype),
             }
         elif tensor.record is None:
-            fields = {"Name": packer.text(tensor.name), **self._type_fields(value.type)}
+            fields = {"Name": packer.name(tensor.name), **self._type_fields(value.type)}
             fields["IsVariable"] = isinstance(value, KeptState)
         else:
             fields = self._recorded_fields(tensor)
@@ -187,13 +207,21 @@ class _SubgraphPacker:
             vars(quantization.details).update(tensor.companions)
         variants = [each.Pack(builder) for each in record.variantTensors or ()]
         return {
-            "Name": self._packer.text(record.name or b""),
-            "Quantization": quantization and quantization.Pack(builder),
+            "Name": self._packer.name(record.name),
+            "Quantization": quantization and self._packer.recorded_quantization(quantization),
             "Sparsity": record.sparsity and record.sparsity.Pack(builder),
             "VariantTensors": self._packer.tables(variants) if variants else None,
             "Type": record.type,
             "IsVariable": record.isVariable,
         }
+
+
+def _is_ordinary(record: Any) -> bool:
+    """Whether a source's operator has only the fields that our own have."""
+    blank = vars(schema.OperatorT())
+    others = ((name, x) for name, x in vars(record).items() if name not in _ORDINARY_FIELDS)
+    has_options = bool(record.builtinOptionsType) == bool(record.builtinOptions)
+    return has_options and all(x is None or np.array_equal(x, blank[name]) for name, x in others)
 
 
 def _has_shape(record: Any, value: Value) -> bool:
