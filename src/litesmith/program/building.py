@@ -16,7 +16,7 @@ from litesmith.kernels.passthrough import Passthrough, StoredTensor
 from litesmith.kernels.versions import version_of
 from litesmith.kernels.writing import call_for
 from litesmith.program.records import OMITTED, Operator, Program, Subgraph, Tensor
-from litesmith.program.resources import PendingOperator, Resources
+from litesmith.program.resources import PendingOperator, Resources, with_shared_handles
 from litesmith.program.source_file import SignatureDef, SourceFile, SubgraphInterface
 
 
@@ -45,7 +45,7 @@ def build_program(model: Model) -> Program:
             pending.append(PendingOperator(call, []))
         for operation in tracked(operations[graph], "ordering"):
             pending += resources.operators(operation) or _operators(operation, indices)
-        return pending + resources.assignments(graph.updates)
+        return with_shared_handles(pending + resources.assignments(graph.updates))
 
     subgraphs = []
     for graph, name in names.items():

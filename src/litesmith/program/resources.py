@@ -74,6 +74,26 @@ class Resources:
         return PendingOperator(call, [Value(Type(RESOURCE, (1,)))])
 
 
+def with_shared_handles(operators: Sequence[PendingOperator]) -> list[PendingOperator]:
+    """One VAR_HANDLE serves both the read and the assignment of a variable."""
+    firsts: dict[str, Value] = {}
+    handles: dict[Value | None, Value] = {}
+    kept = []
+    for each in operators:
+        call = each.call
+        if call.name == "VAR_HANDLE" and not call.passthrough:
+            (handle,) = each.results
+            handles[handle] = firsts.setdefault(call.options["sharedName"], handle)
+            if handles[handle] is not handle:
+                continue
+        elif call.name in ("ASSIGN_VARIABLE", "READ_VARIABLE"):
+            each = each._replace(
+                call=call._replace(inputs=[handles.get(x, x) for x in call.inputs])
+            )
+        kept.append(each)
+    return kept
+
+
 def _variable(name: str) -> PendingOperator:
     options = {"container": "", "sharedName": name.removeprefix("/")}
     call = Call(KERNELS["VAR_HANDLE"], [], options)
