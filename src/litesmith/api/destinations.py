@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from litesmith.api.c_files import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from litesmith.diagnostics.errors import Refusal, UsageError
 from litesmith.formats.content import Content
 from litesmith.formats.finding import SAVED_MODEL_NAMES, find_model
@@ -15,7 +16,7 @@ from litesmith.formats.parts import is_among, onnx_model_of
 from litesmith.formats.registry import Format, format_by_content, format_by_suffix
 from litesmith.formats.unreadable import kind_of
 
-_OUR_SUFFIXES = (".tflite", ".lite", ".h", ".hpp", ".json", ".html", ".htm")
+_OUR_SUFFIXES = (".tflite", ".lite", ".json", ".html", ".htm", *HEADER_SUFFIXES, *SOURCE_SUFFIXES)
 # A suffix starts with a letter, unlike the end of mobilenet_1.0_224. A browser may add " (1)".
 _SUFFIX = re.compile(r"(?<=.)\.([A-Za-z][A-Za-z0-9]*|data-\d+-of-\d+)(?=( \(\d+\))?$)")
 
@@ -39,7 +40,7 @@ def check_destinations(outputs: Sequence[tuple[Path, Format | None]], source: Pa
     Each output comes with the format that it will have, or None if it will be no model.
     """
     if len({output.resolve() for output, _ in outputs}) < len(outputs):
-        raise UsageError("the model and the report would be the same file: choose two paths")
+        raise UsageError("two of the outputs would be the same file: choose two paths")
     for output, format in outputs:
         if output.is_dir():
             raise UsageError(f"the output {output} is a folder: name a file in it")

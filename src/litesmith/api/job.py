@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from litesmith.analysis.cost import operator_counts
+from litesmith.api.c_files import files_of, is_header, write_c_files
 from litesmith.api.collector import collector_paused
 from litesmith.api.destinations import check_destinations
 from litesmith.api.results import Conversion, signature_of
 from litesmith.compile.compilation import Compilation
 from litesmith.compile.stages import compile_model
-from litesmith.diagnostics.errors import ConversionError
+from litesmith.diagnostics.errors import ConversionError, UsageError
 from litesmith.diagnostics.notices import collecting_warnings, warn
 from litesmith.diagnostics.stages import Stage
-from litesmith.filesystem.output_file import naming_errors, replacing
+from litesmith.filesystem.output_file import naming_errors, replacing_all
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.opening import opened
 from litesmith.formats.registry import TFLITE, is_live
@@ -28,13 +29,11 @@ from litesmith.program import Program
 
 if TYPE_CHECKING:
     from litesmith.calibration.cost import QuantizationCost
+    from litesmith.program.arena import Arena
+    from litesmith.report.budget import Budget
     from litesmith.verification.verdict import Verification
 
-HEADER_SUFFIXES = (".h", ".hpp")
-
-
-def is_header(destination: Path) -> bool:
-    return destination.suffix.lower() in HEADER_SUFFIXES
+__all__ = ["is_header", "run_conversion"]
 
 
 def run_conversion(
@@ -52,24 +51,33 @@ def _convert(
     given: Any, destination: Path, compilation: Compilation, arguments: Mapping[str, Any]
 ) -> Conversion:
     started = time.perf_counter()
-    _check_outputs(given, destination, compilation.options)
-    cost = None
+    paths = files_of(destination)
+    _check_arguments(given, paths, compilation.options)
+    cost = budget = None
     with collecting_warnings() as warnings, ExitStack() as cleanup:
 
         def report(**outcome: Any) -> None:
             if path := compilation.options.report:
                 from litesmith.report.saving import save_report
 
-                save_report(path, arguments, compilation, warnings, cost, **outcome)
+                save_report(path, arguments, compilation, warnings, cost, budget, **outcome)
 
         try:
             source, compilation.options = cleanup.enter_context(opened(given, compilation.options))
             program, cost = _compile(source, compilation, cleanup)
             if caveat := compilation.options.target.caveat:
                 warn(caveat)
+            program, arena = _embedded(program, compilation)
             # Only once it is verified and reported does a model reach the destination.
-            with Stage("write"), replacing(destination) as draft:
-                written = _write(program, draft, destination, compilation, cleanup)
+            with Stage("write"), replacing_all(paths) as drafts:
+                options = compilation.options
+                with compilation.stage("write"):
+                    written = _write_model(program, drafts[0], destination, options, cleanup)
+                    size = written.stat().st_size
+                    budget = _budget(program, arena, size)
+                    _check_limits(options, program, size, arena)
+                    if is_header(destination):
+                        write_c_files(program, budget, written, paths, drafts)
                 verification = _verify(source, written, compilation)
                 report(program=program, written=written)
         except ConversionError as error:
@@ -82,17 +90,21 @@ def _convert(
         signatures={key: signature_of(graph) for key, graph in model.graphs.items()},
         operators_before=sum(operator_counts(model.outlines[key]).total() for key in model.graphs),
         operators_after=len(program.operators),
-        size=destination.stat().st_size,
+        size=size,
         seconds=time.perf_counter() - started,
         warnings=warnings,
         explanations=[line for name in watched for line in compilation.explanation(name)],
         verification=verification,
         quantization=cost,
+        budget=budget,
+        header=paths[1] if paths[1:] else None,
     )
 
 
-def _check_outputs(model: Any, destination: Path, options: Options) -> None:
-    outputs = [(destination, None if is_header(destination) else TFLITE)]
+def _check_arguments(model: Any, paths: list[Path], options: Options) -> None:
+    if options.max_arena is not None and not options.target.is_embedded:
+        raise UsageError("--max-arena is for microcontrollers: add --target micro")
+    outputs = [(path, None if is_header(path) else TFLITE) for path in paths]
     if options.report:
         outputs.append((options.report, None))
     check_destinations(outputs, None if is_live(model) else Path(model))
@@ -109,30 +121,43 @@ def _compile(
         return quantize(source, compilation, cleanup.enter_context(scratch_folder()))
 
 
-def _write(
-    program: Program,
-    draft: BinaryIO,
-    destination: Path,
-    compilation: Compilation,
-    cleanup: ExitStack,
-) -> Path:
-    """Returns the path of the .tflite file. A header is made from a temporary one."""
-    with compilation.stage("write"):
-        if not is_header(destination):
-            with naming_errors(destination):
-                write(program, draft, compilation.options.target.reads_offsets)
-                draft.flush()
-            return Path(draft.name)
-        from litesmith.formats.tflite.writing.header import write_header
+def _embedded(program: Program, compilation: Compilation) -> tuple[Program, Arena | None]:
+    if not compilation.options.target.is_embedded:
+        return program, None
+    from litesmith.api.embedding import embedded
 
-        path = cleanup.enter_context(scratch_folder()) / "model.tflite"
-        file = cleanup.enter_context(path.open("w+b"))
-        with naming_errors(path):
-            write(program, file, allows_offsets=False)
-            file.flush()
+    with compilation.stage("plan-memory"):
+        return embedded(program, compilation.options)
+
+
+def _write_model(
+    program: Program, draft: BinaryIO, destination: Path, options: Options, cleanup: ExitStack
+) -> Path:
+    """Returns the path of the .tflite file. C code is made from a temporary one."""
+    if not is_header(destination):
         with naming_errors(destination):
-            write_header(program, file, destination.stem, draft)
-        return path
+            write(program, draft, options.target.reads_offsets)
+            draft.flush()
+        return Path(draft.name)
+    path = cleanup.enter_context(scratch_folder()) / "model.tflite"
+    with naming_errors(path), path.open("w+b") as file:
+        write(program, file, allows_offsets=False)
+    return path
+
+
+def _budget(program: Program, arena: Arena | None, size: int) -> Budget | None:
+    if arena is None:
+        return None
+    from litesmith.report.budget import budget_of
+
+    return budget_of(program, arena, size)
+
+
+def _check_limits(options: Options, program: Program, size: int, arena: Arena | None) -> None:
+    if options.max_flash is not None or options.max_arena is not None:
+        from litesmith.report.budget import check_limits
+
+        check_limits(options, program, size, arena)
 
 
 def _verify(source: Path, written: Path, compilation: Compilation) -> Verification | None:

@@ -10,6 +10,7 @@ from litesmith.ir import Graph, Value
 
 if TYPE_CHECKING:
     from litesmith.calibration.cost import QuantizationCost
+    from litesmith.report.budget import Budget
     from litesmith.verification.verdict import Verification
 
 
@@ -29,12 +30,14 @@ class Conversion:
     signatures: dict[str, Signature]
     operators_before: int
     operators_after: int
-    size: int
+    size: int  # of the model, also where it is written as C
     seconds: float
     warnings: list[str]
     explanations: list[str]
     verification: Verification | None = None
     quantization: QuantizationCost | None = None
+    budget: Budget | None = None  # for a microcontroller
+    header: Path | None = None  # the one that was written beside a C source
 
 
 def signature_of(graph: Graph) -> Signature:

@@ -17,7 +17,9 @@ def check_outcome(program: Program, options: Options, recipe: Recipe) -> None:
     operators = program.operators
     types = [type for each in operators for type in each.operand_types]
     if recipe.mode in CALIBRATED and options.calibration is None:
-        hint = "give samples with --calibration FILE.npz, or use --quantize dynamic"
+        hint = "give samples with --calibration FILE.npz"
+        if options.target.has_hybrid_kernels:
+            hint += ", or use --quantize dynamic"
         has_ranges = any(type.quantization for each in operators for type in each.result_types)
         require(has_ranges and recipe.mode == "int8", f"--quantize {recipe.mode} needs data", hint)
     elif not (recipe.layer_modes or any(t.quantization or t.dtype.itemsize < 4 for t in types)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from litesmith.diagnostics.wording import counted, printable
@@ -27,8 +28,12 @@ def summary(result: Conversion) -> str:
         rows += [("  output", f"{name}: {type}") for name, type in signature.outputs.items()]
     rows.append(("operators", f"{result.operators_before:,} -> {result.operators_after:,}"))
     rows += _cost_rows(result.quantization) if result.quantization else []
+    if result.budget:
+        from litesmith.report.budget import budget_rows
+
+        rows += budget_rows(result.budget)
     rows += _verification_rows(result.verification) if result.verification else []
-    return _table([*rows, _wrote(result)])
+    return _table([*rows, _wrote(result, result.header)])
 
 
 def _cost_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
@@ -83,8 +88,9 @@ def transformation_summary(result: Transformation) -> str:
     return _table([*rows, _wrote(result)])
 
 
-def _wrote(result: Conversion | Transformation) -> tuple[str, str]:
-    return "wrote", f"{result.path}, {byte_size(result.size)}, in {result.seconds:.2f} s"
+def _wrote(result: Conversion | Transformation, header: Path | None = None) -> tuple[str, str]:
+    files = f"{result.path} and {header}" if header else result.path
+    return "wrote", f"{files}, {byte_size(result.size)}, in {result.seconds:.2f} s"
 
 
 def _table(rows: list[tuple[str, str]]) -> str:

@@ -40,6 +40,7 @@ class TFLiteConverter(Settable):
     inference_input_type: Any = None
     inference_output_type: Any = None
     allow_custom_ops = False
+    target = "litert"  # Litesmith's own: as --target
     experimental_enable_resource_variables = True
     _experimental_variable_quantization = False
     _experimental_disable_per_channel = False
@@ -163,6 +164,7 @@ class TFLiteConverter(Settable):
         options = replace(
             self._options,
             allow_custom_ops=bool(self.allow_custom_ops),
+            target_name=self.target,
             recipe=recipe,
             calibration=samples,
         )

@@ -19,6 +19,7 @@ from litesmith.diagnostics.wording import counted, printable
 from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.program import Program
+from litesmith.report.budget import Budget, budget_rows
 from litesmith.report.sizes import byte_size
 from litesmith.runtimes import RunFailure, run
 
@@ -40,6 +41,7 @@ def page(
         "Errors": errors and _tag("pre", render(errors)),
         "Warnings": report["warnings"] and _list(report["warnings"]),
     }
+    sections["Budget"] = "budget" in report and _budget(Budget(**report["budget"]))
     headline = f"Not converted: {counted(len(errors), 'problem')}"
     if model and written:
         before, after = (report[f"operators_{when}"]["total"] for when in ("before", "after"))
@@ -49,7 +51,7 @@ def page(
             "Operators": _operators(report),
             "Weights": _weights(report),
             "Quantization error": "quantization" in report and _cost(report["quantization"]),
-            "XNNPACK partitions": _partitions(report, written),
+            "XNNPACK partitions": "budget" not in report and _partitions(report, written),
             "Dynamic shapes": _causes(model),
         }
     sections |= {
@@ -116,6 +118,18 @@ def _interface(report: dict[str, Any]) -> Markup:
         for each in signature[side]
     ]
     return _table(("Signature", "", "Name", "Type"), rows)
+
+
+def _budget(budget: Budget) -> Markup:
+    planner = "the file's memory plan" if budget.has_memory_plan else "the runtime"
+    bound = f"The busiest step needs {budget.lower_bound:,} bytes."
+    parts = [
+        _table(("", "Needed"), budget_rows(budget)),
+        _tag("p", f"The activations are placed by {planner}. {bound}"),
+    ]
+    if rows := [(each["operator"], each["layer"]) for each in budget.float_operators]:
+        parts.append(_table(("Float operator", "Layer"), rows))
+    return _join(parts)
 
 
 def _operators(report: dict[str, Any]) -> Markup:

@@ -9,6 +9,7 @@ from typing import Any
 
 from litesmith.compile.compilation import Compilation
 from litesmith.filesystem.output_file import replacing
+from litesmith.report.budget import Budget
 from litesmith.report.conversion import conversion_report
 
 PAGE_SUFFIXES = (".html", ".htm")
@@ -20,6 +21,7 @@ def save_report(
     compilation: Compilation,
     warnings: Sequence[str],
     cost: Any,
+    budget: Budget | None,
     written: Path | None = None,
     **outcome: Any,
 ) -> None:
@@ -28,6 +30,8 @@ def save_report(
     if cost:
         layers = [layer._asdict() for layer in cost.layers]
         content["quantization"] = vars(cost) | {"layers": layers}
+    if budget:
+        content["budget"] = vars(budget)
     with compilation.stage("report"), replacing(path) as file:
         if path.suffix.lower() in PAGE_SUFFIXES:
             from litesmith.report.page import page

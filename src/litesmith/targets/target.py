@@ -42,6 +42,9 @@ class Target(NamedTuple):
     has_int64: bool = True  # if not, inputs and outputs of that type become int32
     is_static: bool = False  # every size must be fixed
     reads_offsets: bool = True  # it finds weights that lie outside the flatbuffer
+    is_embedded: bool = False  # flash and arena are scarce: they are planned, and have a budget
+    # The bytes of each buffer that a kernel takes from the arena while it runs.
+    scratch_sizes: Callable[[Operator], Sequence[int]] = lambda _: ()
     reuses_operands: bool = True  # its planner or XNNPACK may write over an operand
 
     narrow_weights: tuple[str, ...] = ("float16", "int4")  # types that its DEQUANTIZE widens
@@ -72,7 +75,7 @@ class Target(NamedTuple):
         """The element type for which this operation has no kernel, if any."""
         op = operation.op
         operands = operation.inputs
-        if op.is_opaque or op.regions or not operands:
+        if op.is_opaque or op.regions or isinstance(op, ops.Quantized) or not operands:
             return None
         dtype = operands[op.data_operands(operands)[0]].dtype
         available = self.dtypes_of(op, operands)

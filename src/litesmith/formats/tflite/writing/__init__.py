@@ -1,1 +1,1 @@
-"""From a program to the bytes of a .tflite file, or to a C header."""
+"""From a program to the bytes of a .tflite file, or to C code."""
