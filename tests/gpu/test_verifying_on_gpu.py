@@ -110,7 +110,7 @@ def test_operators_on_the_cpu_fail_unless_they_are_allowed(out):
 
 @gpu.needed
 def test_an_overflow_in_float16_fails_and_names_its_tensor(out):
-    text = "g (float[1,8] x) => (y) { p = Mul(x, c) x2 = Add(x, c) [growth] e = Mul(p, x2) y = Sqrt(e) }"
+    text = "g (float[1,8] x) => (y) { p = Add(x, c) [growth] e = Mul(p, p) y = Sqrt(e) }"
     with pytest.raises(MismatchError, match=r"but in float16.* infinite or NaN.* 'growth' reaches"):
         verified(out, text, {"c": np.float32(300)}, data=np.ones((1, 8), np.float32))
     assert not out.exists()
