@@ -167,6 +167,15 @@ REWRITTEN = {
         zero=0.0,
         fill=LOWEST,
     ),
+    "masks whose sum is infinite, and a guard": attention(
+        f"{PADDING} c = Add(s, b) m = Add(c, causal)",
+        after=NAN_GUARD,
+        masks={"mask": KEPT},
+        one=1.0,
+        zero=0.0,
+        fill=LOWEST,
+        causal=np.where(np.tril(CAUSAL, -1), 0, LOWEST),
+    ),
     "mask outside attention": case(
         f"{PADDING} m = Add(x, b) r = Reshape(m, shape) y = Softmax(r)",
         {"x": normal(3, 2, 4, 6), "mask": KEPT},
@@ -362,6 +371,19 @@ def test_other_large_numbers_are_not_taken_for_fills(name, out):
     each = NO_MASKS[name]
     assert warnings_of(each, out)
     (actual,) = litert.runner(out.read_bytes())(**each.feed).values()
+    assert error(actual, each.expected) <= 5e-5
+
+
+def test_a_guard_that_gives_other_than_zero_keeps_its_nan():
+    each = attention(
+        "b = Where(mask, zero, fill) m = Add(s, b)",
+        after="n = IsNaN(w) p = Where(n, half, w)",
+        masks={"mask": KEPT > 0},
+        zero=0.0,
+        half=0.5,
+        fill=-np.inf,
+    )
+    (actual,) = litert.runner(converted(each.model, target="gpu"))(**each.feed).values()
     assert error(actual, each.expected) <= 5e-5
 
 

@@ -133,7 +133,7 @@ def test_a_large_error_in_float16_is_a_caveat_and_a_larger_one_fails(out):
 @gpu.needed
 def test_int64_and_bool_inputs_and_outputs(out):
     text = """g (int64[1,4] n, bool[1,4] keep, float[1,4] x) => (y, twice, positive) {
-        y = Where(keep, x, zero) twice = Add(n, n) positive = Greater(x, zero) }"""
+        t = Tanh(x) y = Where(keep, x, t) twice = Add(n, n) positive = Greater(x, zero) }"""
     result = verified(out, text, {"zero": np.float32(0)})
     assert result.accelerator
     assert 0 < result.float16_error < 1e-3

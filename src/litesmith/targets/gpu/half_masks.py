@@ -53,7 +53,10 @@ def separate_mask(root: Operation[Op], scores: Value) -> Outcome:
         return Miss("the fills are too close to each other, or too far apart")
     if plain is None and separator.has_fractions:
         return Miss("the large number scales the scores, and is no fill")
-    has_guard = any(user.op == ops.not_equal for user in root.result.users)
+    users = root.result.users
+    has_guard = any(user.op == ops.not_equal for user in users)
+    if has_guard and not any(u.op == ops.Select() and is_all(u.inputs[1], 0) for u in users):
+        return Miss("the model turns NaN into something other than zero")
     if separator.unit is None and not has_guard:
         return Miss("infinite fills act alike in both precisions")
     best = ops.reduce_axes("max", penalty, [-1], keep_dims=True)
@@ -63,10 +66,12 @@ def separate_mask(root: Operation[Op], scores: Value) -> Outcome:
             plain = plain * ops.cast(ops.equal(penalty, 0), FLOAT32)
         masked = plain + masked
     weights = root.op(_spread(masked, scores))
-    # The model turns the NaN of a row at minus infinity into zeros, and there is no NaN now.
+    if not separator.reaches_infinity:
+        return weights
+    # A row at minus infinity gave NaN, which models turn into zeros. There is no NaN now.
     lowest = min(LARGEST_FLOAT32 / (separator.unit or 1), INFINITE / SPREAD)
     is_alive = ops.cast(best >= -lowest, FLOAT32)
-    return weights * is_alive if has_guard and not is_all(is_alive, 1) else weights
+    return weights if is_all(is_alive, 1) else weights * is_alive
 
 
 class Separator:
@@ -75,6 +80,8 @@ class Separator:
     def __init__(self) -> None:
         self.unit: float | None = None  # the size of the first finite fill
         self.has_fractions = False  # a fill is multiplied by a mask of floats
+        self._has_infinity = False
+        self._has_sums = False  # of two fills
         self._levels = {0.0}  # the finite fills, and the numbers that come nearest to them
         self._found: dict[Value, Masked] = {}
 
@@ -89,6 +96,12 @@ class Separator:
             (gaps >= LARGEST / 2).all() and (np.abs(np.log2(sizes)) <= np.log2(SPREAD)).all()
         )
 
+    @property
+    def reaches_infinity(self) -> bool:
+        """Whether a masked score may be infinite in float32."""
+        is_huge = (self.unit or 0) > LARGEST_FLOAT32 / SPREAD
+        return self._has_infinity or (self._has_sums and is_huge)
+
     def parts(self, x: Value, depth: int = MAX_DEPTH) -> Masked:
         if x not in self._found:
             found = self._taken_apart(x, depth - 1) if depth and x.dtype == FLOAT32 else None
@@ -100,7 +113,9 @@ class Separator:
             return self._constant(x)
         match x:
             case Value(ops.add | ops.sub, [a, b]):
-                return _sum(x.op == ops.sub, self.parts(a, depth), self.parts(b, depth))
+                terms = [self.parts(a, depth), self.parts(b, depth)]
+                self._has_sums |= all(term.penalty is not None for term in terms)
+                return _sum(x.op == ops.sub, *terms)
             case Value(ops.mul, [a, b]):
                 return self._product(a, b, depth) or self._product(b, a, depth)
             case Value(ops.div, [a, b]) if (number := scalar(b)) and 1 <= number <= SPREAD:
@@ -125,6 +140,7 @@ class Separator:
         is_fill = np.abs(array) > LARGEST
         if not is_fill.any():
             return None
+        self._has_infinity |= bool(np.isinf(array).any())
         plain = np.where(is_fill, 0, array)
         fills = np.unique(array[is_fill & np.isfinite(array)]).tolist()
         self._levels.update(fills, [float(plain.min()), float(plain.max())])
