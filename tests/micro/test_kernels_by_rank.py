@@ -89,6 +89,18 @@ def test_our_own_operators_are_rewritten_until_they_run(dtype):
     assert (faults_of(models, answers), refused) == ({}, [])
 
 
+def test_copying_kernels_take_the_types_that_no_other_does():
+    models = {}
+    answers = {}
+    for name in ("BROADCAST_TO-broadcast", "RESHAPE", "SQUEEZE"):
+        for dtype in limits.PLAIN_DTYPES["RESHAPE"] - set(cases.DTYPES):
+            graph = cases.graph_of(name, dtype, 3)
+            inputs = cases.inputs_of(name, dtype, 3)
+            answers[f"{name} {dtype}"] = graphs.evaluate(graph, inputs)
+            models[f"{name} {dtype}"] = (compiled(graph), inputs)
+    assert faults_of(models, answers) == {}
+
+
 def passes_as_a_source(content, folder):
     (folder / "in.tflite").write_bytes(content)
     try:

@@ -1,6 +1,7 @@
 """What a file for a microcontroller leaves out, its budget, and its C code."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,14 +9,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support import litert
+from support import command, litert
 from support.onnx_models import model_of, numbers
 
 import litesmith
+from examples import figures
 from litesmith import compat
 from litesmith.cli.summary import summary
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "figures_model"
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples" / "figures_model"
 TEXT = """m (float[1, 8] x) => (float[1, 8] y) {
     [first] a = MatMul(x, w)
     [bend] b = Tanh(a)
@@ -135,8 +138,8 @@ def test_the_code_compiles_and_describes_the_model(suffix, language, source, tmp
     (tmp_path / "main.txt").write_text(PROGRAM)
     files = [] if suffix == ".h" else [f"my model{suffix}"]
     flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs"]
-    command = ["cc", *flags, *files, "-x", language, "main.txt"]
-    subprocess.run(command, cwd=tmp_path, check=True)
+    arguments = ["cc", *flags, *files, "-x", language, "main.txt"]
+    subprocess.run(arguments, cwd=tmp_path, check=True)
     shown = subprocess.run([tmp_path / "a.out"], capture_output=True, check=True).stdout
     line, _, content = shown.partition(b"\n")
     assert content == out.read_bytes()
@@ -190,3 +193,15 @@ def test_the_converter_has_a_target(out):
     converter.target = "mikro"
     with pytest.raises(litesmith.UsageError, match="there is no --target 'mikro'"):
         converter.convert()
+
+
+def test_the_manuals_command_writes_the_names_that_its_code_uses(tmp_path, monkeypatch):
+    page = (ROOT / "docs" / "microcontrollers.md").read_text()
+    line = re.search(r"^litesmith (.*?)\n```", page, re.DOTALL | re.MULTILINE)[1]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    np.savez("samples.npz", image=figures.draw(200, seed=2)[0])
+    assert command.run(*line.replace("\\", "").split()) == 0
+    used = set(re.findall(r"\b(?:FIGURES_\w+|figures_data)", page))
+    assert used
+    assert used <= set(re.findall(r"\w+", Path("figures.h").read_text()))

@@ -29,16 +29,18 @@ class Arena(NamedTuple):
 def with_arena(program: Program, scratch_sizes: ScratchSizes) -> tuple[Program, Arena]:
     """The program in the order that needs least, with a plan if that beats the runtime's own."""
     metadata = [entry for entry in program.file.metadata if entry[0] != PLAN_NAME]
-    timeline = timeline_of(program, scratch_sizes)
     reordered = program._replace(subgraphs=[with_lowest_peak(each) for each in program.subgraphs])
+    given = timeline_of(program, scratch_sizes)
     other = timeline_of(reordered, scratch_sizes)
-    arena, offsets = _smallest(timeline)
-    if max(other.loads()) < arena.size and other.lifetimes != timeline.lifetimes:
-        other_arena, other_offsets = _smallest(other)
-        if other_arena.size < arena.size:
-            program = reordered
-            arena = other_arena
-            offsets = other_offsets
+    arena, offsets = _smallest(other)
+    if other.lifetimes != given.lifetimes and max(given.loads()) <= arena.size:
+        # A lower peak is not always a smaller arena: the order as given may pack better.
+        given_arena, given_offsets = _smallest(given)
+        if given_arena.size <= arena.size:
+            reordered = program
+            arena = given_arena
+            offsets = given_offsets
+    program = reordered
     if offsets:
         count = sum(len(each.tensors) for each in program.subgraphs)
         plan = [1, 0, count, *(offsets.get(number, UNPLANNED) for number in range(count))]
@@ -64,7 +66,8 @@ def _smallest(timeline: Timeline) -> tuple[Arena, dict[int, int]]:
     placed = tightly_placed(lifetimes, arena.lower_bound)
     # A plan cannot name scratch buffers. It leaves gaps for them, which the runtime finds.
     fixed = {index: at for index, at in placed.items() if lifetimes[index].tensor is not None}
-    size = extent(lifetimes, as_the_runtime_places(lifetimes, fixed))
+    has_scratch = len(fixed) < len(placed)
+    size = extent(lifetimes, as_the_runtime_places(lifetimes, fixed) if has_scratch else placed)
     if size >= arena.size or size > MAX_PLANNED_BYTES:
         return arena, {}
     offsets = {x.tensor: fixed[i] for i, x in enumerate(lifetimes) if x.tensor is not None}

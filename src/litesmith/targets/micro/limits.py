@@ -40,7 +40,8 @@ PLAIN_DTYPES = dtype_sets(
         """ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DEPTH_TO_SPACE GATHER GATHER_ND MIRROR_PAD REDUCE_MAX
         REDUCE_MIN SPACE_TO_BATCH_ND SPACE_TO_DEPTH""": "float32 int8",
         "CAST": "float32 int32 int8 int16 bool uint32",
-        "BROADCAST_TO RESHAPE SQUEEZE": "float32 int32 int64 int8 uint8 int16 uint32 bool",
+        "BROADCAST_TO RESHAPE SQUEEZE": """float32 float64 complex64 int32 int64 int8 uint8 int16
+        uint32 uint64 bool""",
         "REVERSE_V2": "float32 int32 int64 int8 uint8 int16 bool",
     }
 )
