@@ -145,6 +145,14 @@ def test_data_beyond_int32_is_refused(out):
 
 
 @gpu.needed
+def test_a_table_that_fits_the_gpu_only_in_float16(out):
+    table = np.tile(numbers(2, 1024), (16500, 1))  # its buffers end at 128 MiB
+    result = verified(out, "g (int32[4] ids) => (y) { y = Gather(w, ids) }", {"w": table})
+    assert 0 < result.float16_error < 1e-3
+    assert "too large to try there in float32: RESOURCE_EXHAUSTED" in result.caveats[1]
+
+
+@gpu.needed
 def test_dynamic_sizes(out):
     result = verified_unfitted(out, "g (float[n,8] x) => (y) { y = Tanh(x) }")
     assert result.runs == 2

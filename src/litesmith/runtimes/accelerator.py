@@ -71,7 +71,8 @@ def answers(
             results.append(model(feed))
             tick()
     except RuntimeError as error:  # its text has only lines of LiteRT's source
-        raise RuntimeError(_logged(r"^ERROR: (?:\[.*?\] )?(\w.*)") or error) from None
+        status = _logged(r"^(?:E\d|ERROR).*?: ([A-Z_]{8,}: .*)")
+        raise RuntimeError(status or _logged(r"^ERROR: (?:\[.*?\] )?(\w.*)") or error) from None
     return AcceleratorRun(results, model.is_whole, _logged(r"Selected adapter: (.*?)(?:,| \()"))
 
 

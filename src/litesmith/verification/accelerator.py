@@ -34,8 +34,8 @@ NO_ACCELERATOR = (
 ON_THE_CPU = "run this model on the CPU, without --target gpu; please report it"
 FIXED_SIZES = "fix the sizes with --shape"
 IN_FLOAT32 = (
-    "give --data like the real inputs; if it still fails, have your program run the GPU in "
-    "float32, and convert without --verify"
+    "phones run the GPU in float16: give --data like the real inputs, and if it still fails, have "
+    "your program ask for float32, and convert without --verify"
 )
 # The element types of the buffers that LiteRT's Python interface can fill and read.
 BUFFER_TYPES = ("float32", "float16", "int64", "int32", "int8", "uint8", "bool")
@@ -96,27 +96,28 @@ class AcceleratorCheck:
                 self._caveats.append(f"'{harness.key}' ran on the CPU only, since {reason}")
                 return
         self.name = self._accelerator.name
-        found = differences(self._answers(harness, written, in_float16=False), expected, pooled)
-        if beyond := _beyond(found, bound):
-            symptom = f"the file is right on the CPU, but on {self.name} in float32"
-            raise _mismatch(f"{symptom} {_worst(beyond)}", ON_THE_CPU)
-        self.float32_errors.append(_largest(found, bound))
+        if answers := self._answers(harness, written, in_float16=False):
+            found = differences(answers, expected, pooled)
+            if beyond := _beyond(found, bound):
+                symptom = f"the file is right on the CPU, but on {self.name} in float32"
+                raise _mismatch(f"{symptom} {_worst(beyond)}", ON_THE_CPU)
+            self.float32_errors.append(_largest(found, bound))
         if self._accelerator.has_float16:
             found = differences(self._answers(harness, written, in_float16=True), expected, True)
             self._judge_float16(_beyond(found, bound), harness, outline)
             self.float16_errors.append(_largest(found, bound))
+        else:
+            self._caveats.append("that GPU has no float16, in which phones run, to try the file in")
 
     def caveats(self) -> list[str]:
-        if self.name is None:
+        precisions = {"float32": self.float32_errors, "float16": self.float16_errors}
+        errors = [f"{max(found):.1e} in {name}" for name, found in precisions.items() if found]
+        if not errors:
             return self._caveats
-        errors = f"on {self.name}, the error is {max(self.float32_errors):.1e} in float32"
-        if self.float16_errors:
-            errors += f" and {max(self.float16_errors):.1e} in float16, as phones run it"
-        else:
-            errors += "; it has no float16, in which phones run, so that was not tried"
-        return [errors, *self._caveats]
+        return [f"on {self.name}, the error is {' and '.join(errors)}", *self._caveats]
 
     def _answers(self, harness: Harness, written: Graph, in_float16: bool) -> list[Feed]:
+        """There are none in float32 if the GPU has room for the model only in float16."""
         is_static = all(x.type.is_static for x in written.inputs)
         try:
             run = run_accelerator(
@@ -127,9 +128,15 @@ class AcceleratorCheck:
                 dequantizes=harness.litert_settings["dequantizes"],
             )
         except RunFailure as failure:
+            hint = ON_THE_CPU if is_static else FIXED_SIZES
+            if "RESOURCE_EXHAUSTED" in str(failure):
+                hint = "try a GPU with more room, or make that tensor smaller"
+                if not in_float16 and self._accelerator and self._accelerator.has_float16:
+                    self._caveats.append(f"it is too large to try there in float32: {failure}")
+                    return []
             where = f"{self.name} in {'float16' if in_float16 else 'float32'}"
             message = f"the file is right on the CPU, but fails on {where}: {failure}"
-            raise _mismatch(message, ON_THE_CPU if is_static else FIXED_SIZES) from None
+            raise _mismatch(message, hint) from None
         if not run.is_whole:
             if not self._allows_cpu:
                 message = f"the file is right on the CPU, but {self.name} does not take all of it"
@@ -142,13 +149,13 @@ class AcceleratorCheck:
         self, found: Sequence[Difference], harness: Harness, outline: Sequence[SourceNode]
     ) -> None:
         """Integers never fail, since rounding is enough to reorder near ties."""
-        floats = [each for each in found if not each.is_count]
-        if broken := _beyond(floats, BROKEN_IN_FLOAT16):
-            symptom = f"the file is right on {self.name} in float32, but in float16"
+        large = _beyond(found, USUAL_IN_FLOAT16)
+        if broken := [x for x in large if not x.is_count and x.noise > BROKEN_IN_FLOAT16]:
+            symptom = f"the file is right in float32, but in float16 on {self.name}"
             cause, location = _overflow(harness, self._converted, outline)
-            message = f"{symptom}, as phones run it, {_worst(broken)}{cause}"
+            message = f"{symptom} {_worst(broken)}{cause}"
             raise _mismatch(message, IN_FLOAT32, location)
-        if large := _beyond(found, USUAL_IN_FLOAT16):
+        if large:
             self._caveats.append(
                 f"FLOAT16 LOSES ACCURACY: {_worst(large)}; check the model on its task in float16, "
                 "or have your program run the GPU in float32"

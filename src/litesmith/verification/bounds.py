@@ -45,9 +45,10 @@ FLOAT16 = Bound(0.01)
 INT8_WEIGHTS = Bound(0.1, noise=0.15)  # a cosine of 0.99
 INT8_ACTIVATIONS = Bound(0.1, noise=0.25)  # 0.97
 INT4_WEIGHTS = Bound(0.1, noise=0.45)  # 0.9
-# For a GPU that computes in float16: past the first is a caveat, and past the second a failure.
+# For a GPU that computes in float16. Trained models stay below 0.03, but for single elements on a
+# steep edge, so a larger error is a caveat. It fails only with as much noise as int8 may not have.
 USUAL_IN_FLOAT16 = Bound(0.05)
-BROKEN_IN_FLOAT16 = Bound(0.1, noise=0.25)
+BROKEN_IN_FLOAT16 = INT8_ACTIVATIONS.noise
 
 
 class NarrowType(NamedTuple):
