@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from litesmith.compile import passes
-from litesmith.compile.names import check_names
+from litesmith.compile.names import FORMER_NAMES, check_names
 from litesmith.compile.rewriter import Rewriter, is_enabled
 from litesmith.diagnostics.stages import Stage
 from litesmith.filesystem.output_file import replacing
@@ -42,6 +42,7 @@ class Compilation:
 
     def explanation(self, name: str) -> list[str]:
         """What --why prints for a rule."""
+        name = FORMER_NAMES.get(name, name)
         rules = [rule for each in passes.PASSES for rule in each.rules(self.options)]
         if not any(rule.name == name and is_enabled(rule, self.options) for rule in rules):
             return [f"{name}: did not run; it is disabled, or needs --fast-math, --rnn or --target"]

@@ -11,10 +11,13 @@ from litesmith.options import RNN_FORMS, Options
 from litesmith.rewrite import Rule
 from litesmith.targets import TARGETS
 
+FORMER_NAMES = {"pad_in_three_axes": "in_four_axes", "slice_in_three_axes": "in_four_axes"}
+
 
 def all_rules(each: passes.Pass, options: Options) -> list[Rule]:
     """The rules that a pass has for any target and any form of recurrent layers."""
-    variants = [replace(options, target_name=t, rnn=form) for t in TARGETS for form in RNN_FORMS]
+    general = replace(options, allow_cpu_fallback=False)
+    variants = [replace(general, target_name=t, rnn=form) for t in TARGETS for form in RNN_FORMS]
     return list({rule.name: rule for variant in variants for rule in each.rules(variant)}.values())
 
 
@@ -29,6 +32,8 @@ def check_names(options: Options) -> None:
         rules |= names
         if not each.is_optional:
             required |= {each.name, *names}
+    rules |= FORMER_NAMES.keys()
+    required |= FORMER_NAMES.keys()
     for name in required.intersection(options.disabled):
         raise UsageError(f"'{name}' cannot be disabled: LiteRT could not run the result")
     _check_known(options.disabled, "pass or rule", {*passes.OPTIONAL_PASSES, *rules})

@@ -9,7 +9,7 @@ from pathlib import Path
 from litesmith.analysis.cost import operator_counts
 from litesmith.compile import passes
 from litesmith.compile.compilation import Compilation
-from litesmith.diagnostics.errors import ConversionError, require
+from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.locations import last_origin
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.problems import Problem
@@ -20,7 +20,7 @@ from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.program import Program, build_program
 from litesmith.targets.check import check_program
-from litesmith.targets.target import Target
+from litesmith.targets.dynamic_sizes import shapes_to_fix
 
 
 def read(source: Path, options: Options) -> Model:
@@ -51,6 +51,7 @@ def compile_model(
             compilation.rule_counts = {}
             program = unchanged_program
     program = program or _program_of_what_converts(model, compilation)
+    program = _divided(program, compilation)
     # An edit may change the outputs, which the metadata describes.
     return program if edit else _with_metadata(program, compilation)
 
@@ -68,7 +69,7 @@ def compile_in_float(source: Path, compilation: Compilation) -> Model:
 def finish(model: Model, compilation: Compilation) -> Program:
     """The program of a model that has been through the passes."""
     program = _checked_program(model, compilation) or _program_of_what_converts(model, compilation)
-    return _with_metadata(program, compilation)
+    return _with_metadata(_divided(program, compilation), compilation)
 
 
 def distinct(problems: list[Problem]) -> list[Problem]:
@@ -82,25 +83,18 @@ def distinct(problems: list[Problem]) -> list[Problem]:
 def _read_for_target(source: Path, options: Options) -> tuple[Model, Options]:
     """Return the model, and the options with any shapes that the target has fixed."""
     model = read(source, options)
-    if options.target.is_static and (shapes := _shapes_for_one_sample(model, options.target)):
+    if shapes := shapes_to_fix(model, options.target):
         options = replace(options, shapes={**options.shapes, **shapes})
         model = read(source, options)
     return model, options
 
 
-def _shapes_for_one_sample(model: Model, target: Target) -> dict[str, list[int]]:
-    """Fixed shapes for the inputs whose batch size is dynamic."""
-    shapes = {}
-    for graph in model.graphs.values():
-        for name, x in zip(graph.input_names, graph.inputs, strict=True):
-            if not x.type.is_static:
-                sizes = [size for size in x.shape[1:] if isinstance(size, int)]
-                message = f"{target.title} needs fixed sizes, but '{name}' is {x.type}"
-                require(len(sizes) == x.rank - 1, message, f"give them: --shape {name}=...")
-                shapes[name] = [1, *sizes]
-    if shapes:
-        warn(f"the batch is fixed at 1, since {target.title} has no dynamic sizes")
-    return shapes
+def _divided(program: Program, compilation: Compilation) -> Program:
+    if not compilation.options.allow_cpu_fallback:
+        return program
+    from litesmith.targets.partitions import divided
+
+    return divided(program, compilation.options.target)
 
 
 def _check_metadata(model: Model, compilation: Compilation) -> None:
@@ -144,7 +138,8 @@ def _build(model: Model, compilation: Compilation) -> Program:
 def _check_target(program: Program, compilation: Compilation) -> list[Problem]:
     options = compilation.options
     with compilation.stage("check-target"):
-        return check_program(program, options.target, is_quantized=bool(options.recipe.mode))
+        is_quantized = bool(options.recipe.mode)
+        return check_program(program, options.target, is_quantized, options.allow_cpu_fallback)
 
 
 def _is_longer_than_its_source(program: Program) -> bool:

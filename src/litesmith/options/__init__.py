@@ -72,6 +72,8 @@ class Options:
     def __post_init__(self) -> None:
         _check_choice("--rnn form", self.rnn, RNN_FORMS)
         _check_choice("--target", self.target_name, TARGETS)
+        if self.allow_cpu_fallback and not self.target.is_accelerator:
+            raise UsageError("--allow-cpu-fallback goes with --target gpu")
 
     @property
     def target(self) -> Target:

@@ -42,6 +42,7 @@ def narrow_interface(graph: Graph) -> None:
             if narrowed[position]:
                 builder.location = Named(name)
                 graph.exit.set_operand(position, _as_int32(y))
+                graph.erase_unused([y.producer] if y.producer else [])
                 names.append(name)
     if names:
         listed = ", ".join(f"'{name}'" for name in dict.fromkeys(names))

@@ -34,29 +34,34 @@ def check_kernels(graph: Graph, target: Target) -> list[Problem]:
     ]
 
 
-def check_program(program: Program, target: Target, is_quantized: bool) -> list[Problem]:
+def check_program(
+    program: Program, target: Target, is_quantized: bool, may_use_cpu: bool = False
+) -> list[Problem]:
     """A problem for each operator that the target cannot run.
 
     `is_quantized` says whether this conversion quantized the model, so that another mode may help.
+    With `may_use_cpu`, what an accelerator leaves to the CPU is no problem.
     """
     if target.unsupported_reason is None:
         return []
-    return [
-        Problem(
-            f"{target.title} cannot run {operator.name}: {reason}",
-            _QUANTIZE_HINT if is_quantized and _has_narrow_types(operator) else _REWRITE_HINT,
-            operator.location,
-            tuple(map(str, operator.operand_types)),
-            target.error_code,
-            "check-target",
-        )
-        for operator in program.operators
-        if (reason := target.unsupported_reason(operator) or _fault(operator, target))
-    ]
-
-
-def _fault(operator: Operator, target: Target) -> str:
-    return target.fault_reason(operator) if target.fault_reason else ""
+    problems = []
+    for operator in program.operators:
+        hint = _QUANTIZE_HINT if is_quantized and _has_narrow_types(operator) else _REWRITE_HINT
+        reason = target.unsupported_reason(operator)
+        if reason and target.is_accelerator:
+            if may_use_cpu:
+                continue
+            hint = f"give --allow-cpu-fallback, or {hint}"
+        if not reason and target.fault_reason:
+            reason = target.fault_reason(operator)
+        if reason:
+            message = f"{target.title} cannot run {operator.name}: {reason}"
+            types = tuple(map(str, operator.operand_types))
+            location = operator.location
+            problems.append(
+                Problem(message, hint, location, types, target.error_code, "check-target")
+            )
+    return problems
 
 
 def is_computed(x: Value) -> bool:

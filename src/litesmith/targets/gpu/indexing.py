@@ -78,12 +78,42 @@ def scatter_by_comparing(root: Operation[Op], indices: Value, updates: Value, _:
     (count,) = static_shape(offsets.shape)
     if not 0 < count * math.prod(shape) <= MAX_COMPARISONS:
         return None
-    places = np.arange(math.prod(sizes), dtype=INT32).reshape(-1, 1, 1)
-    is_named = ops.equal(ops.reshape(offsets, [1, count, 1]), places)
-    terms = ops.select(is_named, ops.reshape(updates, [1, count, -1]), constant(0, updates.dtype))
-    return ops.reshape(
-        ops.reduce_axes("any" if updates.dtype == BOOL else "sum", terms, [1]), shape
-    )
+    kind: ops.Reduction = "any" if updates.dtype == BOOL else "sum"
+    sums = _reduce_by_place(kind, updates, offsets, math.prod(sizes), constant(0, updates.dtype))
+    return ops.reshape(sums, shape)
+
+
+@rules.add(ops.SegmentReduce, effect=Effect.ROUNDING)
+def segments_by_comparing(
+    root: Operation[ops.SegmentReduce], x: Value, ids: Value, _: Value
+) -> Outcome:
+    """The GPU has no segment reductions, so each segment of a small one looks at every row."""
+    if not (root.result.type.is_static and x.type.is_static):
+        return None
+    shape = static_shape(root.result.shape)
+    count = math.prod(static_shape(ids.shape))
+    if not 0 < count * math.prod(shape) <= MAX_COMPARISONS:
+        return None
+    lowest, highest = ops.finite_extremes(x.dtype)
+    reductions: dict[str, tuple[ops.Reduction, float]] = {
+        "segment_sum": ("sum", 0),
+        "segment_prod": ("prod", 1),
+        "segment_max": ("max", lowest),
+        "segment_min": ("min", highest),
+    }
+    kind, neutral = reductions[root.op.kind]
+    return ops.reshape(_reduce_by_place(kind, x, ids, shape[0], constant(neutral, x.dtype)), shape)
+
+
+def _reduce_by_place(
+    kind: ops.Reduction, rows: Value, places: Value, count: int, neutral: Value
+) -> Value:
+    """For each of `count` places, combine the rows that are meant for it."""
+    length = math.prod(static_shape(places.shape))
+    each_place = np.arange(count, dtype=places.dtype).reshape(-1, 1, 1)
+    is_meant = ops.equal(ops.reshape(places, [1, length, 1]), each_place)
+    terms = ops.select(is_meant, ops.reshape(rows, [1, length, -1]), neutral)
+    return ops.reduce_axes(kind, terms, [1])
 
 
 @rules.add(ops.OneHot)

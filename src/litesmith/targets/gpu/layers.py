@@ -8,7 +8,7 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.ir import Op, Operation, Value
-from litesmith.ir.types import FLOAT32, INT32, static_shape
+from litesmith.ir.types import FLOAT32, INT32, static, static_shape
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.check import is_computed
 from litesmith.targets.gpu.limits import transposed_margin
@@ -56,21 +56,24 @@ def dense_as_matmul(_: Operation[Op], x: Value, weights: Value, bias: Value) -> 
     return ops.reshape(product, [*ops.sizes_of(x)[:-1], ops.size_of(weights, 0)]) + bias
 
 
-@rules.add(ops.Conv, ops.DepthwiseConv)
-def computed_filter_without_groups(
-    root: Operation[ops.Convolution], x: Value, weights: Value, bias: Value
-) -> Outcome:
-    """The GPU misreads a computed filter with groups or a multiplier, so those are written out."""
+@rules.add(ops.DepthwiseConv)
+def repeat_channels_first(root: Operation[Op], x: Value, weights: Value, bias: Value) -> Outcome:
+    """The GPU ignores the multiplier of a 1x1 or computed filter, so a gather repeats channels."""
+    channels = static(x.shape[-1])
+    depth = static(weights.shape[-1])
+    if channels == depth or not (is_computed(weights) or weights.shape[1:3] == (1, 1)):
+        return None
+    sources = np.arange(depth, dtype=INT32) // (depth // channels)
+    return root.op(ops.Gather(3)(x, sources), weights, bias)
+
+
+@rules.add(ops.Conv)
+def group_by_group(root: Operation[Op], x: Value, weights: Value, bias: Value) -> Outcome:
+    """The GPU misreads a computed filter with groups, so each group becomes a convolution."""
     channels = x.shape[-1]
-    depth = weights.shape[-1]
-    if not (isinstance(channels, int) and isinstance(depth, int)) or channels == depth:
+    if not isinstance(channels, int) or channels == weights.shape[-1] or not is_computed(weights):
         return None
-    if not is_computed(weights):
-        return None
-    if isinstance(root.op, ops.DepthwiseConv):
-        sources = np.arange(depth, dtype=INT32) // (depth // channels)
-        return root.op(ops.Gather(3)(x, sources), weights, bias)
-    groups = channels // depth
+    groups = channels // static(weights.shape[-1])
     parts = ops.split(x, -1, groups), ops.split(weights, 0, groups), ops.split(bias, 0, groups)
     return ops.concat([root.op(*group) for group in zip(*parts, strict=True)], -1)
 

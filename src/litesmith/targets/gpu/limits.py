@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from litesmith.ir import Constant, Shape, Type, Value
 from litesmith.ir.types import dtype_name
+from litesmith.kernels import running_kernel
 from litesmith.kernels.passthrough import plain_constant, real_type
 from litesmith.kernels.schema import schema
 from litesmith.program import Operator
@@ -18,6 +19,7 @@ from litesmith.targets.target import dtype_sets
 
 MAX_RANK = 4
 CHANNEL_GROUP = 4  # channels are stored in groups, and some kernels also read the padding
+POOLING_FLOOR = -10000.0  # its max pool starts from this, not from -inf
 MAX_SCALAR_INTEGER = 2048  # a constant scalar goes through a float, which may have 16 bits
 
 # The element types of each builtin's data. Quantized tensors count as float32, which they become.
@@ -99,6 +101,8 @@ def fault(operator: Operator) -> str:
     computed = [x for x in data if is_computed(x)]
     if len(set(computed)) < len(computed) and name not in TAKES_EQUAL_OPERANDS:
         return "its operands must be different tensors"
+    if any(is_merged_wrongly(x, name) for x in data):
+        return "it merges the pad before it, and then pads in its own way"
     if name in BINARY:
         return _broadcasting_fault(operator)
     return _layer_fault(operator) if name in _WEIGHTED else _option_fault(operator)
@@ -124,6 +128,35 @@ def _is_misread(name: str, position: int, x: Value, other: Value, shape: Shape) 
     if type.size != 1:
         return other.shape != shape
     return not is_float and (type.dtype.kind == "b" or abs(_numbers(x)[0]) > MAX_SCALAR_INTEGER)
+
+
+def is_merged_wrongly(x: Value, reader: str) -> bool:
+    """Whether x comes from a pad, which the accelerator would make the reader's own padding.
+
+    That is zeros for a convolution or a sum, and is left out of a pool's windows.
+    """
+    while x.op and (kernel := running_kernel(x.op)) and kernel.name == "RESHAPE":
+        x = x.inputs[1 if x.op.is_opaque else 0]
+    kernel = running_kernel(x.op) if x.op else None
+    if kernel is None or kernel.name not in ("PAD", "PADV2"):
+        return False
+    filler = _numbers(x.inputs[-1]) if x.inputs[-1].rank == 0 else [0]
+    if reader == "MAX_POOL_2D":
+        return not (filler and filler[0] <= POOLING_FLOOR)
+    if reader in ("ADD", *_WEIGHTED):
+        return filler != [0]
+    return reader == "AVERAGE_POOL_2D"
+
+
+def is_idle_reshape(x: Value) -> bool:
+    """Whether the accelerator holds this result of a reshape in the same shape as its operand."""
+    return _held_shape(x.shape) == _held_shape(x.inputs[0].shape)
+
+
+def _held_shape(shape: Shape) -> Shape:
+    if len(shape) < 2:
+        return (*shape, 1, 1, 1, 1)[:MAX_RANK]
+    return (shape[0], *[1] * (MAX_RANK - len(shape)), *shape[1:])
 
 
 def transposed_margin(size: int, window: int, stride: int) -> int:
@@ -170,6 +203,11 @@ def _numbers(x: Value) -> list[float]:
     return [] if plain is None else list(plain.array.flat)
 
 
+def _is_concatenated(x: Value) -> bool:
+    kernels = (running_kernel(user.op) for user in x.users if user.op)
+    return any(kernel and kernel.name == "CONCATENATION" for kernel in kernels)
+
+
 def _broadcasting_fault(operator: Operator) -> str:
     rank = len(operator.result_types[0].shape)
     for x, type in zip(operator.operands, operator.operand_types, strict=True):
@@ -194,6 +232,8 @@ def _layer_fault(operator: Operator) -> str:
     is_plain_convolution = name.endswith("CONV_2D") and channels == filter_shape[-1]
     if is_computed(weights) and not is_plain_convolution:
         return "its weights must be constants"
+    if name == "DEPTHWISE_CONV_2D" and filter_shape[1:3] == (1, 1) and not is_plain_convolution:
+        return "it ignores the multiplier of a 1x1 filter"
     if name == "FULLY_CONNECTED" and (x.rank < 2 or channels != filter_shape[-1]):
         return "its input must have a row for each sample"
     if name == "TRANSPOSE_CONV" and options.get("padding") == schema.Padding.SAME:
@@ -230,6 +270,8 @@ def _option_fault(operator: Operator) -> str:
             return "its slope must be between 0 and 1"
         case "MIRROR_PAD" if option("mode"):
             return "it pads by reflection only"
+        case "PAD" | "PADV2" | "MIRROR_PAD" if types[0].shape[0] != result[0]:
+            return "it cannot pad the batch"
         case "PADV2" if not all(abs(each) < float("inf") for each in _numbers(operands[2])):
             return "it pads with zero instead of infinity"
         case "PRELU" if types[1].size != result[-1] or types[1].shape[-1:] != result[-1:]:
@@ -244,6 +286,8 @@ def _option_fault(operator: Operator) -> str:
                     return "it broadcasts only constant scalars: give --shape"
         case "SOFTMAX" if option("beta") != 1 or len(result) < 2:
             return "it needs a beta of 1, and a batch axis"
+        case "SPLIT" | "SPLIT_V" if all(map(_is_concatenated, operator.results)):
+            return "it would cancel it against the concatenation after it, in any order"
         case "STRIDED_SLICE" if any(map(option, ("shrinkAxisMask", "newAxisMask", "ellipsisMask"))):
             return "it cannot add or drop axes"
         case "STRIDED_SLICE" if min(_numbers(operands[3])) < 0:

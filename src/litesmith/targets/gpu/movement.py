@@ -13,11 +13,9 @@ from litesmith.ir.types import BOOL, FLOAT32, INT32, static_shape
 from litesmith.ops.operands import replaced, scalar
 from litesmith.rewrite import Outcome, RuleSet
 from litesmith.targets import missing_kernels
-from litesmith.targets.gpu.limits import MAX_RANK
+from litesmith.targets.gpu.limits import MAX_RANK, POOLING_FLOOR
 
 rules = RuleSet()
-
-POOLING_FLOOR = -10000.0  # the GPU's max pool starts from this, not from -inf
 
 
 @rules.add(ops.Stack)
@@ -34,10 +32,10 @@ def unstack_by_splitting(root: Operation[ops.Unstack], x: Value) -> Outcome:
 
 @rules.add(ops.Split, ops.SplitSizes)
 def split_by_slicing(root: Operation[ops.Split | ops.SplitSizes], x: Value) -> Outcome:
-    """The GPU splits only floats, so other parts become slices."""
+    """A split becomes slices. The GPU cancels it against a concatenation in any order."""
     axis = root.op.axis
     sizes = [size for part in root.outputs if isinstance(size := part.shape[axis], int)]
-    if x.dtype == FLOAT32 or len(sizes) < len(root.outputs):
+    if len(sizes) < len(root.outputs):
         return None
     edges = pairwise(accumulate(sizes, initial=0))
     return [ops.take(x, axis, ops.Span(start, stop)) for start, stop in edges]
@@ -68,7 +66,10 @@ def reverse_by_gathering(root: Operation[ops.Reverse], x: Value) -> Outcome:
 @rules.add(ops.MirrorPad)
 def mirror_by_gathering(root: Operation[ops.MirrorPad], x: Value, amounts: Value) -> Outcome:
     """The GPU only reflects floats, so any other mirroring becomes a gather for each axis."""
-    if (x.dtype == FLOAT32 and root.op.mode == "reflect") or not isinstance(amounts, Constant):
+    if not isinstance(amounts, Constant):
+        return None
+    pads_batch = x.rank == MAX_RANK and amounts.array[0].any()
+    if x.dtype == FLOAT32 and root.op.mode == "reflect" and not pads_batch:
         return None
     for axis, pair in enumerate(amounts.array.tolist()):
         if any(pair):
@@ -80,14 +81,15 @@ def mirror_by_gathering(root: Operation[ops.MirrorPad], x: Value, amounts: Value
 
 @rules.add(ops.Pad)
 def pad_by_joining(root: Operation[Op], x: Value, amounts: Value, filler: Value) -> Outcome:
-    """The GPU pads only with a finite float constant, so any other border is concatenated."""
-    number = scalar(filler)
-    is_taken = x.dtype == FLOAT32 and number is not None and math.isfinite(number)
-    if is_taken or not isinstance(amounts, Constant):
+    """A border is concatenated if it is no finite float constant, or lies along the batch."""
+    if not isinstance(amounts, Constant):
         return None
+    number = scalar(filler)
     if number == -math.inf and all(_is_max_pool(user.op) for user in root.result.users):
         return root.op(x, amounts, POOLING_FLOOR)
-    if not x.type.is_static:
+    pads_batch = x.rank == MAX_RANK and amounts.array[0].any()
+    is_taken = x.dtype == FLOAT32 and number is not None and math.isfinite(number)
+    if (is_taken and not pads_batch) or not x.type.is_static:
         return None
     for axis, (before, after) in enumerate(amounts.array.tolist()):
         shapes = [static_shape(replaced(x.shape, axis, size)) for size in (before, after)]

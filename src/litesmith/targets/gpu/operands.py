@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from litesmith import ops
 from litesmith.ir import Builder, Graph, Use, Value, constant
-from litesmith.ir.types import BOOL
+from litesmith.ir.types import FLOAT32, INT32, dtype_name, is_float
 from litesmith.kernels import running_kernel
 from litesmith.rewrite import RuleSet
 from litesmith.targets.check import is_computed
@@ -17,11 +17,19 @@ rules = RuleSet()
 
 @rules.add_for_graph
 def copy_by_casting(graph: Graph) -> Iterator[dict[Value, Value]]:
-    """A copy becomes a cast to its own type, since the GPU does not take max(x, x)."""
+    """A copy becomes a cast to its own type.
+
+    The GPU does not take max(x, x), and it drops an idle reshape even if that is an output.
+    """
+    outputs = set(graph.outputs)
     for operation in graph.operations():
-        if isinstance(operation.op, ops.Copy):
+        is_idle = isinstance(operation.op, ops.Reshape) and limits.is_idle_reshape(operation.result)
+        if isinstance(operation.op, ops.Copy) or (is_idle and operation.result in outputs):
             Builder.current().location = operation.location
-            yield {operation.result: _copy(operation.inputs[0])}
+            copy = _copy(operation.inputs[0])
+            if copy.shape != operation.result.shape:
+                copy = operation.op(copy, operation.inputs[1])
+            yield {operation.result: copy}
 
 
 @rules.add_for_graph
@@ -30,11 +38,12 @@ def scalar_by_reducing(graph: Graph) -> Iterator[dict[Value, Value]]:
     for operation in graph.operations():
         if isinstance(operation.op, ops.Reshape) and not operation.result.rank:
             x = operation.inputs[0]
-            if x.dtype.name in ("float32", "int32", "bool") and not x.type.quantization:
+            if dtype_name(x.dtype) in limits.DTYPES["CAST"] and not x.type.quantization:
                 Builder.current().location = operation.location
-                image = ops.reshape(x, [1] * limits.MAX_RANK)
-                kind: ops.Reduction = "any" if x.dtype == BOOL else "max"
-                yield {operation.result: ops.reduce_axes(kind, image, range(image.rank))}
+                wide = ops.cast(x, FLOAT32 if is_float(x.dtype) else INT32)
+                image = ops.reshape(wide, [1] * limits.MAX_RANK)
+                element = ops.reduce_axes("max", image, range(image.rank))
+                yield {operation.result: ops.cast(element, x.dtype)}
 
 
 @rules.add_for_graph
@@ -51,6 +60,28 @@ def compute_operands(graph: Graph) -> Iterator[dict[Use, Value]]:
             positions += [p for p, x in enumerate(operands) if x in operands[:p] and is_computed(x)]
         for position in positions:
             yield {Use(operation, position): _copy(operands[position])}
+
+
+@rules.add_for_graph
+def keep_pads_apart(graph: Graph) -> Iterator[dict[Use, Value]]:
+    """A copy follows a pad that the GPU would wrongly merge into the operator after it."""
+    for operation in graph.operations():
+        kernel = running_kernel(operation.op)
+        if kernel and not operation.op.is_opaque:
+            Builder.current().location = operation.location
+            for position, x in enumerate(operation.inputs):
+                if limits.is_merged_wrongly(x, kernel.name):
+                    yield {Use(operation, position): _copy(x)}
+
+
+@rules.add_for_graph
+def copy_outputs_in_use(graph: Graph) -> Iterator[dict[Use, Value]]:
+    """An output that an operator reads too is copied, or the GPU may merge it into that reader."""
+    for position, y in enumerate(graph.outputs):
+        if y.producer and y.is_shared and y.rank and not y.producer.op.is_opaque:
+            if dtype_name(y.dtype) in limits.DTYPES["CAST"]:
+                Builder.current().location = y.producer.location
+                yield {Use(graph.exit, position): _copy(y)}
 
 
 def _copy(x: Value) -> Value:

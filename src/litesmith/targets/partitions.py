@@ -1,0 +1,104 @@
+"""Divides a program between an accelerator and the CPU, as LiteRT will.
+
+LiteRT takes the operators in rounds: each round has all that are ready and run on the same device,
+starting with the device of the first operator. Only the longest round goes to the accelerator. So
+the one choice that a file has is which device comes first.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from litesmith.diagnostics.locations import name_of
+from litesmith.diagnostics.notices import warn
+from litesmith.diagnostics.wording import counted
+from litesmith.ir.types import RESOURCE
+from litesmith.program import Operator, Program, Subgraph
+from litesmith.targets.check import is_computed
+from litesmith.targets.target import Target
+
+MAX_LISTED = 5
+
+
+class Division(NamedTuple):
+    """The round of each operator, and the one round that the accelerator runs."""
+
+    rounds: Sequence[int]
+    accelerated: int
+    length: int  # of that round, in operators
+
+
+def divided(program: Program, target: Target) -> Program:
+    """The program in the order that gives the accelerator most. Warnings say what it is left."""
+    return program._replace(subgraphs=[_divided(each, target) for each in program.subgraphs])
+
+
+def _divided(subgraph: Subgraph, target: Target) -> Subgraph:
+    assert target.unsupported_reason
+    operators = subgraph.operators
+    reasons = {
+        i: why for i, each in enumerate(operators) if (why := target.unsupported_reason(each))
+    }
+    if not reasons or subgraph.key is None:
+        return subgraph
+    choices = [_division(operators, reasons, first) for first in (0, 1)]
+    best = max(choices, key=lambda each: (each.length, -max(each.rounds)))
+    _warn_of_switches(subgraph, reasons, best, target)
+    order = sorted(range(len(operators)), key=best.rounds.__getitem__)
+    return subgraph._replace(operators=[operators[index] for index in order])
+
+
+def _division(operators: Sequence[Operator], reasons: Mapping[int, str], first: int) -> Division:
+    """Even rounds are the CPU's, and odd ones the accelerator's. None comes before `first`."""
+    rounds = []
+    ready: dict[int, int] = {}  # the round that computes each tensor
+    last_effect = first
+    for index, operator in enumerate(operators):
+        round = max([first, *(ready.get(tensor, first) for tensor in operator.inputs)])
+        if _has_effect(operator):
+            round = max(round, last_effect)
+        if not _unpacks_weights(operator) and (round % 2 == 0) != (index in reasons):
+            round += 1
+        if _has_effect(operator):
+            last_effect = round
+        rounds.append(round)
+        ready.update(dict.fromkeys(operator.outputs, round))
+    pairs = zip(rounds, operators, strict=True)
+    counts = Counter(round for round, each in pairs if round % 2 and not _unpacks_weights(each))
+    accelerated, count = counts.most_common(1)[0] if counts else (-1, 0)
+    return Division(rounds, accelerated, count)
+
+
+def _has_effect(operator: Operator) -> bool:
+    op = operator.source.op if operator.source else None
+    types = (*operator.operand_types, *operator.result_types)
+    return op is None or bool(op.regions) or any(type.dtype == RESOURCE for type in types)
+
+
+def _unpacks_weights(operator: Operator) -> bool:
+    return operator.name in ("DEQUANTIZE", "DENSIFY") and not is_computed(operator.operands[0])
+
+
+def _warn_of_switches(
+    subgraph: Subgraph, reasons: Mapping[int, str], division: Division, target: Target
+) -> None:
+    operators = subgraph.operators
+    total = sum(not _unpacks_weights(each) for each in operators)
+    sides: dict[str, list[str]] = {}
+    for index, reason in reasons.items():
+        side = "before" if division.rounds[index] < division.accelerated else "after"
+        operator = operators[index]
+        sides.setdefault(side, []).append(
+            f"{operator.name} at '{name_of(operator.location)}' ({reason})"
+        )
+    changes = counted(len(sides) if division.length else 0, "change")
+    warn(
+        f"{target.title} runs {division.length} of the {counted(total, 'operator')} of "
+        f"'{subgraph.key}', with {changes} of device"
+    )
+    for side, causes in sides.items():
+        more = f", and {len(causes) - MAX_LISTED} more" if len(causes) > MAX_LISTED else ""
+        when = f"{side} it" if division.length else "everything"
+        warn(f"the CPU runs {when}, because of {', '.join(causes[:MAX_LISTED])}{more}")
