@@ -172,6 +172,16 @@ def test_quantized_files(options, out):
 
 
 @gpu.needed
+def test_a_quantized_source_may_differ_by_levels(out):
+    text = "g (float[1,64] x) => (y) { p = MatMul(x, w) t = Relu(p) y = MatMul(t, w) }"
+    source = saved(out, text, w=numbers(64, 64))
+    litesmith.convert(source, out, quantize="int8", io_type="int8", calibration=numbers(32, 64))
+    result = litesmith.verify(out, out, target="gpu")
+    assert 0 < result.float16_error < 0.05
+    assert any("integer layers in float" in caveat for caveat in result.caveats)
+
+
+@gpu.needed
 def test_each_signature_is_tried(out):
     graphs = {"first": Graph(), "second": Graph()}
     for graph, shift in zip(graphs.values(), (1, 12), strict=True):

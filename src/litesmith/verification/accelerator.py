@@ -21,7 +21,7 @@ from litesmith.options import Options
 from litesmith.program import build_program
 from litesmith.runtimes import RunFailure, run_accelerator
 from litesmith.samples import Feed
-from litesmith.verification.bounds import BROKEN_IN_FLOAT16, USUAL_IN_FLOAT16, Bound
+from litesmith.verification.bounds import BROKEN_IN_FLOAT16, USUAL_IN_FLOAT16, Bound, integer_bound
 from litesmith.verification.comparison import Difference, differences
 from litesmith.verification.harness import Harness
 
@@ -64,11 +64,12 @@ def find_accelerator(scratch: Path) -> Accelerator:
 class AcceleratorCheck:
     """Gathers the errors of a file's signatures. It does nothing unless the target is a GPU."""
 
-    def __init__(self, converted: Path, options: Options, scratch: Path) -> None:
+    def __init__(self, converted: Path, result: Model, options: Options, scratch: Path) -> None:
         self.name: str | None = None  # of the accelerator, once something has run there
         self.float32_errors: list[float] = []
         self.float16_errors: list[float] = []
         self._converted = converted
+        self._integer_bound = integer_bound(result, options.tolerance)
         self._allows_cpu = options.allow_cpu_fallback
         self._caveats: list[str] = []
         self._accelerator = None
@@ -96,6 +97,12 @@ class AcceleratorCheck:
                 self._caveats.append(f"'{harness.key}' ran on the CPU only, since {reason}")
                 return
         self.name = self._accelerator.name
+        if self._integer_bound and not pooled and bound.largest < np.inf:
+            # The source was quantized already, so the CPU had to match it exactly.
+            bound = self._integer_bound
+            pooled = True
+            self._caveats.append(f"the GPU computes integer layers in float, so {bound} passed")
+        expected = _dequantized(expected, harness, written)
         if answers := self._answers(harness, written, in_float16=False):
             found = differences(answers, expected, pooled)
             if beyond := _beyond(found, bound):
@@ -143,7 +150,7 @@ class AcceleratorCheck:
                 hint = "accept that with --allow-cpu-fallback"
                 raise _mismatch(message, hint if is_static else f"{FIXED_SIZES}, or {hint}")
             self._caveats.append("the accelerator left some or all operators to the CPU")
-        return run.answers
+        return _dequantized(run.answers, harness, written)
 
     def _judge_float16(
         self, found: Sequence[Difference], harness: Harness, outline: Sequence[SourceNode]
@@ -160,6 +167,22 @@ class AcceleratorCheck:
                 f"FLOAT16 LOSES ACCURACY: {_worst(large)}; check the model on its task in float16, "
                 "or have your program run the GPU in float32"
             )
+
+
+def _dequantized(runs: Sequence[Feed], harness: Harness, written: Graph) -> list[Feed]:
+    """The outputs of a quantized source come as levels, in which a difference has no size."""
+    if harness.litert_settings["dequantizes"]:
+        return list(runs)
+    scales = dict(
+        zip(written.output_names, (x.type.quantization for x in written.outputs), strict=True)
+    )
+    return [
+        {
+            name: ops.Dequantize(scale).evaluate(x) if (scale := scales.get(name)) else x
+            for name, x in run.items()
+        }
+        for run in runs
+    ]
 
 
 def _overflow(

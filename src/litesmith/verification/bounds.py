@@ -77,6 +77,12 @@ def bound_for(added: set[NarrowType], tolerance: float | None) -> Bound:
     return FLOAT16 if names else FLOAT32
 
 
+def integer_bound(result: Model, tolerance: float | None) -> Bound | None:
+    """For a runtime that computes a file's integer layers in float. None if it has none."""
+    integers = {each for each in _narrow_types(result) if each.name != "float16"}
+    return bound_for(integers, tolerance) if integers else None
+
+
 def _narrow_types(model: Model) -> set[NarrowType]:
     """Only a .tflite file has any."""
     nodes = [node for outline in model.outlines.values() for node in outline if model.source_file]

@@ -76,7 +76,7 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
     error = 0.0
     caveats = []
     with scratch_folder() as scratch:
-        gpu = AcceleratorCheck(converted, options, Path(scratch))
+        gpu = AcceleratorCheck(converted, result, options, Path(scratch))
         given = samples.read(options.data, tried, scratch) if options.data is not None else ()
         for key, written in pairs.items():
             graph = model.graphs[key]
