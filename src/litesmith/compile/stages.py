@@ -34,7 +34,9 @@ def compile_model(
 ) -> Program:
     """`edit` sees the model between reading and the passes."""
     options = compilation.options
-    options = replace(options, verbatim="optimize" in options.disabled and not options.quantizes)
+    # An accelerator needs its workarounds even where they add operators.
+    may_copy = not options.quantizes and not options.target.is_accelerator
+    options = replace(options, verbatim=may_copy and "optimize" in options.disabled)
     with compilation.stage("read"):
         model, options = _read_for_target(source, options)
     _check_metadata(model, compilation)
@@ -42,7 +44,7 @@ def compile_model(
         edit(model)
     compilation.run(model)
     program = _checked_program(model, compilation)
-    may_stay = model.source_file and not options.verbatim and not options.quantizes
+    may_stay = model.source_file and may_copy and not options.verbatim
     if may_stay and (program is None or _is_longer_than_its_source(program)):
         with compilation.stage("read"):
             unchanged = read(source, replace(options, verbatim=True))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from litesmith.diagnostics.problems import ErrorCode, Problem
-from litesmith.ir import Constant, Graph, Value
+from litesmith.ir import Constant, Graph, Op, Operation, Value
 from litesmith.ir.types import dtype_name
 from litesmith.kernels import running_kernel
+from litesmith.kernels.passthrough import Passthrough, plain_constant
 from litesmith.program import Operator, Program
 from litesmith.targets.target import Target
 
@@ -69,6 +70,23 @@ def is_computed(x: Value) -> bool:
     while x.op and (kernel := running_kernel(x.op)) and kernel.name in ("DEQUANTIZE", "DENSIFY"):
         x = x.inputs[-1]
     return not isinstance(x, Constant)
+
+
+def numbers_in(x: Value) -> list[float]:
+    """The elements of a short constant, also one that a .tflite source stores. Otherwise none."""
+    plain = plain_constant(x) if isinstance(x, Constant) else None
+    return [] if plain is None else list(plain.array.flat)
+
+
+def producing_builtin(x: Value) -> str:
+    """The name of the builtin that computes x, or ""."""
+    kernel = running_kernel(x.op) if x.op else None
+    return kernel.name if kernel else ""
+
+
+def operands_of(operation: Operation[Op]) -> list[Value]:
+    """The operands, without the token that orders the operators of a .tflite source."""
+    return operation.inputs[1:] if isinstance(operation.op, Passthrough) else operation.inputs
 
 
 def _has_narrow_types(operator: Operator) -> bool:

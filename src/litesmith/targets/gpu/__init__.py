@@ -11,6 +11,7 @@ from litesmith.targets.gpu import (
     movement,
     operands,
     reductions,
+    spare_channels,
 )
 from litesmith.targets.target import Target
 
@@ -27,7 +28,7 @@ TARGET = Target(
     ],
     layer_rules=half_precision.layer_rules,
     axis_rules=axes.rules,
-    final_rules=operands.rules,
+    final_rules=[*spare_channels.rules, *operands.rules],
     max_rank=limits.MAX_RANK,
     unsupported_reason=limits.rejection,
     fault_reason=limits.fault,

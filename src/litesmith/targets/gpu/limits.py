@@ -8,18 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from litesmith.ir import Constant, Shape, Type, Value
+from litesmith.ir import Shape, Type, Value
 from litesmith.ir.types import dtype_name
 from litesmith.kernels import running_kernel
-from litesmith.kernels.passthrough import plain_constant, real_type
+from litesmith.kernels.passthrough import real_type
 from litesmith.kernels.schema import schema
 from litesmith.program import Operator
-from litesmith.targets.check import is_computed
+from litesmith.targets.check import is_computed, numbers_in
+from litesmith.targets.gpu.merging import wrongly_merged
 from litesmith.targets.target import dtype_sets
 
 MAX_RANK = 4
 CHANNEL_GROUP = 4  # channels are stored in groups, and some kernels also read the padding
-POOLING_FLOOR = -10000.0  # its max pool starts from this, not from -inf
 MAX_SCALAR_INTEGER = 2048  # a constant scalar goes through a float, which may have 16 bits
 
 # The element types of each builtin's data. Quantized tensors count as float32, which they become.
@@ -101,8 +101,8 @@ def fault(operator: Operator) -> str:
     computed = [x for x in data if is_computed(x)]
     if len(set(computed)) < len(computed) and name not in TAKES_EQUAL_OPERANDS:
         return "its operands must be different tensors"
-    if any(is_merged_wrongly(x, name) for x in data):
-        return "it merges the pad before it, and then pads in its own way"
+    if wrongly_merged(name, data):
+        return "it merges the operator before it wrongly"
     if name in BINARY:
         return _broadcasting_fault(operator)
     return _layer_fault(operator) if name in _WEIGHTED else _option_fault(operator)
@@ -127,36 +127,7 @@ def _is_misread(name: str, position: int, x: Value, other: Value, shape: Shape) 
         return True
     if type.size != 1:
         return other.shape != shape
-    return not is_float and (type.dtype.kind == "b" or abs(_numbers(x)[0]) > MAX_SCALAR_INTEGER)
-
-
-def is_merged_wrongly(x: Value, reader: str) -> bool:
-    """Whether x comes from a pad, which the accelerator would make the reader's own padding.
-
-    That is zeros for a convolution or a sum, and is left out of a pool's windows.
-    """
-    while x.op and (kernel := running_kernel(x.op)) and kernel.name == "RESHAPE":
-        x = x.inputs[1 if x.op.is_opaque else 0]
-    kernel = running_kernel(x.op) if x.op else None
-    if kernel is None or kernel.name not in ("PAD", "PADV2"):
-        return False
-    filler = _numbers(x.inputs[-1]) if x.inputs[-1].rank == 0 else [0]
-    if reader == "MAX_POOL_2D":
-        return not (filler and filler[0] <= POOLING_FLOOR)
-    if reader in ("ADD", *_WEIGHTED):
-        return filler != [0]
-    return reader == "AVERAGE_POOL_2D"
-
-
-def is_idle_reshape(x: Value) -> bool:
-    """Whether the accelerator holds this result of a reshape in the same shape as its operand."""
-    return _held_shape(x.shape) == _held_shape(x.inputs[0].shape)
-
-
-def _held_shape(shape: Shape) -> Shape:
-    if len(shape) < 2:
-        return (*shape, 1, 1, 1, 1)[:MAX_RANK]
-    return (shape[0], *[1] * (MAX_RANK - len(shape)), *shape[1:])
+    return not is_float and (type.dtype.kind == "b" or abs(numbers_in(x)[0]) > MAX_SCALAR_INTEGER)
 
 
 def transposed_margin(size: int, window: int, stride: int) -> int:
@@ -196,11 +167,6 @@ def _is_index(operator: Operator, type: Type) -> bool:
     name = operator.call.name
     is_result = any(type is each for each in operator.result_types)
     return is_result and (name == "TOPK_V2" or (name in BINARY and type.dtype.kind == "b"))
-
-
-def _numbers(x: Value) -> list[float]:
-    plain = plain_constant(x) if isinstance(x, Constant) else None
-    return [] if plain is None else list(plain.array.flat)
 
 
 def _is_concatenated(x: Value) -> bool:
@@ -272,13 +238,13 @@ def _option_fault(operator: Operator) -> str:
             return "it pads by reflection only"
         case "PAD" | "PADV2" | "MIRROR_PAD" if types[0].shape[0] != result[0]:
             return "it cannot pad the batch"
-        case "PADV2" if not all(abs(each) < float("inf") for each in _numbers(operands[2])):
+        case "PADV2" if not all(abs(each) < float("inf") for each in numbers_in(operands[2])):
             return "it pads with zero instead of infinity"
         case "PRELU" if types[1].size != result[-1] or types[1].shape[-1:] != result[-1:]:
             return "it needs one slope for each channel"
         case "RESHAPE" if not result:
             return "it makes no scalar"
-        case "REVERSE_V2" if {-1, MAX_RANK - 1} & {*_numbers(operands[1])}:
+        case "REVERSE_V2" if {-1, MAX_RANK - 1} & {*numbers_in(operands[1])}:
             return "it misplaces reversed channels"
         case "SELECT" | "SELECT_V2":
             for x, type in zip(operands[1:], types[1:], strict=True):
@@ -290,7 +256,7 @@ def _option_fault(operator: Operator) -> str:
             return "it would cancel it against the concatenation after it, in any order"
         case "STRIDED_SLICE" if any(map(option, ("shrinkAxisMask", "newAxisMask", "ellipsisMask"))):
             return "it cannot add or drop axes"
-        case "STRIDED_SLICE" if min(_numbers(operands[3])) < 0:
+        case "STRIDED_SLICE" if min(numbers_in(operands[3])) < 0:
             return "its steps must be positive"
         case "TOPK_V2" if types[0].shape[-1] % CHANNEL_GROUP != 0:
             return f"its rows must be a multiple of {CHANNEL_GROUP} long"

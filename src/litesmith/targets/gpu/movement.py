@@ -13,7 +13,8 @@ from litesmith.ir.types import BOOL, FLOAT32, INT32, static_shape
 from litesmith.ops.operands import replaced, scalar
 from litesmith.rewrite import Outcome, RuleSet
 from litesmith.targets import missing_kernels
-from litesmith.targets.gpu.limits import MAX_RANK, POOLING_FLOOR
+from litesmith.targets.gpu.limits import MAX_RANK
+from litesmith.targets.gpu.merging import POOLING_FLOOR
 
 rules = RuleSet()
 

@@ -9,8 +9,8 @@ from litesmith.ir import Builder, Graph, Use, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, dtype_name, is_float
 from litesmith.kernels import running_kernel
 from litesmith.rewrite import RuleSet
-from litesmith.targets.check import is_computed
-from litesmith.targets.gpu import limits
+from litesmith.targets.check import is_computed, operands_of
+from litesmith.targets.gpu import limits, merging
 
 rules = RuleSet()
 
@@ -23,7 +23,7 @@ def copy_by_casting(graph: Graph) -> Iterator[dict[Value, Value]]:
     """
     outputs = set(graph.outputs)
     for operation in graph.operations():
-        is_idle = isinstance(operation.op, ops.Reshape) and limits.is_idle_reshape(operation.result)
+        is_idle = isinstance(operation.op, ops.Reshape) and merging.is_idle_reshape(operation)
         if isinstance(operation.op, ops.Copy) or (is_idle and operation.result in outputs):
             Builder.current().location = operation.location
             copy = _copy(operation.inputs[0])
@@ -63,15 +63,15 @@ def compute_operands(graph: Graph) -> Iterator[dict[Use, Value]]:
 
 
 @rules.add_for_graph
-def keep_pads_apart(graph: Graph) -> Iterator[dict[Use, Value]]:
-    """A copy follows a pad that the GPU would wrongly merge into the operator after it."""
+def keep_operators_apart(graph: Graph) -> Iterator[dict[Use, Value]]:
+    """A copy goes between two operators that the GPU would merge wrongly."""
     for operation in graph.operations():
-        kernel = running_kernel(operation.op)
-        if kernel and not operation.op.is_opaque:
+        if kernel := running_kernel(operation.op):
             Builder.current().location = operation.location
-            for position, x in enumerate(operation.inputs):
-                if limits.is_merged_wrongly(x, kernel.name):
-                    yield {Use(operation, position): _copy(x)}
+            operands = operands_of(operation)
+            first = len(operation.inputs) - len(operands)
+            for position in merging.wrongly_merged(kernel.name, operands):
+                yield {Use(operation, first + position): _copy(operands[position])}
 
 
 @rules.add_for_graph

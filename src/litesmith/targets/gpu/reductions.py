@@ -5,12 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from litesmith import ops
-from litesmith.ir import Op, Operation, Value, constant
+from litesmith.ir import Constant, Op, Operation, Value, constant
 from litesmith.ir.types import BOOL, FLOAT32, INT32, static_shape
+from litesmith.ops.operands import Movement
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.gpu.limits import CHANNEL_GROUP
 
 rules = RuleSet()
+
+VANISHING_SCORE = -200.0  # its exponential is 0 in float32
+_ARITHMETIC = (ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.minimum)
 
 
 @rules.add(ops.LogSoftmax, effect=Effect.ROUNDING)
@@ -18,6 +22,31 @@ def expand_log_softmax(_: Operation[Op], x: Value) -> Outcome:
     """The GPU has no log-softmax, so it becomes s - log(sum(exp(s))), where s is x - max(x)."""
     shifted = x - ops.reduce_axes("max", x, [-1], True)
     return shifted - ops.log(ops.reduce_axes("sum", ops.exp(shifted), [-1], True))
+
+
+@rules.add(ops.Softmax, effect=Effect.ROUNDING)
+def softmax_of_finite_scores(root: Operation[Op], x: Value) -> Outcome:
+    """Scores that may be -inf get a floor, since the GPU gives NaN if the first four are."""
+    if x.dtype != FLOAT32 or not _may_be_infinite(x):
+        return None
+    return root.op(ops.maximum(x - ops.reduce_axes("max", x, [-1], True), VANISHING_SCORE))
+
+
+def _may_be_infinite(scores: Value) -> bool:
+    """Whether they come from a logarithm, a mask among the inputs, or an infinite constant."""
+    pending = [scores]
+    seen = set(pending)
+    for x in pending:
+        if isinstance(x, Constant):
+            if np.isinf(x.array).any():
+                return True
+        elif x.op is None or x.op == ops.log:
+            return True
+        elif x.op in _ARITHMETIC or isinstance(x.op, Movement | ops.Select):
+            found = {y for y in x.inputs if y.dtype == FLOAT32} - seen
+            seen |= found
+            pending += found
+    return False
 
 
 @rules.add(ops.L2Normalization, effect=Effect.ROUNDING)

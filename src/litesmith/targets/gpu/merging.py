@@ -1,0 +1,59 @@
+"""The pairs of operators that the accelerator merges into one, although that changes the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from litesmith.ir import Op, Operation, Shape, Value
+from litesmith.kernels.passthrough import real_type
+from litesmith.targets.check import is_computed, numbers_in, operands_of, producing_builtin
+
+POOLING_FLOOR = -10000.0  # its max pool starts from this, not from -inf
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+
+
+def wrongly_merged(reader: str, operands: Sequence[Value]) -> list[int]:
+    """The positions of the operands whose producers must be kept apart from this builtin."""
+    return [p for p, x in enumerate(operands) if x.producer and _merges(x, reader, operands)]
+
+
+def _merges(x: Value, reader: str, operands: Sequence[Value]) -> bool:
+    """A pad becomes the reader's own, which is zeros for a layer and is left out of a pool."""
+    fillers = list(_fillers(x))
+    if reader == "AVERAGE_POOL_2D":
+        return bool(fillers)
+    if reader == "MAX_POOL_2D":
+        return not all(filler <= POOLING_FLOOR for filler in fillers)
+    if reader == "ADD":
+        return any(fillers) or (bool(fillers) and any(y.shape != x.shape for y in operands))
+    if reader == "CONV_2D" and x.shape[-1] != real_type(operands[1]).shape[-1]:
+        return any(fillers) or _scales_or_shifts(x)  # it folds these as if there were no groups
+    return reader in _CONVOLUTIONS and any(fillers)
+
+
+def _fillers(x: Value) -> Iterator[float]:
+    """What each pad in a row of pads and reshapes before x fills its border with."""
+    while x.producer and (name := producing_builtin(x)) in ("PAD", "PADV2", "RESHAPE"):
+        x, *rest = operands_of(x.producer)
+        if name != "RESHAPE":
+            yield (numbers_in(rest[1]) or [float("nan")])[0] if len(rest) > 1 else 0
+
+
+def _scales_or_shifts(x: Value) -> bool:
+    while x.producer and producing_builtin(x) in ("PAD", "PADV2", "RESHAPE"):
+        x = operands_of(x.producer)[0]
+    if x.producer is None or producing_builtin(x) not in ("ADD", "DIV", "MUL", "SUB"):
+        return False
+    return not all(map(is_computed, operands_of(x.producer)))
+
+
+def is_idle_reshape(operation: Operation[Op]) -> bool:
+    """Whether the accelerator holds a reshape's operand and result alike, and so drops it."""
+    return _held_shape(operation.result.shape) == _held_shape(operation.inputs[0].shape)
+
+
+def _held_shape(shape: Shape) -> Shape:
+    """As [batch, height, width, channels]."""
+    if len(shape) < 2:
+        return (*shape, 1, 1, 1, 1)[:4]
+    return (shape[0], *[1] * (4 - len(shape)), *shape[1:])
