@@ -61,6 +61,16 @@ def test_the_summary_gives_the_device_and_both_errors(out, capsys):
     assert "in float16" in said
 
 
+@gpu.needed
+def test_the_verify_command_takes_the_target_and_the_fallback(out, capsys):
+    text = "g (float[1,8] x) => (y) { t = Tanh(x) y = Slice(t, start, stop, axis, step) }"
+    source = saved(out, text, start=ints(6), stop=ints(0), axis=ints(1), step=ints(-2))
+    litesmith.convert(source, out)
+    assert command.run("verify", source, out, "--allow-cpu-fallback") == 2
+    assert command.run("verify", source, out, "--target", "gpu", "--allow-cpu-fallback") == 0
+    assert "operators to the CPU" in capsys.readouterr().out
+
+
 def test_without_an_accelerator_it_says_how_to_get_one(out, monkeypatch):
     monkeypatch.setattr(accelerator, "find_accelerator", find_accelerator)
     monkeypatch.setenv("VK_ICD_FILENAMES", str(out.with_suffix(".json")))

@@ -68,6 +68,8 @@ def verify(flags: Namespace) -> None:
         tolerance=flags.tolerance,
         channels_last=flags.channels_last,
         plugins=flags.plugin,
+        target=flags.target,
+        allow_cpu_fallback=flags.allow_cpu_fallback,
         **_model_arguments(flags),
     )
     print(verification_summary(result))

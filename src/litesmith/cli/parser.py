@@ -37,8 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--max-error", type=float, metavar="E", help="step the worst layers back until it holds")
     add("--rnn", choices=("while", "unroll", "fused"), default="while", help="the form of loops")
     add("--allow-custom-ops", action="store_true", help="write unknown operators as custom ones")
-    add("--target", choices=("litert", "tflite-2.14", "micro", "gpu"), help="the runtime")
-    add("--allow-cpu-fallback", action="store_true", help="run on the CPU what the GPU cannot")
+    _add_target(convert)
     add("--keep-names", action="store_true", help="keep inner tensors' names for a microcontroller")
     add("--max-flash", metavar="BYTES", help="fail if the model is larger, such as 250kB")
     add("--max-arena", metavar="BYTES", help="fail if the activations need more, such as 64KiB")
@@ -56,6 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
     verify = commands.add_parser("verify", help="check a converted model", allow_abbrev=False)
     _add_model(verify)
     verify.add_argument("converted", metavar="CONVERTED.tflite")
+    _add_target(verify, default="litert")
     _add_checking(verify)
 
     transform = commands.add_parser(
@@ -84,6 +84,13 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands.add_parser("passes", help="list the passes and their rules").set_defaults(debug=False)
     return parser
+
+
+def _add_target(command: argparse.ArgumentParser, default: str | None = None) -> None:
+    add = command.add_argument
+    targets = ("litert", "tflite-2.14", "micro", "gpu")
+    add("--target", choices=targets, default=default, help="the runtime")
+    add("--allow-cpu-fallback", action="store_true", help="run on the CPU what the GPU cannot")
 
 
 def _add_checking(command: argparse.ArgumentParser) -> None:
