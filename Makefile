@@ -3,9 +3,15 @@ ONNX2TF_PYTHON ?= python3.12
 CASES = ../shared/acceptance
 MENDED = div_into_weights_then_floor empty_result int64_range_squared integer_power \
 	loop_without_first_condition tied_embedding_stored_twice verify_fused_no_reset
+PUBLISHED_FOR_MICRO = mlperf_ad01_int8 mlperf_kws_ref_model mlperf_pretrainedresnet_quant \
+	mlperf_str_ww_ref_model microwakeword_okay_nabu_v1 microwakeword_okay_nabu_v2 \
+	micro_micro_speech_quantized micro_micro_speech_lstm
+VULKAN_DRIVERS = .vulkan/share/vulkan/icd.d
+LAVAPIPE = $(wildcard $(VULKAN_DRIVERS)/lvp_icd.*.json)
+on_gpu = VK_ICD_FILENAMES="$(CURDIR)/$(LAVAPIPE)" LD_LIBRARY_PATH="$(CURDIR)/.vulkan/lib"
 check = PATH="$(CURDIR)/$(1)/bin:$$PATH" python $(CASES)/check.py --fork
 
-.PHONY: demo lint quick test acceptance bench
+.PHONY: demo lint quick test vulkan acceptance bench
 
 demo: .venv-demo/installed
 	mkdir -p build
@@ -24,6 +30,13 @@ quick: lint
 test: lint .venv-runtimes/installed .venv-mediapipe/installed
 	.venv/bin/pytest -q -n auto
 
+# A software driver for the GPU accelerator, on Linux. Without one, the GPU's tests skip.
+vulkan: $(VULKAN_DRIVERS)
+
+# micromamba would take a path without a slash for an environment's name.
+$(VULKAN_DRIVERS):
+	micromamba create -q -y -p "$(CURDIR)/.vulkan" -c conda-forge mesa-lavapipe libvulkan-loader
+
 # Real models with their own framework's answers. They are kept outside this repository.
 # The demo's environment has no TensorFlow, which the Keras cases need.
 # Only with oneDNN does TensorFlow run the channels-first cases on a CPU.
@@ -33,6 +46,11 @@ acceptance: .venv/installed .venv-demo/installed .venv-runtimes/installed
 	$(call check,.venv) $(CASES)/cases/faults_quantizing $(addprefix $(CASES)/cases/faults/,$(MENDED))
 	$(call check,.venv-demo) $(CASES)/cases/faults_old_runtime --target tflite-2.14 \
 		--python $(CURDIR)/.venv-runtimes/bin/python
+	$(call check,.venv-demo) $(CASES)/cases/faults_micro --target micro \
+		--python $(CURDIR)/.venv-runtimes/bin/python
+	PATH="$(CURDIR)/.venv-demo/bin:$$PATH" .venv-runtimes/bin/python $(CASES)/footprint.py \
+		$(addprefix $(CASES)/cases/tflite/,$(PUBLISHED_FOR_MICRO))
+	$(if $(LAVAPIPE),$(on_gpu) $(call check,.venv-demo) $(CASES)/cases/faults_gpu --target gpu)
 	.venv/bin/python $(CASES)/released.py
 	TF_ENABLE_ONEDNN_OPTS=1 .venv/bin/python scripts/check_transform.py $(CASES)/cases/tf_*
 
