@@ -71,6 +71,15 @@ def test_the_verify_command_takes_the_target_and_the_fallback(out, capsys):
     assert "operators to the CPU" in capsys.readouterr().out
 
 
+def test_the_fallback_goes_with_calibration_and_with_finding_a_mismatch(out):
+    options = {"target": "gpu", "allow_cpu_fallback": True}
+    source = saved(out, DENSE, w=numbers(8, 8))
+    litesmith.convert(source, out, quantize="int8", calibration={"x": numbers(16, 8)}, **options)
+    litesmith.convert(source, out, **options)
+    with pytest.raises(MismatchError):
+        litesmith.verify(saved(out, DENSE, w=numbers(8, 8, seed=1)), out, **options)
+
+
 def test_without_an_accelerator_it_says_how_to_get_one(out, monkeypatch):
     monkeypatch.setattr(accelerator, "find_accelerator", find_accelerator)
     monkeypatch.setenv("VK_ICD_FILENAMES", str(out.with_suffix(".json")))

@@ -41,7 +41,7 @@ class ObservedModel:
             key: self._expose(key, graph, self._copy.graphs[key], values)
             for key, graph in model.graphs.items()
         }
-        plain = replace(options, recipe=Recipe(), dump_folder=None, target_name="litert")
+        plain = replace(options.without_target(), recipe=Recipe(), dump_folder=None)
         Compilation(plain).run(self._copy, passes.FINISHING)
         write_probe(self._copy, path)
 

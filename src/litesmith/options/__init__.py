@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +78,10 @@ class Options:
     @property
     def target(self) -> Target:
         return target_named(self.target_name)
+
+    def without_target(self) -> Options:
+        """The same for plain LiteRT on a CPU, where models are calibrated and compared."""
+        return replace(self, target_name=Options.target_name, allow_cpu_fallback=False)
 
     @property
     def quantizes(self) -> bool:

@@ -94,7 +94,7 @@ class Harness:
     ) -> tuple[Path, Program]:
         options = self._options
         if not optimize:
-            options = replace(options, disabled=OPTIONAL_PASSES, rnn="while", target_name="litert")
+            options = replace(options.without_target(), disabled=OPTIONAL_PASSES, rnn="while")
         path = self._scratch / "trial.tflite"
         with collecting_warnings(), path.open("w+b") as file:
             compilation = Compilation(options, journal)

@@ -61,9 +61,7 @@ def compare_with_source(source: Path, converted: Path, options: Options) -> Veri
         hint = "give the source first, and then the converted model"
         require(is_tflite, f"{converted} is no .tflite file", hint)
         result = stages.read(converted, Options(verbatim=True))
-        model = stages.read(
-            source, replace(options, recipe=Recipe(), target_name=Options.target_name)
-        )
+        model = stages.read(source, replace(options.without_target(), recipe=Recipe()))
     pairs = _paired(model, result)
     added = added_types(model, result, options)
     is_coarser = bool(added)
