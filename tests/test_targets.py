@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from support import litert, other_runtimes
+from support import gpu, litert, other_runtimes
 from support.tflite_files import from_tensorflow, numbers
 
 import litesmith
@@ -76,24 +76,28 @@ def test_merged_axes_cost_no_reshapes_around_a_unary_operator(tmp_path):
     litert.assert_same(actual, function(tf.constant(x)).numpy())
 
 
-NOT_ON_A_GPU = {"deep broadcast", "deep moves", "one hot", "integer choice", "padded flags"}
-
-
-@pytest.mark.parametrize("name", [name for name in CASES if name not in NOT_ON_A_GPU])
-def test_rewrites_for_the_gpu_pass_tensorflows_own_check(name, tmp_path, capsys):
-    result, x = converted(CASES[name], IMAGE, tmp_path, "gpu"), numbers(*IMAGE)
-    assert "the GPU check is static" in result.warnings[-1]
-    (actual,) = litert.runner(result.path)(x=x).values()
-    litert.assert_same(actual, CASES[name](tf.constant(x)).numpy())
-    tf.lite.experimental.Analyzer.analyze(str(result.path), gpu_compatibility=True)
-    assert "looks compatible with GPU delegate" in capsys.readouterr().out
+@gpu.needed
+def test_on_the_real_gpu(tmp_path):
+    x = numbers(*IMAGE)
+    functions = {name: each for name, each in CASES.items() if not name.startswith("deep")}
+    files = {
+        name: (converted(function, IMAGE, tmp_path, "gpu").path.read_bytes(), [x])
+        for name, function in functions.items()
+    }
+    for name, outputs in gpu.run_each(files).items():
+        assert not isinstance(outputs, str), (name, outputs)
+        litert.assert_same(outputs[0], functions[name](tf.constant(x)).numpy())
 
 
 @pytest.mark.parametrize(
     ("target", "function", "words", "code"),
     [
-        ("gpu", tf.nn.lrn, "cannot run LOCAL_RESPONSE", "ERROR_GPU_NOT_COMPATIBLE"),
-        ("gpu", lambda x: tf.argmax(x, 1), "cannot run ARG_MAX", "ERROR_GPU_NOT_COMPATIBLE"),
+        (
+            "gpu",
+            lambda x: tf.bitwise.bitwise_xor(integers(x), 5),
+            "cannot run BITWISE_XOR",
+            "ERROR_GPU_NOT_COMPATIBLE",
+        ),
         ("gpu", deep, "at most 4 axes", "ERROR_GPU_NOT_COMPATIBLE"),
         ("micro", lambda x: tf.math.top_k(x)[0], "cannot run TOPK_V2", "UNKNOWN"),
         ("micro", lambda x: tf.argmax(x, 1), "its result must be int32", "UNKNOWN"),

@@ -7,7 +7,7 @@ import io
 import numpy as np
 import onnx
 import pytest
-from support import graphs, litert, other_runtimes
+from support import gpu, graphs, litert, other_runtimes
 from support.kernel_cases import CASES, SHAPE, WEIGHTED, dense
 from support.onnx_models import model_of, numbers
 
@@ -124,7 +124,8 @@ def run_cases(names, target, recipe):
     programs = {name: each for name, each in outcomes.items() if name not in refusals}
     models = {name: (content_of(each), inputs_of(name)) for name, each in programs.items()}
     new = {name: each for name, each in models.items() if (target, name, each[0]) not in ANSWERS}
-    for name, outputs in other_runtimes.run_each(target, new).items():
+    answers = gpu.run_each(new) if target == "gpu" else other_runtimes.run_each(target, new)
+    for name, outputs in answers.items():
         ANSWERS[target, name, new[name][0]] = outputs
     faults = {}
     for name, (content, _) in models.items():
@@ -199,11 +200,13 @@ def test_narrow_weights_are_right_or_refused(target, mode):
         assert any(type.dtype.itemsize < 4 for x in operators for type in x.operand_types)
 
 
-@pytest.mark.parametrize("mode", ["fp16", "dynamic", "int8"])
-def test_the_gpu_check_takes_what_it_takes_in_float(mode):
-    names = CASES if mode == "int8" else WEIGHTED
-    refused = [name for name in names if isinstance(program_of(name, "gpu", Recipe(mode)), str)]
-    assert [name for name in refused if builtins_in_float(name, "gpu")] == []
+@gpu.needed
+@pytest.mark.parametrize("mode", ["fp16", "dynamic", "int4", "int8"])
+def test_the_gpu_runs_in_every_mode_what_it_runs_in_float(mode):
+    names = CASES if mode in ("fp16", "int8") else WEIGHTED
+    _, refusals, faults = run_cases(names, "gpu", Recipe(mode))
+    assert faults == {}
+    assert [name for name in refusals if builtins_in_float(name, "gpu")] == []
 
 
 def test_the_gpu_check_refuses_int16():

@@ -21,7 +21,7 @@ needed = pytest.mark.skipif(
     not (MANIFESTS or "VK_ICD_FILENAMES" in os.environ),
     reason="there is no Vulkan driver: `make vulkan` installs one with micromamba",
 )
-_NOISE = ("INFO", "WARNING", "VERBOSE", "I0", "W0", "Warning", "└")
+_NOISE = ("INFO", "WARNING", "VERBOSE", "I0", "W0", "Warning", "└ Could not load shared")
 
 
 def run_each(models, precision="float32", may_use_cpu=False):

@@ -28,24 +28,23 @@ def run(model, environment, is_precise, may_use_cpu):
     if not (may_use_cpu or compiled.is_fully_accelerated()):
         raise RuntimeError("the accelerator left operators to the CPU")
     root = schema.ModelT.InitFromPackedBuf(model.read_bytes())
-    signature = root.signatureDefs[0]
-    key = signature.signatureKey.decode()
-    graph = root.subgraphs[signature.subgraphIndex]
-    input_names = {end.tensorIndex: end.name.decode() for end in signature.inputs}
-    output_names = {end.tensorIndex: end.name.decode() for end in signature.outputs}
-    inputs = {}
+    graph = root.subgraphs[0]
+    input_order = list(graph.inputs)
+    output_order = list(graph.outputs)
+    if root.signatureDefs:  # the buffers then come in the signature's order
+        input_order = [end.tensorIndex for end in root.signatureDefs[0].inputs]
+        output_order = [end.tensorIndex for end in root.signatureDefs[0].outputs]
+    inputs = dict(zip(input_order, compiled.create_input_buffers(0), strict=True))
+    outputs = dict(zip(output_order, compiled.create_output_buffers(0), strict=True))
     for index, array in zip(graph.inputs, np.load(model.with_suffix(".npz")).values(), strict=True):
-        name = input_names[index]
-        inputs[name] = compiled.create_input_buffer_by_name(key, name)
-        inputs[name].write(np.ascontiguousarray(array, TYPE_NAMES[graph.tensors[index].type]))
-    outputs = {x: compiled.create_output_buffer_by_name(key, x) for x in output_names.values()}
-    compiled.run_by_name(key, inputs, outputs)
+        inputs[index].write(np.ascontiguousarray(array, TYPE_NAMES[graph.tensors[index].type]))
+    compiled.run_by_index(0, list(inputs.values()), list(outputs.values()))
     arrays = []
     for index in graph.outputs:
         tensor = graph.tensors[index]
         shape = () if tensor.shape is None else tuple(tensor.shape)
         dtype = np.dtype(TYPE_NAMES[tensor.type]).type
-        arrays.append(outputs[output_names[index]].read(int(np.prod(shape)), dtype).reshape(shape))
+        arrays.append(outputs[index].read(int(np.prod(shape)), dtype).reshape(shape))
     return arrays
 
 

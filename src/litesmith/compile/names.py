@@ -16,8 +16,7 @@ FORMER_NAMES = {"pad_in_three_axes": "in_four_axes", "slice_in_three_axes": "in_
 
 def all_rules(each: passes.Pass, options: Options) -> list[Rule]:
     """The rules that a pass has for any target and any form of recurrent layers."""
-    general = replace(options, allow_cpu_fallback=False)
-    variants = [replace(general, target_name=t, rnn=form) for t in TARGETS for form in RNN_FORMS]
+    variants = [replace(options, target_name=t, rnn=form) for t in TARGETS for form in RNN_FORMS]
     return list({rule.name: rule for variant in variants for rule in each.rules(variant)}.values())
 
 

@@ -92,7 +92,7 @@ def _read_for_target(source: Path, options: Options) -> tuple[Model, Options]:
 
 
 def _divided(program: Program, compilation: Compilation) -> Program:
-    if not compilation.options.allow_cpu_fallback:
+    if not (compilation.options.allow_cpu_fallback and compilation.options.target.is_accelerator):
         return program
     from litesmith.targets.partitions import divided
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.ir import Builder, Constant, Graph, Quantization, Type, Value, dims
-from litesmith.ir.types import FLOAT32, opaque_dtype
+from litesmith.ir.types import FLOAT32, dtype_name, opaque_dtype
 from litesmith.kernels.schema import dtype_of
 from litesmith.ops.regions import replay
 
@@ -105,6 +105,8 @@ def plain_constant(x: Constant) -> Constant | None:
     plain = Constant(
         type.with_shape(shape), lambda: x.array[:count].view(type.dtype).reshape(shape)
     )
+    for origin in x.origins:
+        origin.stored_as = dtype_name(type.dtype)
     return plain.made_from(x)
 
 

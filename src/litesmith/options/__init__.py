@@ -72,8 +72,6 @@ class Options:
     def __post_init__(self) -> None:
         _check_choice("--rnn form", self.rnn, RNN_FORMS)
         _check_choice("--target", self.target_name, TARGETS)
-        if self.allow_cpu_fallback and not self.target.is_accelerator:
-            raise UsageError("--allow-cpu-fallback goes with --target gpu")
 
     @property
     def target(self) -> Target:
@@ -95,7 +93,7 @@ class Options:
     @property
     def requantizes(self) -> bool:
         """Whether a .tflite source's float16 weights and quantized inputs are read as numbers."""
-        return "float16" not in self.narrow_weights
+        return "float16" not in self.narrow_weights or self.target.is_accelerator
 
     def for_reading(self) -> Options:
         """Only the options that choose a part of the source. They can go to another process."""

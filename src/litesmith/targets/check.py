@@ -8,12 +8,14 @@ from litesmith.ir.types import dtype_name
 from litesmith.kernels import running_kernel
 from litesmith.kernels.passthrough import Passthrough, plain_constant
 from litesmith.program import Operator, Program
+from litesmith.targets.outputs import is_sized_while_running
 from litesmith.targets.target import Target
 
 _NARROW_DTYPES = ("float16", "int4")
 _REWRITE_HINT = (
     "write this step another way in the model, or leave it out with --inputs or --outputs"
 )
+_CUT_HINT = "fix the sizes with --shape, or end the model before this step with --outputs"
 _QUANTIZE_HINT = (
     "choose another --quantize mode for this target, or use --keep-float for this layer"
 )
@@ -50,9 +52,13 @@ def check_program(
         hint = _QUANTIZE_HINT if is_quantized and _has_narrow_types(operator) else _REWRITE_HINT
         reason = target.unsupported_reason(operator)
         if reason and target.is_accelerator:
-            if may_use_cpu:
+            if _has_dynamic_result(operator):
+                reason += ", and it takes no part of a model with sizes that only a run reveals"
+                hint = _CUT_HINT
+            elif may_use_cpu:
                 continue
-            hint = f"give --allow-cpu-fallback, or {hint}"
+            else:
+                hint = f"give --allow-cpu-fallback, or {hint}"
         if not reason and target.fault_reason:
             reason = target.fault_reason(operator)
         if reason:
@@ -63,6 +69,12 @@ def check_program(
                 Problem(message, hint, location, types, target.error_code, "check-target")
             )
     return problems
+
+
+def _has_dynamic_result(operator: Operator) -> bool:
+    if operator.source and operator.source.op.regions:
+        return not all(type.is_static for type in operator.result_types)
+    return any(map(is_sized_while_running, operator.results))
 
 
 def is_computed(x: Value) -> bool:

@@ -67,10 +67,10 @@ def _unallocated_when_empty(graph: Graph) -> set[Value]:
         is_prepared = all(x in from_shapes or isinstance(x, Constant) for x in operation.inputs)
         if operation.op == ops.shape_of or (operation.inputs and is_prepared):
             from_shapes.update(operation.outputs)
-    return {x for x in may_be_empty if x in from_shapes or _is_sized_while_running(x)}
+    return {x for x in may_be_empty if x in from_shapes or is_sized_while_running(x)}
 
 
-def _is_sized_while_running(x: Value) -> bool:
+def is_sized_while_running(x: Value) -> bool:
     if x.op is None:
         return False
     op = unwrapped(x.op)

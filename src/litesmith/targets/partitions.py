@@ -86,13 +86,12 @@ def _warn_of_switches(
 ) -> None:
     operators = subgraph.operators
     total = sum(not _unpacks_weights(each) for each in operators)
-    sides: dict[str, list[str]] = {}
+    sides: dict[str, dict[str, None]] = {}
     for index, reason in reasons.items():
         side = "before" if division.rounds[index] < division.accelerated else "after"
         operator = operators[index]
-        sides.setdefault(side, []).append(
-            f"{operator.name} at '{name_of(operator.location)}' ({reason})"
-        )
+        cause = f"{operator.name} at '{name_of(operator.location)}' ({reason})"
+        sides.setdefault(side, {})[cause] = None
     changes = counted(len(sides) if division.length else 0, "change")
     warn(
         f"{target.title} runs {division.length} of the {counted(total, 'operator')} of "
@@ -101,4 +100,4 @@ def _warn_of_switches(
     for side, causes in sides.items():
         more = f", and {len(causes) - MAX_LISTED} more" if len(causes) > MAX_LISTED else ""
         when = f"{side} it" if division.length else "everything"
-        warn(f"the CPU runs {when}, because of {', '.join(causes[:MAX_LISTED])}{more}")
+        warn(f"the CPU runs {when}, because of {', '.join([*causes][:MAX_LISTED])}{more}")

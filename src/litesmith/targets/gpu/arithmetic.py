@@ -49,6 +49,12 @@ def wrap_before_cast(root: Operation[ops.Cast], x: Value) -> Outcome:
     return ops.cast((x - lowest) % 256 + lowest if lowest else x % 256, dtype)
 
 
+@rules.add(ops.squared_difference)
+def square_integer_difference(_: Operation[Op], x: Value, y: Value) -> Outcome:
+    """The GPU has no squared difference of integers, so it becomes a product."""
+    return (x - y) * (x - y) if x.dtype == INT32 else None
+
+
 @rules.add(ops.LeakyRelu)
 def steep_leaky_relu(root: Operation[ops.LeakyRelu], x: Value) -> Outcome:
     """A slope outside 0 to 1 is written out, since the GPU computes max(x, slope * x)."""

@@ -19,6 +19,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Shape, Value
 from litesmith.ir.types import dtype_name
+from litesmith.kernels import kernel_for
 from litesmith.rewrite import Outcome, RuleSet
 from litesmith.targets.check import is_computed
 from litesmith.targets.gpu.limits import DTYPES, MAX_RANK
@@ -46,6 +47,9 @@ def reshape_the_source(root: Operation[Op], x: Value, _: Value) -> Outcome:
 )
 def in_four_axes(root: Operation[Op], *operands: Value) -> Outcome:
     """An operator gets leading axes of size 1 until it has four, as only then is the GPU right."""
+    kernel = kernel_for(root.op, operands)
+    if kernel is None or kernel.name not in DTYPES:
+        return None  # it runs on the CPU, and a reshape before it would start on the GPU
     positions = _tensor_positions(root.op, operands)
     tensors = [*(operands[position] for position in positions), *root.outputs]
     if (

@@ -20,12 +20,13 @@ from litesmith.targets.target import dtype_sets
 
 MAX_RANK = 4
 CHANNEL_GROUP = 4  # channels are stored in groups, and some kernels also read the padding
+MAX_BUFFER_BYTES = 128 << 20
 MAX_SCALAR_INTEGER = 2048  # a constant scalar goes through a float, which may have 16 bits
 
 # The element types of each builtin's data. Quantized tensors count as float32, which they become.
 DTYPES = dtype_sets(
     {
-        """ATAN2 AVERAGE_POOL_2D BATCH_MATMUL CEIL CONV_2D COS CUMSUM DENSIFY DEPTH_TO_SPACE
+        """ATAN2 AVERAGE_POOL_2D BATCH_MATMUL CEIL CONV_2D COS CUMSUM DEPTH_TO_SPACE
         DEPTHWISE_CONV_2D ELU EXP FLOOR FULLY_CONNECTED GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC
         MAX_POOL_2D MEAN MIRROR_PAD PAD PADV2 POW PRELU QUANTIZE RELU RELU6 RELU_N1_TO_1
         RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR ROUND RSQRT SIN SOFTMAX SPACE_TO_DEPTH SPLIT
@@ -33,10 +34,11 @@ DTYPES = dtype_sets(
         """ABS ADD DIV FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL MAXIMUM MINIMUM
         MUL NEG REDUCE_MAX REDUCE_MIN REDUCE_PROD SIGN STRIDED_SLICE SUB SUM
         TILE""": "float32 int32",
-        """CONCATENATION DYNAMIC_UPDATE_SLICE EQUAL GATHER NOT_EQUAL REVERSE_V2 SELECT SELECT_V2
+        """CONCATENATION DYNAMIC_UPDATE_SLICE EQUAL NOT_EQUAL REVERSE_V2 SELECT SELECT_V2
         SLICE TRANSPOSE""": "float32 int32 bool",
         "CAST RESHAPE": "float32 int32 bool float16 int8 uint8",
         "DEQUANTIZE": "float32 float16",
+        "GATHER": "float32 float16 int32 bool",
         "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL REDUCE_ANY": "bool",
         "RIGHT_SHIFT": "int32",
     }
@@ -52,7 +54,7 @@ SUB""".split()
 _SELECTS = ("SELECT", "SELECT_V2")
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 _TAKES_CONSTANT_LEFT = "ADD DIV MAXIMUM MINIMUM MUL SUB".split()
-_TAKES_CONSTANT_DATA = "CONCATENATION DENSIFY DEQUANTIZE GATHER SELECT SELECT_V2".split()
+_TAKES_CONSTANT_DATA = "CONCATENATION DEQUANTIZE GATHER SELECT SELECT_V2".split()
 TAKES_EQUAL_OPERANDS = ("ADD", "CONCATENATION", "MUL")
 # Below four axes, it makes the first one the batch and the last one the channels.
 _NEEDS_FOUR_AXES = """BATCH_MATMUL CUMSUM DYNAMIC_UPDATE_SLICE MIRROR_PAD PAD PADV2 PRELU
@@ -159,7 +161,8 @@ def _data_types(operator: Operator) -> list[Type]:
 
 def _number_type(type: Type) -> str:
     name = dtype_name(type.dtype)
-    return "float32" if type.quantization and name in ("int4", "int8", "uint8", "int32") else name
+    is_quantized = name == "int4" or (type.quantization and name in ("int8", "uint8", "int32"))
+    return "float32" if is_quantized else name
 
 
 def _is_index(operator: Operator, type: Type) -> bool:

@@ -5,14 +5,34 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from litesmith import ops
+from litesmith.diagnostics.locations import name_of
+from litesmith.diagnostics.notices import warn
 from litesmith.ir import Builder, Graph, Use, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, dtype_name, is_float
-from litesmith.kernels import running_kernel
+from litesmith.kernels import running_kernel, unwrapped
 from litesmith.rewrite import RuleSet
 from litesmith.targets.check import is_computed, operands_of
 from litesmith.targets.gpu import limits, merging
 
 rules = RuleSet()
+
+_LAYERS = (ops.Weighted, ops.MatMul)
+
+
+@rules.add_for_graph
+def widen_for_reader(graph: Graph) -> Iterator[dict[Use, Value] | dict[Value, Value]]:
+    """Only layers widen float16 weights. A table's rows are cast, and the rest stay float32."""
+    for operation in graph.operations():
+        op = unwrapped(operation.op)
+        Builder.current().location = operation.location
+        for position, x in enumerate(operation.inputs):
+            if not isinstance(x.op, ops.Widen) or (position and isinstance(op, _LAYERS)):
+                continue
+            (narrow,) = x.inputs
+            if isinstance(op, ops.Gather) and is_computed(indices := operation.inputs[1]):
+                yield {operation.result: ops.cast(op(narrow, indices), FLOAT32)}
+            else:
+                yield {Use(operation, position): ops.cast(narrow, FLOAT32)}
 
 
 @rules.add_for_graph
@@ -59,7 +79,9 @@ def compute_operands(graph: Graph) -> Iterator[dict[Use, Value]]:
         if kernel.name not in limits.TAKES_EQUAL_OPERANDS:
             positions += [p for p, x in enumerate(operands) if x in operands[:p] and is_computed(x)]
         for position in positions:
-            yield {Use(operation, position): _copy(operands[position])}
+            x = operands[position]
+            if x.rank and dtype_name(x.dtype) in limits.DTYPES["CAST"]:  # or it is for the CPU
+                yield {Use(operation, position): _copy(x)}
 
 
 @rules.add_for_graph
@@ -82,6 +104,20 @@ def copy_outputs_in_use(graph: Graph) -> Iterator[dict[Use, Value]]:
             if dtype_name(y.dtype) in limits.DTYPES["CAST"]:
                 Builder.current().location = y.producer.location
                 yield {Use(graph.exit, position): _copy(y)}
+
+
+@rules.add_for_graph
+def warn_of_large_tensors(graph: Graph) -> Iterator[dict[Value, Value]]:
+    """A tensor beyond the size of WebGPU's buffers gets a warning that names its node."""
+    for operation in graph.operations():
+        for x in (*operation.inputs, *operation.outputs):
+            size = x.type.size * x.dtype.itemsize
+            if isinstance(size, int) and size > limits.MAX_BUFFER_BYTES:
+                warn(
+                    f"{x.type} at '{name_of(operation.location)}' exceeds 128 MiB, the most that "
+                    "WebGPU and some phones hold in a buffer: try --quantize or smaller inputs"
+                )
+    yield from ()
 
 
 def _copy(x: Value) -> Value:
