@@ -202,11 +202,21 @@ def test_metadata_and_labels_are_kept(dynamic, tmp_path, out):
 
 
 def test_metadata_that_names_places_means_a_copy(dynamic, convert, out):
-    source = with_metadata(dynamic, "OfflineMemoryAllocation")
+    planned = with_metadata(dynamic, "OfflineMemoryAllocation")
+    source = with_metadata(planned, "COMPRESSION_METADATA")
     assert "copied the model unchanged" in convert(source).warnings[0]
     assert out.read_bytes() == source
-    with pytest.raises(litesmith.ConversionError, match="OfflineMemoryAllocation would be wrong"):
+    with pytest.raises(litesmith.ConversionError, match="COMPRESSION_METADATA would be wrong"):
         convert(source, shapes={"x0": [1, 8, 8, 3]})
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_memory_plan_alone_is_dropped(optimize, dynamic, convert, out):
+    source = with_metadata(dynamic, "OfflineMemoryAllocation")
+    (warning,) = convert(source, optimize=optimize).warnings
+    assert "dropped the memory plan" in warning
+    assert b"OfflineMemoryAllocation" not in metadata(out)
+    assert_agree(dynamic, out, x0=numbers(1, 8, 8, 3))
 
 
 def test_a_custom_operator_keeps_its_options(fixed, convert, out):

@@ -22,9 +22,10 @@ from litesmith.ir import Model
 from litesmith.ops.regions import conditional, while_loop
 from litesmith.options import Options
 from litesmith.program import build_program
-from litesmith.program.arena import PLAN_NAME, unplanned_arena
+from litesmith.program.arena import unplanned_arena
 from litesmith.program.lifetimes import Lifetime, timeline_of
 from litesmith.program.placement import as_the_runtime_places, extent, tightly_placed
+from litesmith.program.source_file import PLAN_NAME
 
 MICRO = Options(target_name="micro")
 WIDTHS = (27, 18, 18, 36, 9)  # the runtime puts the first and the fourth at one offset
@@ -225,9 +226,41 @@ def test_a_planned_file_converts_again_with_a_plan_that_fits(tmp_path, out):
     source.write_bytes(content_of(program))
     budget = litesmith.convert(source, out, target="micro").budget
     assert (budget.activations, budget.has_memory_plan) == (arena.size, True)
-    assert out.read_bytes() == source.read_bytes()
+    assert len(plan_of(out)) == 1
     twice, _ = embedded(program, MICRO)
     assert len(plan_of(content_of(twice))) == 1
+
+
+@other_runtimes.needed
+def test_a_planned_file_takes_every_flag_and_is_planned_anew(tmp_path, out):
+    x = numbers(16, 4 * WIDTHS[0])
+    source = tmp_path / "in.tflite"
+    source.write_bytes(content_of(embedded(program_of(chain, x[:1].shape), MICRO)[0]))
+    (tmp_path / "labels.txt").write_text("class\n" * 4 * WIDTHS[-1])
+    expected = graphs.evaluate(graphs.build(chain, x[:2].shape), [x[:2]])[0]
+    for options, rows, tolerance in (
+        ({"shapes": {"x0": x[:2].shape}}, 2, 1e-4),
+        ({"labels": tmp_path / "labels.txt"}, 1, 1e-4),
+        ({"quantize": "int8", "calibration": {"x0": x}}, 1, 0.05),
+    ):
+        result = litesmith.convert(source, out, target="micro", **options)
+        assert result.warnings == []
+        assert heads([out]) == [result.budget.activations]
+        ((actual,),) = other_runtimes.run("micro", out, [[x[:rows]]])
+        litert.assert_same(actual, expected[:rows], tolerance)
+    assert result.budget.float_operators == []
+
+
+def test_a_plan_that_a_custom_operator_may_need_stays_and_is_measured(tmp_path, out):
+    def make_custom(root):
+        root.operatorCodes[0] = litert.schema.OperatorCodeT(32, "ethos-u", 1, 32)
+
+    program, arena = embedded(program_of(chain, (1, 4 * WIDTHS[0])), MICRO)
+    source = tmp_path / "in.tflite"
+    source.write_bytes(edited(content_of(program), make_custom))
+    budget = litesmith.convert(source, out, target="micro").budget
+    assert (budget.activations, budget.has_memory_plan) == (arena.size, True)
+    assert out.read_bytes() == source.read_bytes()
 
 
 def lines_to_plan(function):

@@ -8,15 +8,9 @@ from litesmith.formats.tflite.reading.file import File
 from litesmith.kernels.passthrough import declared_type
 from litesmith.options import Options
 from litesmith.program import Program
-from litesmith.program.arena import (
-    PLAN_HEAD,
-    PLAN_NAME,
-    UNPLANNED,
-    Arena,
-    unplanned_arena,
-    with_arena,
-)
+from litesmith.program.arena import PLAN_HEAD, UNPLANNED, Arena, unplanned_arena, with_arena
 from litesmith.program.lifetimes import aligned, byte_count, timeline_of
+from litesmith.program.source_file import PLAN_NAME
 from litesmith.program.stripping import stripped
 
 

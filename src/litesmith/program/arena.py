@@ -12,8 +12,8 @@ from litesmith.program.lifetimes import ScratchSizes, Timeline, timeline_of
 from litesmith.program.ordering import with_lowest_peak
 from litesmith.program.placement import as_the_runtime_places, extent, tightly_placed
 from litesmith.program.records import Operator, Program
+from litesmith.program.source_file import PLAN_NAME
 
-PLAN_NAME = b"OfflineMemoryAllocation"
 PLAN_HEAD = 3  # numbers before the offsets: a version, a subgraph, and how many offsets follow
 UNPLANNED = -1
 MAX_PLANNED_BYTES = (1 << 31) - 1

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from litesmith.ir import Constant, Graph
 
+PLAN_NAME = b"OfflineMemoryAllocation"  # of the metadata entry that places the activations
+
 
 class SignatureDef(NamedTuple):
     """Each name comes with its position among the subgraph's inputs or outputs."""

@@ -18,7 +18,7 @@ from litesmith.ir import Model, Shape
 from litesmith.ir.outline import MAIN
 from litesmith.kernels.schema import schema
 from litesmith.options import Options
-from litesmith.program.source_file import SourceFile
+from litesmith.program.source_file import PLAN_NAME, SourceFile
 
 UNSIGNED = "main"  # stands for the first subgraph if no signature does
 
@@ -74,6 +74,10 @@ def read_file(file: File, options: Options) -> Model:
         metadata = [entry for entry in metadata if entry[0] != ENTRY_NAME]
     if file.positional_metadata:
         warn(f"copied the model unchanged, since its {file.positional_metadata} fits no other")
+    elif PLAN_NAME in dict(metadata):
+        metadata = [entry for entry in metadata if entry[0] != PLAN_NAME]
+        if not options.target.is_embedded:
+            warn("dropped the memory plan, which fits only the source; --target micro plans anew")
     model.source_file = SourceFile(
         interfaces,
         [text_of(each.signatureKey) for each in file.model.signatureDefs],

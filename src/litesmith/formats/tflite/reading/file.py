@@ -24,12 +24,13 @@ from litesmith.kernels.schema import (
     dtype_of,
     schema,
 )
+from litesmith.program.source_file import PLAN_NAME
 
 MAX_RANK = 32
 NEWER = "it was written for a newer LiteRT, or is damaged: upgrade ai-edge-litert"
 # These metadata entries refer to tensors, operators or bytes by their position in the file.
 POSITIONAL_METADATA = (
-    b"OfflineMemoryAllocation",
+    PLAN_NAME,
     b"model_control_dependencies",
     b"COMPRESSION_METADATA",
     b"LiteRtStamp",
@@ -92,9 +93,7 @@ class File:
             self._bytes_at(b.offset, b.size) for b in model.buffers or [schema.BufferT()]
         ]
         _check_indices([entry.buffer for entry in model.metadata], self.buffers)
-        # The name of an entry that any change to the file would make wrong, if there is one.
-        positional = [each.name for each in model.metadata if each.name in POSITIONAL_METADATA]
-        self.positional_metadata = positional[0].decode() if positional else ""
+        self.positional_metadata = _binding_metadata(model)
         for graph, view in zip(model.subgraphs, graphs, strict=True):
             _filled(graph, "tensors operators inputs outputs")
             _check_indices([*graph.inputs, *graph.outputs], graph.tensors)
@@ -169,6 +168,15 @@ def called_subgraphs(operator: Any) -> list[int]:
 
 def text_of(name: bytes | None) -> str:
     return (name or b"").decode(errors="replace")
+
+
+def _binding_metadata(model: Any) -> str:
+    """The name of an entry that the file needs and that any change would make wrong, or ""."""
+    names = [each.name for each in model.metadata if each.name in POSITIONAL_METADATA]
+    # The runtime can plan by itself, but a custom operator such as Vela's may rely on the offsets.
+    if not any(code.customCode for code in model.operatorCodes):
+        names = [name for name in names if name != PLAN_NAME]
+    return text_of(names[0]) if names else ""
 
 
 def _filled(table: Any, names: str) -> Any:
