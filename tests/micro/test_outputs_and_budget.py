@@ -122,19 +122,25 @@ int main(void) {
 AWKWARD_NAME = 'x"*/\\??/é1'
 
 
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """A file whose int8 input has that name."""
+    model = model_of(TEXT, w=numbers(8, 8), v=numbers(8, 8) ** 2)
+    model.graph.input[0].name = model.graph.node[0].input[0] = AWKWARD_NAME
+    onnx.save(model, source := tmp_path_factory.mktemp("awkward") / "in.onnx")
+    samples = {AWKWARD_NAME: numbers(16, 8) + 0.5}
+    options = {"quantize": "int8", "calibration": samples, "io_type": "int8,float32"}
+    return litesmith.convert(source, source.with_suffix(".tflite"), target="micro", **options).path
+
+
 @pytest.mark.skipif(not (shutil.which("cc") and shutil.which("c++")), reason="needs compilers")
 @pytest.mark.parametrize(
     ("suffix", "language"),
     [(".c", "c"), (".c", "c++"), (".cc", "c"), (".cpp", "c++"), (".h", "c"), (".h", "c++")],
 )
-def test_the_code_compiles_and_describes_the_model(suffix, language, source, tmp_path, out):
-    model = onnx.load(source)
-    model.graph.input[0].name = model.graph.node[0].input[0] = AWKWARD_NAME
-    onnx.save(model, source)
-    samples = {AWKWARD_NAME: numbers(16, 8) + 0.5}
-    options = {"quantize": "int8", "calibration": samples, "io_type": "int8,float32"}
-    budget = litesmith.convert(source, out, target="micro", **options).budget
-    litesmith.convert(source, tmp_path / f"my model{suffix}", **options)
+def test_the_code_compiles_and_describes_the_model(suffix, language, awkward, tmp_path, out):
+    budget = litesmith.convert(awkward, out, target="micro").budget
+    litesmith.convert(awkward, tmp_path / f"my model{suffix}")
     (tmp_path / "main.txt").write_text(PROGRAM)
     files = [] if suffix == ".h" else [f"my model{suffix}"]
     flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs"]
@@ -175,6 +181,26 @@ def test_a_header_that_cannot_be_written_stops_the_source_too(source, tmp_path):
     with pytest.raises(litesmith.UsageError, match="C cannot include"):
         litesmith.convert(source, tmp_path / 'a"b.cc')
     assert not list(tmp_path.glob("*.cc"))
+
+
+def test_a_source_replaces_only_a_header_of_ours(source, tmp_path):
+    header = tmp_path / "app.h"
+    header.write_text("int precious;")
+    with pytest.raises(litesmith.UsageError, match=r"app\.h, which Litesmith did not write"):
+        litesmith.convert(source, tmp_path / "app.cc")
+    assert header.read_text() == "int precious;"
+    assert not (tmp_path / "app.cc").exists()
+    litesmith.convert(source, header)
+    header.write_text("// A licence.\n" + header.read_text(), "utf-8-sig", newline="\r\n")
+    assert litesmith.convert(source, tmp_path / "app.cc").header == header
+    assert "extern const" in header.read_text()
+
+
+@pytest.mark.parametrize("name", ["M.CC", "m.c++", "m.cxx", "M.H", "m.hh", "m.hxx"])
+def test_every_suffix_of_c_gives_code(name, source, tmp_path):
+    result = litesmith.convert(source, tmp_path / name)
+    assert "_data[] = {" in result.path.read_text()
+    assert (result.header is None) == (".h" in name.lower())
 
 
 def test_no_hint_names_a_mode_that_the_target_lacks(source, out):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -13,12 +14,13 @@ from litesmith.program import Program
 if TYPE_CHECKING:
     from litesmith.report.budget import Budget
 
-HEADER_SUFFIXES = (".h", ".hpp")
-SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".h++")
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++")
 _NOT_IN_AN_INCLUDE = '"\\?'
+_HEAD_BYTES = 1 << 16  # of a header, in which its mark may follow a licence
 
 
-def is_header(destination: Path) -> bool:
+def is_c_code(destination: Path) -> bool:
     """Whether the output is a header, or a source that comes with one."""
     return destination.suffix.lower() in (*HEADER_SUFFIXES, *SOURCE_SUFFIXES)
 
@@ -30,6 +32,18 @@ def files_of(destination: Path) -> list[Path]:
     if any(each in _NOT_IN_AN_INCLUDE or each < " " for each in destination.name):
         raise UsageError(f"C cannot include a file named {destination.stem!r}: choose another name")
     return [destination, destination.with_suffix(".h")]
+
+
+def check_implied_header(header: Path) -> None:
+    """The user has named only the source, so its header must not replace one of theirs."""
+    from litesmith.formats.tflite.writing.header import MARK
+
+    if header.is_file() and os.access(header, os.R_OK):
+        with header.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+        if head.strip() and MARK.encode() not in head:
+            message = f"the source's header would replace {header}, which Litesmith did not write"
+            raise UsageError(f"{message}: choose another name, or delete that file first")
 
 
 def write_c_files(

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from litesmith.api import arguments
 from litesmith.api.arguments import PathLike
+from litesmith.api.c_files import is_c_code
 from litesmith.api.destinations import default_output
-from litesmith.api.job import is_header, run_conversion
+from litesmith.api.job import run_conversion
 from litesmith.api.results import Conversion
 from litesmith.compile.passes import OPTIONAL_PASSES
 from litesmith.diagnostics.errors import UsageError
@@ -100,7 +101,7 @@ def convert(
         arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins),
         channels_last=channels_last,
         allow_custom_ops=allow_custom_ops,
-        target_name=target or ("micro" if is_header(destination) else "litert"),
+        target_name=target or ("micro" if is_c_code(destination) else "litert"),
         allow_cpu_fallback=allow_cpu_fallback,
         keep_names=keep_names,
         max_flash=arguments.byte_count(max_flash, "--max-flash"),

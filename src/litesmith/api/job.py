@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from litesmith.analysis.cost import operator_counts
-from litesmith.api.c_files import files_of, is_header, write_c_files
+from litesmith.api.c_files import check_implied_header, files_of, is_c_code, write_c_files
 from litesmith.api.collector import collector_paused
 from litesmith.api.destinations import check_destinations
 from litesmith.api.results import Conversion, signature_of
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
     from litesmith.program.arena import Arena
     from litesmith.report.budget import Budget
     from litesmith.verification.verdict import Verification
-
-__all__ = ["is_header", "run_conversion"]
 
 
 def run_conversion(
@@ -76,7 +74,7 @@ def _convert(
                     size = written.stat().st_size
                     budget = _budget(program, arena, size)
                     _check_limits(options, program, size, arena)
-                    if is_header(destination):
+                    if is_c_code(destination):
                         write_c_files(program, budget, written, paths, drafts)
                 verification = _verify(source, written, compilation)
                 report(program=program, written=written)
@@ -104,10 +102,12 @@ def _convert(
 def _check_arguments(model: Any, paths: list[Path], options: Options) -> None:
     if options.max_arena is not None and not options.target.is_embedded:
         raise UsageError("--max-arena is for microcontrollers: add --target micro")
-    outputs = [(path, None if is_header(path) else TFLITE) for path in paths]
+    outputs = [(path, None if is_c_code(path) else TFLITE) for path in paths]
     if options.report:
         outputs.append((options.report, None))
     check_destinations(outputs, None if is_live(model) else Path(model))
+    for header in paths[1:]:
+        check_implied_header(header)
 
 
 def _compile(
@@ -134,7 +134,7 @@ def _write_model(
     program: Program, draft: BinaryIO, destination: Path, options: Options, cleanup: ExitStack
 ) -> Path:
     """Returns the path of the .tflite file. C code is made from a temporary one."""
-    if not is_header(destination):
+    if not is_c_code(destination):
         with naming_errors(destination):
             write(program, draft, options.target.reads_offsets)
             draft.flush()

@@ -22,7 +22,9 @@ def with_lowest_peak(subgraph: Subgraph) -> Subgraph:
         # What has no result to keep, such as an assignment, is done as early as it can be.
         goals = sorted(flow.goals, key=lambda step: (flow.made[step] > 0, depths[step]))
         orders.append(_Schedule(flow).on_demand(goals, key))
-    orders.append(_Schedule(flow).on_demand([x for x in given if not flow.is_source(x)], int))
+    # The given order, except that what needs no activation waits until its result is wanted.
+    goals = [step for step in given if not flow.is_source(step)]
+    orders.append(_Schedule(flow).on_demand(goals, key=lambda step: step))
     best = min(orders, key=flow.peak)
     return subgraph._replace(operators=[subgraph.operators[step] for step in best])
 

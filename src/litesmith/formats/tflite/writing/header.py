@@ -13,6 +13,7 @@ from litesmith.ir.types import dtype_name
 from litesmith.kernels.passthrough import real_type
 from litesmith.program import Program
 
+MARK = "Written by Litesmith."
 PER_LINE = 16
 # The resolver's methods that are not simply the operator's name in camel case.
 _METHODS = {
@@ -49,7 +50,7 @@ def write_header(
     own = sorted({each.name for each in program.operators if each.call.custom_name} - set(_METHODS))
     methods = sorted(_METHODS.get(o, o.title().replace("_", "")) for o in used if o not in own)
     lines = [
-        "/* Written by Litesmith. To register the model's operators in C++:",
+        f"/* {MARK} To register the model's operators in C++:",
         f" *     tflite::MicroMutableOpResolver<{macro}_OPERATOR_COUNT> resolver;",
         f" *     {macro}_ADD_OPERATORS(resolver);",
         *(f" * Then add the custom operator {_identifier(operator)} yourself." for operator in own),
@@ -80,7 +81,7 @@ def write_header(
 
 def write_source(stem: str, header_name: str, file: BinaryIO, content: BinaryIO) -> None:
     """The definitions for a header that only declares the array."""
-    file.write(b'/* Written by Litesmith. */\n#include "%b"\n\n' % os.fsencode(header_name))
+    file.write(os.fsencode(f'/* {MARK} */\n#include "{header_name}"\n\n'))
     _write_array(_prefix(stem), "", content, file)
 
 
