@@ -29,6 +29,12 @@ RANKS = {"float32": (0, 4, 5, 6, 7), "bool": (2, 6), "int32": (3, 6)}
 FOREIGN = ("int64", "uint8", "uint32")
 
 
+@pytest.fixture(autouse=True)
+def unchecked_names(monkeypatch):
+    """Checking the names of the disabled passes takes as long as one of these conversions."""
+    monkeypatch.setattr("litesmith.compile.compilation.check_names", lambda options: None)
+
+
 def compiled(graph):
     """The file, or None if it is refused. Nothing is optimized, so that each kernel is reached."""
     options = Options(target_name="micro", disabled=passes.OPTIONAL_PASSES)
@@ -186,6 +192,14 @@ def test_the_runtime_fails_on_what_the_tables_refuse(tmp_path):
     faults = faults_of(beyond, answers)
     assert [fault[:8] for fault in faults.values()] == ["it fails", "it fails", "it is wr"]
     assert not any(passes_as_a_source(content, tmp_path) for content, _ in beyond.values())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "quantized int8"])
+def test_a_source_whose_space_to_batch_pads_is_refused(dtype, tmp_path):
+    content, _ = cases.unchecked("SPACE_TO_BATCH_ND", dtype, 4)
+    assert not passes_as_a_source(content, tmp_path)
+    content, _ = cases.unchecked("SPACE_TO_BATCH_ND-unpadded", dtype, 4)
+    assert passes_as_a_source(content, tmp_path)
 
 
 def test_every_kernel_with_a_limit_has_a_case():

@@ -1,7 +1,8 @@
 """Runs in a runtime's environment: RUNTIME FOLDER.
 
 Each NAME.tflite in the folder is run on NAME.npz, which gives NAME.out.npz. A kernel may abort, so
-each model gets a process of its own, and what that prints goes to NAME.log.
+the models run in a child process, and what they print goes to NAME.log. On micro a fork costs more
+than a run, so there one child goes on until a model fails.
 """
 
 import os
@@ -28,6 +29,19 @@ def on_interpreter(module, model, inputs, kernels):
     return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]
 
 
+def run(runtime, module, model):
+    *inputs, count = np.load(model.with_suffix(".npz")).values()
+    with model.with_suffix(".log").open("w") as log:
+        os.dup2(log.fileno(), 2)
+    if runtime == "micro":
+        outputs = on_micro(module, str(model), inputs, int(count))
+    else:
+        plain = module.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        both = (module.OpResolverType.AUTO, plain)
+        outputs = [y for each in both for y in on_interpreter(module, str(model), inputs, each)]
+    np.savez(model.with_suffix(".out.npz"), *outputs)
+
+
 def main(runtime, folder):
     if runtime == "micro":
         from tflite_micro.python.tflite_micro import runtime as module
@@ -36,20 +50,17 @@ def main(runtime, folder):
     else:
         from ai_edge_litert import interpreter as module
 
-    for model in sorted(Path(folder).glob("*.tflite")):
-        *inputs, count = np.load(model.with_suffix(".npz")).values()
-        if os.fork():
-            os.wait()
-            continue
-        os.dup2(os.open(model.with_suffix(".log"), os.O_WRONLY | os.O_CREAT), 2)
-        if runtime == "micro":
-            outputs = on_micro(module, str(model), inputs, int(count))
-        else:
-            plain = module.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-            both = (module.OpResolverType.AUTO, plain)
-            outputs = [y for each in both for y in on_interpreter(module, str(model), inputs, each)]
-        np.savez(model.with_suffix(".out.npz"), *outputs)
-        os._exit(0)
+    models = sorted(Path(folder).glob("*.tflite"))
+    while models:
+        batch = models if runtime == "micro" else models[:1]
+        if not os.fork():
+            for model in batch:
+                run(runtime, module, model)
+            os._exit(0)
+        os.wait()
+        finished = sum(model.with_suffix(".out.npz").exists() for model in batch)
+        # A model that failed after others may be their victim, so it starts the next batch.
+        models = models[max(finished, 1) :]
 
 
 if __name__ == "__main__":

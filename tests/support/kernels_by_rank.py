@@ -159,6 +159,9 @@ CASES = {
     "REVERSE_V2": lambda x: ops.Reverse((x.rank // 2,))(x),
     "SLICE": lambda x: ops.subscript(x, dict.fromkeys(range(x.rank), ops.Span(1, 2))),
     "SPACE_TO_BATCH_ND": to_batch,
+    "SPACE_TO_BATCH_ND-unpadded": lambda x: ops.SpaceToBatch(x.shape[1:-1])(
+        x, np.zeros((x.rank - 2, 2), INT32)
+    ),
     "SPACE_TO_DEPTH": lambda x: ops.SpaceToDepth(2)(ops.concat([x, x], 1)),
     "SPLIT": lambda x: ops.split(x, last(x), 2),
     "SPLIT_V": lambda x: ops.SplitSizes(last(x), (1, 3)).results(x),

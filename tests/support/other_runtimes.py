@@ -1,5 +1,6 @@
 """Running a model on tflite-runtime 2.14 and on tflite-micro, which `make test` installs."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -44,7 +45,9 @@ def run_each(target, models):
             np.savez(Path(folder, f"{name}.npz"), *inputs, count)
         python = sys.executable if target == "litert" else HOME / "bin/python"
         script = Path(__file__).with_name("each_model_main.py")
-        subprocess.run([python, script, target, folder], check=True, timeout=120)
+        # glibc then fills new memory, so that no model finds an earlier one's answer in its arena.
+        environment = os.environ | ({"MALLOC_PERTURB_": "165"} if target == "micro" else {})
+        subprocess.run([python, script, target, folder], env=environment, check=True, timeout=120)
         return {name: _outcome(Path(folder, name)) for name in models}
 
 

@@ -124,6 +124,17 @@ def expand_one_hot(
     return ops.select(ops.equal(ops.expand_dims(indices, axis), classes), *values)
 
 
+@rules.add(ops.SpaceToBatch)
+def pad_before_batching(root: Operation[Op], x: Value, margins: Value) -> Outcome:
+    """LiteRT Micro's space-to-batch pads with whatever its arena held, so a pad comes first."""
+    if not (isinstance(margins, Constant) and margins.array.any()):
+        return None
+    rows = [[0, 0], *margins.array.tolist()]
+    rows += [[0, 0]] * (x.rank - len(rows))
+    padded = ops.Pad()(x, rows, constant(0, x.dtype))
+    return root.op(padded, constant(np.zeros_like(margins.array)))
+
+
 @rules.add(ops.add, either_order=True)
 def keep_infinite_mask(root: Operation[Op], x: Value, mask: Value) -> Outcome:
     """An output that adds a mask of infinities selects them, since LiteRT Micro's sums saturate."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from litesmith.ir import Constant
 from litesmith.ir.types import INT32, dtype_name
 from litesmith.kernels.passthrough import StoredTensor
 from litesmith.program import Operator
@@ -102,7 +103,14 @@ def _wrong_shape(operator: Operator) -> str:
             return f"an index has at most {MAX_COORDINATES} coordinates"
     if call.name.endswith("_ND") and "SPACE" in call.name and len(types[0].shape) < 3:
         return "it takes three or four axes"
+    if call.name == "SPACE_TO_BATCH_ND" and _pads(operator):
+        return "it would pad with whatever its arena held, so the padding must be a PAD of its own"
     return ""
+
+
+def _pads(space_to_batch: Operator) -> bool:
+    margins = space_to_batch.operands[-1]
+    return not isinstance(margins, Constant) or bool(margins.array.any())
 
 
 def _wrong_form(operator: Operator) -> str:
