@@ -5,7 +5,16 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "onnx", "onnxruntime", "playwright", "cv2")
+FRAMEWORKS = (
+    "tensorflow",
+    "keras",
+    "tf_keras",
+    "onnx",
+    "onnxruntime",
+    "playwright",
+    "cv2",
+    "torch",
+)
 
 
 class FrameworkSkipper:

@@ -8,7 +8,7 @@ A reader subclasses `NamedImporter` with its table of `lowerings` and a method `
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -77,9 +77,13 @@ class NamedImporter(Importer[NamedNodeT]):
                 builder.location = Named(name)
                 with suppress(OperandFailed):
                     results[name] = self._output(name)
-            graph.set_outputs(results, results.values())
+            self.add_outputs(graph, results)
         key = DEFAULT_SIGNATURE
         return Model({key: graph}, {key: self.outline()}, {key: self.problems()})
+
+    def add_outputs(self, graph: Graph, results: Mapping[str, Value]) -> None:
+        """A reader whose models have state adds the variables' new values here."""
+        graph.set_outputs(results, results.values())
 
     def _add_input(self, graph: Graph, name: str) -> None:
         type = self.input_type(name)
@@ -126,7 +130,7 @@ class NamedImporter(Importer[NamedNodeT]):
     # Names.
 
     def schedule(
-        self, nodes: Collection[NamedNodeT], wanted: Iterable[str], scope: Scope
+        self, nodes: Sequence[NamedNodeT], wanted: Iterable[str], scope: Scope
     ) -> list[NamedNodeT]:
         """Return the nodes that the wanted names need, in order, to be lowered in this scope."""
         given = scope.items.maps[0]

@@ -157,6 +157,16 @@ ONNX = Format(
     takes=("channels_last",),
     framework="onnxruntime",
 )
+PYTORCH = Format(
+    name="a PyTorch program",
+    label=".pt2",
+    matches=lambda content: content.has_member(
+        "/archive_format", "serialized_exported_program.json"
+    ),
+    suffixes=(".pt2",),
+    reader="litesmith.formats.pytorch.reader",
+    takes=("channels_last",),
+)
 SAVED_MODEL = Format(
     name="a SavedModel",
     label="SavedModel",
@@ -191,7 +201,7 @@ GRAPH_DEF = Format(
     framework="tensorflow",
 )
 # The first match counts, so the formats with the surest tests come first.
-FORMATS = (TFLITE, KERAS, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF)
+FORMATS = (TFLITE, KERAS, PYTORCH, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF)
 
 
 def labels_of(formats: Iterable[Format]) -> str:

@@ -1,0 +1,3 @@
+"""The layers of torch.nn."""
+
+from litesmith.formats.pytorch.lowerings.layers import linear  # noqa: F401
