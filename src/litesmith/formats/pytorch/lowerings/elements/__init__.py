@@ -1,3 +1,8 @@
 """Arithmetic, comparisons, reductions, orderings and matrix products."""
 
-from litesmith.formats.pytorch.lowerings.elements import arithmetic  # noqa: F401
+from litesmith.formats.pytorch.lowerings.elements import (  # noqa: F401
+    arithmetic,
+    comparisons,
+    functions,
+    logic,
+)
