@@ -40,6 +40,14 @@ def overwrite(x: Value, indices: Value, updates: Value) -> Value:
     return ops.reshape(ops.Gather()(ops.concat([rows, new_rows], 0), chosen), sizes)
 
 
+def overwrite_along(x: Value, indices: Value, updates: Value, *, axis: int) -> Value:
+    """`x` with the slices of `updates` at these indices. Of several writes, the last stays."""
+    count = ops.size_of(x, axis)
+    sources = last_occurrences(indices, count)
+    chosen = ops.select(sources < 0, ops.Range()(0, count, 1), sources + count)
+    return ops.Gather(axis)(ops.concat([x, updates], axis), chosen)
+
+
 def sums(indices: Value, updates: Value, shape: Value) -> Value:
     """Zeros of this shape, with `updates` added at the coordinates in `indices`."""
     return ops.ScatterNd()(ops.cast(indices, INT32), updates, ops.vector(shape))

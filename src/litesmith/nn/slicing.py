@@ -7,8 +7,10 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from litesmith import ops
-from litesmith.ir import Constant, Value
-from litesmith.nn.scatter import overwrite
+from litesmith.ir import Constant, Value, dims
+from litesmith.ir.constants import known_elements
+from litesmith.nn.grids import arange, column, number
+from litesmith.nn.scatter import overwrite, overwrite_along
 
 
 class AxisSlice(NamedTuple):
@@ -77,3 +79,47 @@ def update_strided_slice(
 def _vector(bounds: Iterable[ops.Size | None]) -> Value:
     """The bounds as an operand. An open end is 0, which the operator does not read."""
     return ops.vector([0 if bound is None else bound for bound in bounds])
+
+
+def from_front(index: ops.Size, size: ops.Size) -> ops.Size:
+    """An index that counts from the end if it is negative, as one that never does."""
+    index = ops.as_size(number(index))
+    if isinstance(index, int):
+        return index + size if index < 0 else index
+    return index if _is_non_negative(index) else index % ops.maximum(size, 1)
+
+
+def slice_start(start: ops.Size, size: ops.Size) -> ops.Size:
+    """Where a Python slice with a positive step starts. Only an empty one starts past the end."""
+    if isinstance(start, int):
+        return start if start >= 0 else ops.as_size(ops.maximum(start + size, 0))
+    if _is_non_negative(start):
+        return start
+    return ops.select(start < 0, ops.maximum(start + size, 0), start)
+
+
+def write_along(x: Value, new: Value, *, axis: int, start: ops.Size, step: ops.Size = 1) -> Value:
+    """`x`, with `new` in every `step`th place along the axis from `start` on. It must fit."""
+    if 0 in new.shape:
+        return x
+    if new.shape == x.shape:
+        return new
+    if step == 1 or new.shape[axis] == 1:
+        starts = [start if each == axis else 0 for each in range(x.rank)]
+        return ops.UpdateSlice()(x, new, ops.vector(starts))
+    return overwrite_along(x, arange(ops.size_of(new, axis)) * step + start, new, axis=axis)
+
+
+def sliding_windows(x: Value, *, axis: int, size: ops.Size, step: ops.Size) -> Value:
+    """The axis becomes two: one for the windows that fit, and one for the places in each."""
+    count = (ops.size_of(x, axis) - size) // step + 1
+    if size != step:
+        return ops.Gather(axis)(x, column(arange(count) * step) + arange(size))
+    sizes = ops.sizes_of(x)
+    used = narrow(x, axis=axis, start=0, size=count * size)
+    return ops.reshape(used, [*sizes[:axis], count, size, *sizes[axis + 1 :]])
+
+
+def _is_non_negative(index: Value) -> bool:
+    known = known_elements(index).item()
+    return known is not None and dims.is_non_negative(known)

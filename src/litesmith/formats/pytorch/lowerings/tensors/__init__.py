@@ -1,3 +1,9 @@
 """Making, reshaping, slicing, joining and indexing tensors."""
 
-from litesmith.formats.pytorch.lowerings.tensors import shapes  # noqa: F401
+from litesmith.formats.pytorch.lowerings.tensors import (  # noqa: F401
+    conversions,
+    factories,
+    joining,
+    shapes,
+    slices,
+)
