@@ -80,6 +80,13 @@ def softmax(x: Value, *, axis: int = -1) -> Value:
     return _along(axis, ops.Softmax(), x)
 
 
+def safe_softmax(x: Value, *, axis: int = -1) -> Value:
+    """A row whose every element is minus infinity gives zeros, and not NaN."""
+    weights = softmax(x, axis=axis)
+    is_empty = ops.reduce_axes("all", ops.equal(x, float("-inf")), [axis], keep_dims=True)
+    return ops.select(is_empty, 0, weights)
+
+
 def log_softmax(x: Value, *, axis: int = -1) -> Value:
     return _along(axis, ops.LogSoftmax(), x)
 

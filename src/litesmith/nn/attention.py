@@ -75,6 +75,7 @@ class Attention(ops.Composite):
 class Mask(NamedTuple):
     allowed: Value | None = None  # which keys each query may see
     bias: Value | None = None  # what is added to the scores of those keys
+    has_empty_rows: bool = True  # whether some query may be allowed no key
 
 
 class AttentionStages(NamedTuple):
@@ -94,12 +95,9 @@ def dot_product_attention(
     softcap: float = 0.0,
     softmax_dtype: DType | None = None,
 ) -> Value:
-    """The operands are [batch, heads, steps, width]. Neighbouring heads of `q` may share keys."""
-    heads = static(q.shape[1], "the number of heads")
+    """The operands are [..., heads, steps, width]. Neighbouring heads of `q` may share keys."""
     layer = Attention(scale, softcap, softmax_dtype=softmax_dtype)
-    (y,) = layer.apply(
-        q, repeat_heads(k, heads), repeat_heads(v, heads), **_operands(mask, q.dtype)
-    )
+    (y,) = layer.apply(q, _for_each_head(k, q), _for_each_head(v, q), **_operands(mask, q.dtype))
     return y
 
 
@@ -114,7 +112,7 @@ def attention_stages(
 ) -> AttentionStages:
     """The scores on their way through `dot_product_attention`, for the models that return them."""
     layer = Attention(scale, softcap, softmax_dtype=softmax_dtype)
-    scaled = layer.scores(q, repeat_heads(k, static(q.shape[1], "the number of heads")))
+    scaled = layer.scores(q, _for_each_head(k, q))
     capped = layer.capped(scaled)
     masked = capped if mask.bias is None else capped + mask.bias
     if mask.allowed is not None:
@@ -132,6 +130,8 @@ def _operands(mask: Mask, dtype: DType) -> dict[str, Value | None]:
     bias = ops.select(mask.allowed, constant(0, dtype), lowest / 2)
     if mask.bias is not None:  # however low, a key that may be seen beats one that may not
         bias += ops.maximum(mask.bias, lowest / 4)
+    if not mask.has_empty_rows:
+        return {"bias": bias}
     sees_any = ops.reduce_axes("any", mask.allowed, [-1], keep_dims=True)
     return {"bias": bias, "row_weights": ops.cast(sees_any, dtype)}
 
@@ -146,11 +146,29 @@ def join_heads(x: Value) -> Value:
     return ops.regroup(ops.move_axis(x, 1, 2), [1, 1, 2])
 
 
-def repeat_heads(x: Value, heads: int) -> Value:
+def _for_each_head(x: Value, q: Value) -> Value:
+    """Keys or values with as many heads as the queries have, unless broadcasting does that."""
+    if min(x.rank, q.rank) < 3 or x.shape[-3] == q.shape[-3] or q.shape[-3] == 1:
+        return x
+    is_static = isinstance(x.shape[-3], int) or isinstance(q.shape[-3], int)
+    if x.shape[-3] == 1 or not is_static:
+        return x
+    return repeat_heads(x, static(q.shape[-3], "the number of heads"), axis=x.rank - 3)
+
+
+def repeat_heads(x: Value, heads: int, axis: int = 1) -> Value:
     """Repeat each head for the group of neighbours that share it."""
-    own = static(x.shape[1], "the number of heads")
+    own = static(x.shape[axis], "the number of heads")
     require(heads % own == 0, "the heads do not divide into groups")
-    return x if own == heads else ops.Gather(1)(x, np.arange(heads, dtype=INT32) // (heads // own))
+    return (
+        x if own == heads else ops.Gather(axis)(x, np.arange(heads, dtype=INT32) // (heads // own))
+    )
+
+
+def mask_of_bias(bias: Value) -> Mask:
+    """Minus infinity hides a key."""
+    is_allowed = bias > -np.inf
+    return Mask(is_allowed, ops.select(is_allowed, bias, 0))
 
 
 def attention_mask(
@@ -177,9 +195,8 @@ def attention_mask(
         if given.dtype == BOOL:
             conditions.append(given)
         else:
-            is_allowed = given > -np.inf
-            conditions.append(is_allowed)
-            bias = ops.select(is_allowed, given, 0)
+            is_allowed, bias, _ = mask_of_bias(given)
+            conditions += [] if is_allowed is None else [is_allowed]
     first_query = past
     if lengths is not None:
         valid = ops.expand_dims(lengths, 1, 2, 3)

@@ -72,6 +72,16 @@ def pad_or_crop(x: Value, margins: Margins, *, mode: str, filler: Value) -> Valu
     return pad_with_mode(x, added, mode=mode, filler=filler)
 
 
+def pad_then_crop(x: Value, margins: Margins, *, mode: str, filler: Value) -> Value:
+    """As `pad_or_crop`, but what is added at one end may copy what is cropped at the other."""
+    added = [(_at_least_zero(front), _at_least_zero(back)) for front, back in margins]
+    y = pad_with_mode(x, added, mode=mode, filler=filler) if has_margins(added) else x
+    for axis, ((front, back), (before, after)) in enumerate(zip(margins, added, strict=True)):
+        if before is not front or after is not back:
+            y = narrow(y, axis=axis, start=before - front, size=ops.size_of(x, axis) + front + back)
+    return y
+
+
 def center_crop_or_pad(x: Value, *, axis: int, size: ops.Size) -> Value:
     """Crop both ends of an axis, or pad them with zeros. An odd element goes to the end."""
     old = ops.size_of(x, axis)

@@ -125,6 +125,23 @@ def average_pool(
     return from_channels_last(y, layout)
 
 
+def sum_pool(
+    x: Value,
+    *,
+    window: Sequence[int],
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    padding: Padding = "valid",
+    rounds_up: bool = False,
+    layout: Layout = CHANNELS_LAST,
+) -> Value:
+    geometry = geometry_of(window, strides, dilations, padding)
+    require_rank(x, len(window) + 2)
+    x = to_channels_last(x, layout)
+    padded = pad_space(x, _margins(x, geometry, rounds_up))
+    return from_channels_last(_pooled("average_pool", padded, geometry) * math.prod(window), layout)
+
+
 def lp_pool(
     x: Value,
     *,
@@ -137,12 +154,16 @@ def lp_pool(
     layout: Layout = CHANNELS_LAST,
 ) -> Value:
     """The norm of this order of each window."""
-    geometry = geometry_of(window, strides, dilations, padding)
-    require_rank(x, len(window) + 2)
-    x = to_channels_last(x, layout)
-    powers = pad_space(ops.power(abs(x), order), _margins(x, geometry, rounds_up))
-    sums = _pooled("average_pool", powers, geometry) * math.prod(window)
-    return from_channels_last(ops.power(sums, 1 / order), layout)
+    sums = sum_pool(
+        ops.power(abs(x), order),
+        window=window,
+        strides=strides,
+        dilations=dilations,
+        padding=padding,
+        rounds_up=rounds_up,
+        layout=layout,
+    )
+    return ops.power(sums, 1 / order)
 
 
 def global_average_pool(x: Value, *, layout: Layout = CHANNELS_LAST) -> Value:
