@@ -22,7 +22,7 @@ __all__ = ["lowering", "made_by", "refuse", "rule", "tf"]
 
 
 def lowering(operator: str) -> Callable[[Callable[..., Any]], Extension]:
-    """Mark `function(attributes, *operands)` as the meaning of a TensorFlow operator."""
+    """Mark `function(attributes, *operands)` as the meaning of a source model's operator."""
     return lambda function: Extension(False, operator, function)
 
 

@@ -234,13 +234,12 @@ def legacy_pytorch(protocol):
 
 
 OTHER_KINDS = [
-    (zipped("m/data.pkl", data=pickle.dumps(Intruder())), "a PyTorch checkpoint", "torch.onnx"),
-    (legacy_pytorch(2), "a PyTorch checkpoint", "torch.onnx.export"),
-    (legacy_pytorch(4), "a PyTorch checkpoint", "torch.onnx.export"),
+    (zipped("m/data.pkl", data=pickle.dumps(Intruder())), "a PyTorch checkpoint", "torch.export"),
+    (legacy_pytorch(2), "a PyTorch checkpoint", "torch.export.save"),
+    (legacy_pytorch(4), "a PyTorch checkpoint", "torch.export.save"),
     (pickle.dumps(Intruder()), "a Python pickle", "its own framework"),
     (zipped("m/data.pkl", "m/constants.pkl"), "a TorchScript model", "torch.jit.load"),
-    (zipped("m/archive_format", "m/models/model.json"), "torch.export", "torch.export.load"),
-    (safetensors(), "a safetensors file", "torch.onnx.export"),
+    (safetensors(), "a safetensors file", "torch.export.save"),
     (b"GGUF\3\0\0\0" + bytes(16), "a GGUF file", "optimum-cli"),
     (b'{"format": "layers-model", "modelTopology": {}}', "js layers model", "tfjs_layers_model"),
     (b'\xef\xbb\xbf{"modelTopology": {"node": []}}', "js graph model", "tfjs_graph_converter"),

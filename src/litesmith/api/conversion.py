@@ -15,6 +15,7 @@ from litesmith.api.job import run_conversion
 from litesmith.api.results import Conversion
 from litesmith.compile.passes import OPTIONAL_PASSES
 from litesmith.diagnostics.errors import UsageError
+from litesmith.formats.opening import is_bundle
 from litesmith.formats.registry import is_live
 from litesmith.options.recipe import CALIBRATED, LAYER_MODES, Recipe
 
@@ -36,6 +37,8 @@ def convert(
     inputs: arguments.Names = None,
     outputs: arguments.Names = None,
     shapes: Mapping[str, arguments.ShapeLike] | None = None,
+    example_inputs: Any = None,
+    dynamic_shapes: Any = None,
     channels_last: bool = False,
     quantize: str | None = None,
     calibration: Data | None = None,
@@ -71,11 +74,16 @@ def convert(
     If `output` ends in .h, it is a C header, and if it ends in .cc, a C source with its header
     beside it. Without `output`, the file has the model's name with .tflite, in the current folder.
 
+    `model` is a path, a live Keras or PyTorch model, or a mapping from signatures to such models.
+    A PyTorch module needs `example_inputs`, and takes torch.export's `dynamic_shapes`.
+
     Raises ConversionError if the model cannot be converted, and UsageError if the arguments make
     no sense. Either way, a file that is already at `output` stays as it was.
     """
     if output is None and is_live(model):
         raise UsageError("a live model has no file name: give an output")
+    if output is None and is_bundle(model):
+        output = "model.tflite"
     destination = default_output(Path(model)) if output is None else Path(output)
     patterns = [keep_float] if isinstance(keep_float, str) else list(keep_float)
     if not verify and (tolerance is not None or (data is not None and not quantize)):
@@ -99,6 +107,8 @@ def convert(
     skipped = [name for name in OPTIONAL_PASSES if not (name == "integer-kernels" and io_type)]
     options = replace(
         arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins),
+        example_inputs=example_inputs,
+        dynamic_shapes=dynamic_shapes,
         channels_last=channels_last,
         allow_custom_ops=allow_custom_ops,
         target_name=target or ("micro" if is_c_code(destination) else "litert"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from litesmith.api import arguments
@@ -13,6 +12,7 @@ from litesmith.compile.compilation import Compilation
 from litesmith.compile.stages import distinct, read
 from litesmith.diagnostics.errors import ConversionError
 from litesmith.diagnostics.notices import collecting_warnings
+from litesmith.formats.bundle import Source
 from litesmith.formats.opening import opened
 from litesmith.ir import Model
 from litesmith.options import Options
@@ -35,7 +35,7 @@ def inspect(
         return describe(source, options)[0]
 
 
-def describe(source: Path, options: Options) -> tuple[dict[str, Any], ConversionError]:
+def describe(source: Source, options: Options) -> tuple[dict[str, Any], ConversionError]:
     """Return the description, and an error that lists whatever would not convert."""
     compilation = Compilation(options)
 

@@ -21,7 +21,8 @@ from litesmith.diagnostics.notices import collecting_warnings, warn
 from litesmith.diagnostics.stages import Stage
 from litesmith.filesystem.output_file import naming_errors, replacing_all
 from litesmith.filesystem.scratch import scratch_folder
-from litesmith.formats.opening import opened
+from litesmith.formats.bundle import Source
+from litesmith.formats.opening import models_in, opened
 from litesmith.formats.registry import TFLITE, is_live
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.options import Options
@@ -37,10 +38,10 @@ if TYPE_CHECKING:
 def run_conversion(
     model: Any, destination: Path, options: Options, arguments: Mapping[str, Any] = {}
 ) -> Conversion:
-    """`model` is a path or a live Keras model. The report shows the caller's `arguments`."""
+    """`model` is as `convert` takes it. The report shows the caller's `arguments`."""
     has_plugins = bool(options.plugin_lowerings or options.plugin_rules)
     has_samples = options.calibration is not None or options.data is not None
-    runs_own_code = is_live(model) or has_samples or has_plugins
+    runs_own_code = any(map(is_live, models_in(model))) or has_samples or has_plugins
     with nullcontext() if runs_own_code else collector_paused():
         return _convert(model, destination, Compilation(options), arguments)
 
@@ -105,13 +106,14 @@ def _check_arguments(model: Any, paths: list[Path], options: Options) -> None:
     outputs = [(path, None if is_c_code(path) else TFLITE) for path in paths]
     if options.report:
         outputs.append((options.report, None))
-    check_destinations(outputs, None if is_live(model) else Path(model))
+    for each in models_in(model):
+        check_destinations(outputs, None if is_live(each) else Path(each))
     for header in paths[1:]:
         check_implied_header(header)
 
 
 def _compile(
-    source: Path, compilation: Compilation, cleanup: ExitStack
+    source: Source, compilation: Compilation, cleanup: ExitStack
 ) -> tuple[Program, QuantizationCost | None]:
     if not compilation.options.quantizes:
         return compile_model(source, compilation), None
@@ -160,7 +162,7 @@ def _check_limits(options: Options, program: Program, size: int, arena: Arena | 
         check_limits(options, program, size, arena)
 
 
-def _verify(source: Path, written: Path, compilation: Compilation) -> Verification | None:
+def _verify(source: Source, written: Path, compilation: Compilation) -> Verification | None:
     options = compilation.options
     if not options.verifies:
         return None

@@ -17,6 +17,7 @@ from litesmith.compile import stages
 from litesmith.compile.compilation import Compilation
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
+from litesmith.formats.bundle import Source
 from litesmith.ir import Op, Operation
 from litesmith.options.recipe import CALIBRATED, Recipe
 from litesmith.program import Program
@@ -27,7 +28,7 @@ SAMPLES_TO_VERIFY = 8  # of the calibration data, which is all that a quantized 
 
 
 def quantize(
-    source: Path, compilation: Compilation, scratch: Path
+    source: Source, compilation: Compilation, scratch: Path
 ) -> tuple[Program, cost.QuantizationCost | None]:
     """Afterwards, the compilation's options hold the samples for --verify as their `data`."""
     options = compilation.options

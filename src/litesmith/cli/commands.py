@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Collection, Iterable
@@ -21,7 +22,7 @@ def convert(flags: Namespace) -> None:
     if sys.stderr.isatty():
         progress.watcher.set(_progress_bar)
     result = litesmith.convert(
-        flags.model,
+        _models(flags.model),
         flags.output,
         **_model_arguments(flags),
         quantize=flags.quantize,
@@ -62,7 +63,7 @@ def verify(flags: Namespace) -> None:
     from litesmith.cli.summary import verification_summary
 
     result = litesmith.verify(
-        flags.model,
+        _models(flags.model),
         flags.converted,
         data=flags.data,
         tolerance=flags.tolerance,
@@ -112,7 +113,7 @@ def inspect(flags: Namespace) -> None:
     from litesmith.report.dot import dot_text
 
     options = arguments.reading_options(**_model_arguments(flags), plugins=flags.plugin)
-    with opened(flags.model, options) as (source, options):
+    with opened(_models(flags.model), options) as (source, options):
         if flags.ir or flags.dot:
             model = stages.read(source, options)
             print(model_text(model) if flags.ir else dot_text(model))
@@ -135,6 +136,22 @@ def passes(_: Namespace) -> None:
 def _print_warnings(warnings: list[str]) -> None:
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
+
+
+def _models(texts: list[str]) -> str | dict[str, str]:
+    """One model, or several that are each given as SIGNATURE=MODEL."""
+    if len(texts) == 1 and ("=" not in texts[0] or Path(texts[0]).exists()):
+        return texts[0]
+    models: dict[str, str] = {}
+    for text in texts:
+        key, _, path = text.partition("=")
+        if not (key and path):
+            example = "encode=a.pt2 decode=b.pt2; the output goes after -o"
+            raise UsageError(f"{text} has no signature's name: give several models as {example}")
+        if key in models:
+            raise UsageError(f"the signature '{key}' is given twice")
+        models[key] = os.path.expanduser(path)  # noqa: PTH111 (some shells leave a ~ after =)
+    return models
 
 
 def _layer_modes(texts: list[str]) -> dict[str, str]:

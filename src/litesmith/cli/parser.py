@@ -95,7 +95,9 @@ def _add_target(command: argparse.ArgumentParser, default: str | None = None) ->
 
 def _add_checking(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("--channels-last", action="store_true", help="an ONNX model's images go in and out as NHWC")
+    add(
+        "--channels-last", action="store_true", help="ONNX and PyTorch images go in and out as NHWC"
+    )
     add("--data", metavar="FILE.npz", help="the inputs to verify on, and to measure errors on")
     add("--tolerance", type=float, metavar="E", help="as a share of an output's largest value")
     _add_plugin(command)
@@ -108,10 +110,14 @@ def _add_plugin(command: argparse.ArgumentParser) -> None:
 
 def _add_model(
     command: argparse.ArgumentParser,
-    kinds: str = "the model's file or folder; its format is recognised by content",
+    kinds: str = "",
 ) -> None:
     add = command.add_argument
-    add("model", metavar="MODEL", help=kinds)
+    if kinds:
+        add("model", metavar="MODEL", help=kinds)
+    else:
+        any_model = "a file or folder, recognised by content; or several, each as SIGNATURE=MODEL"
+        add("model", metavar="MODEL", nargs="+", help=any_model)
     add("--signature", action="append", metavar="KEY", help="only this one; may be repeated")
     add("--debug", action="store_true", help="show the traceback behind an error")
     add("--tags", metavar="A,B", help="the meta graph, if the SavedModel has several")

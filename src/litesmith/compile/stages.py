@@ -14,6 +14,7 @@ from litesmith.diagnostics.locations import last_origin
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.stages import Stage
+from litesmith.formats.bundle import Source, read_bundle
 from litesmith.formats.finding import find_model
 from litesmith.formats.registry import format_of
 from litesmith.ir import Model
@@ -23,14 +24,16 @@ from litesmith.targets.check import check_program
 from litesmith.targets.dynamic_sizes import shapes_to_fix
 
 
-def read(source: Path, options: Options) -> Model:
+def read(source: Source, options: Options) -> Model:
     with Stage("read"):
+        if not isinstance(source, Path):
+            return read_bundle(source, options, read)
         file = find_model(source)
         return format_of(file).read(file, options)
 
 
 def compile_model(
-    source: Path, compilation: Compilation, edit: Callable[[Model], None] | None = None
+    source: Source, compilation: Compilation, edit: Callable[[Model], None] | None = None
 ) -> Program:
     """`edit` sees the model between reading and the passes."""
     options = compilation.options
@@ -58,7 +61,7 @@ def compile_model(
     return program if edit else _with_metadata(program, compilation)
 
 
-def compile_in_float(source: Path, compilation: Compilation) -> Model:
+def compile_in_float(source: Source, compilation: Compilation) -> Model:
     """Return the model as it is just before it is quantized."""
     with compilation.stage("read"):
         model, _ = _read_for_target(source, compilation.options)
@@ -82,7 +85,7 @@ def distinct(problems: list[Problem]) -> list[Problem]:
     return list(by_node.values())
 
 
-def _read_for_target(source: Path, options: Options) -> tuple[Model, Options]:
+def _read_for_target(source: Source, options: Options) -> tuple[Model, Options]:
     """Return the model, and the options with any shapes that the target has fixed."""
     model = read(source, options)
     if shapes := shapes_to_fix(model, options.target):

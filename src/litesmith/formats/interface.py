@@ -25,6 +25,8 @@ def input_shape(options: Options, name: str, declared: GivenShape | None) -> Sha
 
 
 def check_shape_names(options: Options, inputs: Sequence[str]) -> None:
+    if options.is_part:  # the other files' inputs are not known yet
+        return
     known = {key for name in inputs for key in _aliases(name)}
     for key in options.shapes:
         if key not in known:

@@ -45,10 +45,10 @@ class Format(NamedTuple):
 
     # How it is read. Modules are given by name, and imported on first use.
     reader: str = ""  # has `read(path, options)`
-    exporter: str = ""  # has `exported(model, options)`, if it must become another format first
+    exporter: str = ""  # has `exported(model, options)`, for live models, and files with no reader
     tensorflow_message: str = ""  # the protocol buffer, for a format that `transform` takes
     # Which of the options that only some formats have it takes.
-    takes: tuple[Literal["signatures", "tags", "channels_last"], ...] = ()
+    takes: tuple[Literal["signatures", "tags", "channels_last", "example_inputs"], ...] = ()
 
     # What runs the source to give the reference answers for --verify.
     framework: str = ""  # the name of both a module in runtimes/ and the package that it needs
@@ -83,6 +83,14 @@ def _is_keras(content: Content) -> bool:
         return not members.isdisjoint(["model.weights.h5", "model.weights.npz"])
     # A file of weights alone may have a group named top_level_model_weights.
     return content.has_hdf5_name(rb"model_(config\0|weights(?<!_model_weights))")
+
+
+def _is_torch_object(model: Any) -> bool:
+    """A module or an exported program. Asking `isinstance` would import torch."""
+    return any(
+        each.__module__.startswith("torch.") and each.__name__ in ("Module", "ExportedProgram")
+        for each in type(model).__mro__
+    )
 
 
 def _is_onnx(content: Content) -> bool:
@@ -164,8 +172,11 @@ PYTORCH = Format(
         "/archive_format", "serialized_exported_program.json"
     ),
     suffixes=(".pt2",),
+    is_live=_is_torch_object,
     reader="litesmith.formats.pytorch.reader",
-    takes=("channels_last",),
+    exporter="litesmith.formats.pytorch.exporter",
+    takes=("channels_last", "example_inputs"),
+    framework="torch",
 )
 SAVED_MODEL = Format(
     name="a SavedModel",

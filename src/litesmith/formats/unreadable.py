@@ -30,8 +30,8 @@ _KERAS_JSON = (
 _TFLITE_JSON = r'\{\s*"?version"?\s*:\s*3\s*,\s*"?(operator_codes|subgraphs)\b'
 _SHARD_INDEX_JSON = r'\{\s*("metadata"\s*:\s*\{[^{}]*\}\s*,\s*)?"weight_map"\s*:'
 
-_TORCH_EXPORT = 'torch.onnx.export(model.eval(), (example,), "model.onnx")'
-_FROM_WEIGHTS = f"load it into its model in PyTorch, and export that to ONNX: {_TORCH_EXPORT}"
+_TORCH_EXPORT = 'torch.export.save(torch.export.export(model.eval(), (example,)), "model.pt2")'
+_FROM_WEIGHTS = f"load it into its model in PyTorch, and export that: {_TORCH_EXPORT}"
 _GIVE_CHECKPOINTS_GRAPH = "give its SavedModel, or the .meta file that was saved with it"
 _OPTIMUM = "pip install optimum-onnx, then optimum-cli export onnx --model"
 # With a newer ydf, tensorflowjs fails on import: the two need different versions of protobuf.
@@ -133,11 +133,6 @@ def _decompress(program: str) -> str:
 
 # The first match counts, so a kind comes before the container that it uses.
 KINDS = (
-    Kind(
-        "a program from torch.export (.pt2)",
-        lambda content: content.has_member("/archive_format", "serialized_exported_program.json"),
-        'export it to ONNX: torch.onnx.export(torch.export.load({python}), f="model.onnx")',
-    ),
     Kind(
         "a TorchScript model",
         lambda content: content.has_member("/constants.pkl"),

@@ -34,6 +34,12 @@ class Options:
     # The names as a Keras model orders them, which its SavedModel no longer does.
     input_order: Sequence[str] = ()
     output_order: Sequence[str] = ()
+    # For one of several files, which share --shape and the variables that any of them writes.
+    is_part: bool = False
+    shared_state: Collection[str] = ()
+    # What a live PyTorch module is exported with.
+    example_inputs: Any = None
+    dynamic_shapes: Any = None
 
     # Operators and rules of the user's own.
     allow_custom_ops: bool = False
@@ -106,6 +112,7 @@ class Options:
             channels_last=self.channels_last,
             input_order=self.input_order,
             output_order=self.output_order,
+            is_part=self.is_part,
             allow_custom_ops=self.allow_custom_ops,
         )
 

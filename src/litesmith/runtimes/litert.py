@@ -54,6 +54,7 @@ class Runner:
         self._dequantizes = dequantizes
 
     def __call__(self, key: str, feed: Feed) -> Feed:
+        key = key or next(iter(self._numbers), "")  # without one, the first signature
         subgraph = self._numbers.get(key, 0)
         answers = self._by_signature(key, feed) if key in self._numbers else self._by_tensors(feed)
         if self._intermediates:

@@ -12,6 +12,7 @@ from litesmith.compile.compilation import Compilation
 from litesmith.compile.passes import OPTIONAL_PASSES
 from litesmith.compile.stages import compile_model
 from litesmith.diagnostics.notices import collecting_warnings
+from litesmith.formats.bundle import Source, options_for
 from litesmith.formats.finding import find_model
 from litesmith.formats.registry import format_of
 from litesmith.formats.tflite.writing.writer import write
@@ -31,12 +32,17 @@ class Harness:
 
     def __init__(
         self,
-        source: Path,
+        source: Source,
         options: Options,
         key: str,
         feeds: Sequence[Feed],
         scratch: Path,
     ) -> None:
+        self._whole = source
+        self._own_options = options
+        if not isinstance(source, Path):
+            self._own_options = options_for(key, source[key], options)
+            source = source[key].path
         self.source = source.absolute()
         self.key = key
         self.feeds = feeds
@@ -49,10 +55,12 @@ class Harness:
 
     def reference(self) -> tuple[str, list[Feed]]:
         """Return the name of the reference, and its answers."""
-        options = self._options
+        options = self._own_options
         if self._format.runs_in_litert:
             if not (options.inputs or options.outputs or options.shapes):
-                return "the source file in LiteRT", self.answers_of(self.source)
+                key = "" if options.is_part else self.key
+                answers = run_litert(self.source, key, self.feeds, **self.litert_settings)
+                return "the source file in LiteRT", answers
             reason = "the source file cannot be run in part or at other sizes"
         elif not self.framework:
             reason = f"Litesmith knows no framework that runs {self._format.name}"
@@ -68,8 +76,8 @@ class Harness:
         return UNOPTIMIZED, self.answers_of(self.compiled(optimize=False))
 
     def ask_framework(self, function: str, feeds: Sequence[Feed], *rest: object) -> Any:
-        keys = [self.key] if "signatures" in self._format.takes else []
-        options = replace(self._options.for_reading(), signatures=keys)
+        has_key = "signatures" in self._format.takes and not self._own_options.is_part
+        options = replace(self._own_options.for_reading(), signatures=[self.key] * has_key)
         return run(f"{self.framework}.{function}", str(self.source), options, feeds, *rest)
 
     def answers_of(self, path: Path, intermediates: bool = False) -> list[Feed]:
@@ -98,7 +106,7 @@ class Harness:
         path = self._scratch / "trial.tflite"
         with collecting_warnings(), path.open("w+b") as file:
             compilation = Compilation(options, journal)
-            program = compile_model(self.source, compilation, edit)
+            program = compile_model(self._whole, compilation, edit)
             with compilation.stage("write"):
                 write(program, file)
         return path, program

@@ -13,6 +13,7 @@ from litesmith.compile import stages
 from litesmith.diagnostics.errors import MismatchError, Refusal, require
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.filesystem.scratch import scratch_folder
+from litesmith.formats.bundle import Source
 from litesmith.formats.registry import format_of
 from litesmith.ir import Graph, Model
 from litesmith.ir.types import INT32, INT64
@@ -54,7 +55,7 @@ class Verification:
     float16_error: float | None = None
 
 
-def compare_with_source(source: Path, converted: Path, options: Options) -> Verification:
+def compare_with_source(source: Source, converted: Path, options: Options) -> Verification:
     """Raises MismatchError if an answer is wrong."""
     with collecting_warnings():
         is_tflite = not converted.is_dir() and format_of(converted).runs_in_litert

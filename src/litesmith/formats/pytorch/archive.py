@@ -66,6 +66,11 @@ class Archive:
             self._constants[key] = self._constant(name, member, meta)
         return self._constants[key]
 
+    def array(self, name: str) -> Array:
+        value = self.tensor(name)
+        assert isinstance(value, Constant)
+        return value.array
+
     def storage_of(self, name: str) -> str:
         """Tensors that share their memory have the same one."""
         folder, entry = self._entries.get(name, ("", {"path_name": name}))

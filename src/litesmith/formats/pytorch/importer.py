@@ -18,7 +18,7 @@ from litesmith.diagnostics.stages import BUG_HINT
 from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import Results, as_results
 from litesmith.formats.named_graph import DeclaredType, NamedGraph, Scope
-from litesmith.formats.named_importer import NamedImporter, OperandFailed
+from litesmith.formats.named_importer import NamedImporter, OperandFailed, with_all_outputs
 from litesmith.formats.pytorch.archive import Archive
 from litesmith.formats.pytorch.boundary import Boundary
 from litesmith.formats.pytorch.calls import Name, TorchNode, leaves, names_in, substituted
@@ -119,7 +119,7 @@ class TorchImporter(NamedImporter[TorchNode]):
             value = self._archive.tensor(stored_name)
         except _MALFORMED as error:
             raise Refusal(f"the entry of '{stored_name}' is malformed", DAMAGED_HINT) from error
-        if name not in self._updates:
+        if name not in self._updates and stored_name not in self.options.shared_state:
             return value
         assert isinstance(value, Constant)
         self._initial_state[name] = value
@@ -144,7 +144,9 @@ class TorchImporter(NamedImporter[TorchNode]):
         needed = super().schedule(nodes, wanted, scope)
         while scope is self._main_scope:
             read = {name for node in needed for name in node.inputs}.union(wanted)
-            self._live_state = [name for name in self._updates if name in read]
+            self._live_state = [
+                name for name in self._updates if name in read or self.options.is_part
+            ]
             missing = [
                 last for name in self._live_state if (last := self._updates[name]) not in wanted
             ]
@@ -174,9 +176,9 @@ class TorchImporter(NamedImporter[TorchNode]):
         updates = {}
         for name in self._live_state:
             with suppress(OperandFailed):
+                self.look_up(name, self._main_scope)  # which notes its first value
                 new = self.look_up(self._updates[name], self._main_scope)
-                if name in self._initial_state:
-                    updates[self._boundary.stored[name]] = new
+                updates[self._boundary.stored[name]] = new
         names = [self._output_names.get(name, name) for name in results]
         graph.set_outputs(names, results.values(), updates)
 
@@ -195,10 +197,11 @@ class TorchImporter(NamedImporter[TorchNode]):
 
     def lower_operator(self, node: TorchNode) -> Results:
         plugins = self.options.plugin_lowerings
-        if node.op not in plugins and (plugin := plugins.get(base_name(node.op))):
-            return self._as_declared(node, self.lower_with_plugin(node, plugin), "mend the plugin")
-        hint = "mend the plugin" if node.op in plugins else BUG_HINT
-        return self._as_declared(node, super().lower_operator(node), hint)
+        for name in (node.op, base_name(node.op), base_name(node.op).replace(".", "::")):
+            if name in plugins:
+                results = with_all_outputs(node, self.lower_with_plugin(node, plugins[name]))
+                return self._as_declared(node, results, "mend the plugin")
+        return self._as_declared(node, super().lower_operator(node), BUG_HINT)
 
     def is_built_in(self, node: TorchNode) -> bool:
         return node.op in (OUTPUT, WRITE_BACK) or lowering_for(node.op) is not None
