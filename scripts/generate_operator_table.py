@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 
 from litesmith.formats.onnx import lowerings as onnx
+from litesmith.formats.pytorch import lowerings as pytorch
 from litesmith.formats.tensorflow.graph.nodes import OWNERS
 from litesmith.formats.tensorflow.importing import tables
 from litesmith.formats.tensorflow.importing.custom import DETECTION
@@ -33,7 +34,11 @@ def page():
         "[Limits](limits.md) lists what a use of them may not do."
     )
     tensorflow = section("TensorFlow", [*LOWERINGS, *READ_BY_THE_IMPORTER])
-    return "\n\n".join([heading, *tensorflow, *section("ONNX", onnx.LOWERINGS)]) + "\n"
+    names = {name.removesuffix(".default") for name in pytorch.LOWERINGS}
+    title, count, *lists = section("PyTorch", names)
+    forms = "A name without an overload stands for all of them, and for its in-place form."
+    torch = [title, f"{count} {forms}", *(each.replace("_", r"\_") for each in lists)]
+    return "\n\n".join([heading, *tensorflow, *section("ONNX", onnx.LOWERINGS), *torch]) + "\n"
 
 
 if __name__ == "__main__":

@@ -64,9 +64,9 @@ def with_json(ending, edit):
 
 
 def test_converting_imports_no_torch(archive, out):
-    code = f"import litesmith, sys; litesmith.convert({str(archive)!r}, {str(out)!r}); print(*sys.modules)"
+    code = "import litesmith, sys; litesmith.convert(*sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        [sys.executable, "-c", code, archive, out], capture_output=True, text=True, check=True
     )
     assert not {"torch", "sympy", "litesmith.formats.onnx.reader"} & set(loaded.stdout.split())
     x = floats(5, 64)

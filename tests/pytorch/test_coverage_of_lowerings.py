@@ -13,4 +13,5 @@ def test_every_lowering_has_a_case():
         runpy.run_path(str(path)) for path in Path(__file__).parent.glob("test_lowering_*.py")
     ]
     covered = {name for module in modules for name in covered_by(module["CASES"])}
+    covered |= {name for module in modules for name in module.get("UNTRACED", ())}
     assert LOWERINGS.keys() - covered == set()

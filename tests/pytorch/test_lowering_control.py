@@ -34,7 +34,7 @@ def scanning(x):
         final,
         rows,
         scan(step, torch.ones(4), x, reverse=True)[1],
-        map_over(torch.mul, x, x[0]),
+        map_over(torch.mul, x, x[0] + 1),
     ]
 
 
@@ -50,8 +50,8 @@ def wrapped(x):
 
 def sizes(x):
     n = x.shape[0]
-    numbers = [n + 2, n - 7, n * n, -n, n // 2, (n - 9) % 4, n**2, n / 4, torch.sym_sum([n, n, 1])]
-    rounded = [math.floor(n / 4), math.ceil(n / 4), math.trunc(n / -4), round(n / 4)]
+    numbers = [n + 2, n - 7, n * n, -n, n // 2, (n - 9) % 4, n**2, n / 4, n << 2, n >> 1, +n]
+    rounded = [math.trunc(n / -4), torch.sym_int(n / 2)]
     chosen = [torch.sym_max(n, 4), torch.sym_min(n, 4), torch.sym_ite(n > 4, n, n + n)]
     others = [torch.sym_float(n), torch._sym_sqrt(n), x.numel()]
     return [x[0] * each for each in (*numbers, *rounded, *chosen, *others)]
@@ -67,8 +67,6 @@ def by_data(x, count):
     n = count.item()
     torch._check(n >= 0)
     torch._check(n <= 3)
-    torch.ops.aten.sym_constrain_range(n, min=0)
-    torch.ops.aten.sym_constrain_range_for_size(n)
     torch._assert_async(count > -1)
     picked = x.to(torch.float32)[x > 0]
     return [x[:n], picked, picked.shape[0], x * x[0, 0].item(), n * (1 << 33)]
@@ -81,16 +79,21 @@ CASES = {
     "higher_order.scan higher_order.map_impl": (scanning, X, DYNAMIC),
     ": wrappers": (wrapped, X),
     """sym_size.int sym_numel operator.add operator.sub operator.mul operator.neg operator.floordiv
-    operator.mod operator.pow operator.truediv torch.sym_sum math.floor math.ceil math.trunc
-    builtins.round torch.sym_max torch.sym_min torch.sym_ite torch.sym_float torch._sym_sqrt""": (
+    operator.mod operator.pow operator.truediv operator.lshift operator.rshift math.trunc
+    torch.sym_max torch.sym_min torch.sym_ite torch.sym_float torch._sym_sqrt""": (
         sizes,
         X,
         DYNAMIC,
     ),
     """operator.eq operator.ne operator.lt operator.le operator.gt operator.ge operator.and_
     operator.or_ torch.sym_not""": (conditions, X, DYNAMIC),
-    """item _assert_scalar _assert_async _assert_tensor_metadata sym_constrain_range
-    sym_constrain_range_for_size""": (by_data, X, integers(1, low=2, high=3)),
+    """item _assert_scalar _assert_async _assert_tensor_metadata""": (
+        by_data,
+        X,
+        integers(1, low=2, high=3),
+    ),
     "_local_scalar_dense": (lambda x: x * x[0, 0].item(), X, {"is_decomposed": True}),
 }
+# Today's tracing leaves these out, but a saved program may hold them.
+UNTRACED = {"sym_constrain_range", "sym_constrain_range_for_size", "operator.pos", "torch.sym_int"}
 test_lowerings = tests_of(CASES)

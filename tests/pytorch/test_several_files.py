@@ -53,12 +53,10 @@ def test_files_of_any_formats_share_their_weights(folder):
     assert litesmith.convert(files, "small.tflite", quantize="dynamic").size < result.size / 3
 
 
-def test_on_the_command_line(folder):
-    assert "signature  decode" in command.run("convert", "encode=a.pt2", "decode=b.pt2").stdout
-    assert (
-        "verified" in command.run("verify", "encode=a.pt2", "decode=b.pt2", "model.tflite").stdout
-    )
-    assert "decode" in command.run("inspect", "encode=a.pt2", "decode=b.pt2").stdout
+def test_on_the_command_line(folder, capsys):
+    for name, *rest in [["convert"], ["verify", "model.tflite"], ["inspect"]]:
+        assert command.run(name, "encode=a.pt2", "decode=b.pt2", *rest) == 0
+        assert ("verified" if name == "verify" else "decode") in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -72,8 +70,9 @@ def test_on_the_command_line(folder):
         (["one=a.pt2", "two=d.tflite", "-o", "d.tflite"], "would overwrite the model"),
     ],
 )
-def test_mistakes(arguments, words, folder):
-    assert words in command.run("convert", *arguments).stderr
+def test_mistakes(arguments, words, folder, capsys):
+    assert command.run("convert", *arguments) != 0
+    assert words in capsys.readouterr().err
 
 
 class Memory(torch.nn.Module):

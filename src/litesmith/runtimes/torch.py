@@ -131,7 +131,7 @@ def _call(name: str, given: list[tuple[str, Any]]) -> Any:
     if "assert" in name or namespace == "profiler":
         return []
     require(lowering_for(name), f"it has no kernel for {name} that is known to be safe")
-    if namespace in ("builtins", "math", "operator", "torch"):
+    if namespace in ("math", "operator", "torch"):
         return getattr(importlib.import_module(namespace), rest)(*arguments)
     if signature_of(name) is None:
         importlib.import_module(namespace)  # such as torchvision, which registers its operators

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
@@ -22,27 +20,32 @@ from litesmith.formats.named_importer import NamedImporter, OperandFailed, with_
 from litesmith.formats.pytorch.archive import Archive
 from litesmith.formats.pytorch.boundary import Boundary
 from litesmith.formats.pytorch.calls import Name, TorchNode, leaves, names_in, substituted
+from litesmith.formats.pytorch.declarations import as_declared, check_range, interface_dtype
 from litesmith.formats.pytorch.functionalizing import WRITE_BACK, Body, Functionalizer
 from litesmith.formats.pytorch.lowerings import LOWERINGS, lower_call, lowering_for, write_back
 from litesmith.formats.pytorch.lowerings.promotion import as_tensor
 from litesmith.formats.pytorch.signatures import base_name, signature_of
-from litesmith.formats.pytorch.tensor_types import TensorMeta
 from litesmith.ir import Constant, Graph, Model, Type, Value
 from litesmith.ir.outline import SourceNode
 from litesmith.ir.types import FLOAT32, INT64, is_float
 
 OUTPUT = "output"  # the node that gives a result its name
 _MALFORMED = (AttributeError, LookupError, RecursionError, StopIteration, TypeError, ValueError)
-SMALLEST_TRACED_SIZE = 2  # PyTorch traces no dynamic size below this, whatever the user asked
 
 
 class TorchImporter(NamedImporter[TorchNode]):
     lowerings = LOWERINGS
 
     def parse(self) -> NamedGraph[TorchNode]:
-        try:
+        with self._refusing_damage():
             self._archive = Archive(self.path)
             return self._parse(self._archive.program["graph_module"])
+
+    @contextmanager
+    def _refusing_damage(self) -> Iterator[None]:
+        """The JSON has no fixed schema, so a wrong kind of field shows only where it is used."""
+        try:
+            yield
         except _MALFORMED as error:
             message = f"{self.path} is malformed ({type(error).__name__}: {error})"
             raise Refusal(message, DAMAGED_HINT) from error
@@ -81,12 +84,12 @@ class TorchImporter(NamedImporter[TorchNode]):
         if name not in self._metas:
             return DeclaredType(INT64, [])  # a Python integer that was marked as dynamic
         meta = self._metas[name]
-        return DeclaredType(_interface_dtype(name, meta), meta.shape)
+        return DeclaredType(interface_dtype(name, meta), meta.shape)
 
     def _output_node(self, name: str, result: Any) -> TorchNode:
         meta = self._metas.get(result.text) if isinstance(result, Name) else None
         node = TorchNode(name, OUTPUT, names_in(result), [name], node_at(name, ""))
-        node.attributes = {"result": result, "dtype": meta and _interface_dtype(name, meta)}
+        node.attributes = {"result": result, "dtype": meta and interface_dtype(name, meta)}
         return node
 
     def input_type(self, name: str) -> Type:
@@ -94,31 +97,12 @@ class TorchImporter(NamedImporter[TorchNode]):
         symbols = self._metas[name].shape if name in self._metas else []
         for symbol, size in zip(symbols, type.shape, strict=False):
             if isinstance(symbol, str):
-                self._check_range(
-                    name, self._archive.program["range_constraints"].get(symbol), size
-                )
+                check_range(name, self._archive.program["range_constraints"].get(symbol), size)
         return type
-
-    def _check_range(self, name: str, bounds: Mapping[str, Any] | None, size: Any) -> None:
-        """Outside the range that it was traced for, the model may have taken another path."""
-        low = (bounds and bounds["min_val"]) or 0
-        high = (bounds and bounds["max_val"]) or np.inf
-        low = low if low > SMALLEST_TRACED_SIZE else 0
-        limits = [f"at least {low}"] * bool(low) + [f"at most {high}"] * (high < 1 << 31)
-        if not limits:
-            return
-        traced = f"a size of '{name}' was exported as {' and '.join(limits)}"
-        if isinstance(size, int):
-            require(low <= size <= high, f"{traced}, not {size}", "export it with a wider range")
-        else:
-            warn(f"{traced}, which the file does not check")
 
     def _stored(self, name: str) -> Value:
         stored_name = self._boundary.stored[name]
-        try:
-            value = self._archive.tensor(stored_name)
-        except _MALFORMED as error:
-            raise Refusal(f"the entry of '{stored_name}' is malformed", DAMAGED_HINT) from error
+        value = self._archive.tensor(stored_name)
         if name not in self._updates and stored_name not in self.options.shared_state:
             return value
         assert isinstance(value, Constant)
@@ -183,7 +167,8 @@ class TorchImporter(NamedImporter[TorchNode]):
         graph.set_outputs(names, results.values(), updates)
 
     def read(self) -> Model:
-        model = super().read()
+        with self._refusing_damage():
+            model = super().read()
         model.variables = {self._boundary.stored[k]: x for k, x in self._initial_state.items()}
         return model
 
@@ -200,8 +185,8 @@ class TorchImporter(NamedImporter[TorchNode]):
         for name in (node.op, base_name(node.op), base_name(node.op).replace(".", "::")):
             if name in plugins:
                 results = with_all_outputs(node, self.lower_with_plugin(node, plugins[name]))
-                return self._as_declared(node, results, "mend the plugin")
-        return self._as_declared(node, super().lower_operator(node), BUG_HINT)
+                return as_declared(node, results, "mend the plugin")
+        return as_declared(node, super().lower_operator(node), BUG_HINT)
 
     def is_built_in(self, node: TorchNode) -> bool:
         return node.op in (OUTPUT, WRITE_BACK) or lowering_for(node.op) is not None
@@ -239,25 +224,6 @@ class TorchImporter(NamedImporter[TorchNode]):
             return [substituted(each, partial(self.look_up, scope=scope)) for each in body.results]
 
         return lower
-
-    def _as_declared(self, node: TorchNode, results: Results, hint: str) -> Results:
-        """Cast each tensor to its declared type. A different shape means a wrong lowering."""
-        checked = list(results)
-        for position, (name, meta) in enumerate(zip(node.outputs, node.metas, strict=False)):
-            if meta is None or not name or checked[position] is None:
-                continue
-            y = ops.cast(as_tensor(checked[position]), meta.dtype)
-            shape = meta.shape
-            is_right = len(shape) == y.rank and not any(
-                isinstance(a, int) and isinstance(b, int) and a != b
-                for a, b in zip(shape, y.shape, strict=True)
-            )
-            require(
-                is_right, f"its result is {y.type}, where PyTorch's has the shape {shape}", hint
-            )
-            sizes = [size for size in shape if isinstance(size, int)]
-            checked[position] = ops.reshape(y, sizes) if len(sizes) == y.rank else y
-        return checked
 
     def operands(self, node: TorchNode) -> list[Any]:
         operands = super().operands(node)
@@ -297,11 +263,3 @@ class TorchImporter(NamedImporter[TorchNode]):
         for index, (name, result) in enumerate(zip(node.outputs, results, strict=False)):
             if name and isinstance(result, bool | int | float):
                 entry.outputs[index] = as_tensor(result)
-
-
-def _interface_dtype(name: str, meta: TensorMeta) -> Any:
-    """Inputs and outputs keep their type, but for bfloat16, which NumPy and most apps lack."""
-    if meta.stored_as != "bfloat16":
-        return np.dtype(meta.stored_as)
-    warn(f"'{name}' is float32 instead of bfloat16")
-    return FLOAT32

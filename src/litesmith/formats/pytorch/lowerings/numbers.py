@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from litesmith import ops
@@ -50,8 +50,8 @@ def _arithmetic(on_numbers: Callable[..., Any], on_values: Callable[..., Value],
     return on_values(*tensors)
 
 
-def _to_integer(rounding: Callable[[Value], Value], x: Value) -> Value:
-    return ops.cast(rounding(x), INT64) if x.dtype == FLOAT32 else x
+def _truncated(x: Value) -> Value:
+    return ops.cast(x, INT64) if x.dtype == FLOAT32 else x
 
 
 def _in_float(function: Callable[..., Value], *x: Value) -> Value:
@@ -63,6 +63,10 @@ def _power(base: float, exponent: float) -> float:
     power = math.pow(base, exponent)
     is_integer = isinstance(base, int) and isinstance(exponent, int) and exponent >= 0
     return base**exponent if is_integer else power
+
+
+def _twos(count: Value) -> Value:
+    return ops.power(2, count)
 
 
 def _unchanged(x: Value) -> Value:
@@ -77,6 +81,8 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Value]]] = {
     "operator.floordiv": (operator.floordiv, ops.floor_div),
     "operator.mod": (operator.mod, ops.floor_mod),
     "operator.pow": (_power, ops.power),
+    "operator.lshift": (lambda x, count: x * _power(2, count), lambda x, count: x * _twos(count)),
+    "operator.rshift": (operator.rshift, lambda x, count: x // _twos(count)),
     "operator.neg": (operator.neg, ops.neg),
     "operator.pos": (operator.pos, _unchanged),
     "operator.eq": (operator.eq, ops.equal),
@@ -87,11 +93,8 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Value]]] = {
     "operator.ge": (operator.ge, ops.greater_equal),
     "operator.and_": (operator.and_, ops.logical_and),
     "operator.or_": (operator.or_, ops.logical_or),
-    "math.floor": (math.floor, partial(_to_integer, ops.floor)),
-    "math.ceil": (math.ceil, partial(_to_integer, ops.ceil)),
-    "math.trunc": (math.trunc, partial(_to_integer, _unchanged)),
-    "builtins.round": (round, partial(_to_integer, ops.rint)),
-    "torch.sym_int": (int, partial(_to_integer, _unchanged)),
+    "math.trunc": (math.trunc, _truncated),
+    "torch.sym_int": (int, _truncated),
     "torch.sym_float": (float, partial(_in_float, _unchanged)),
     "torch._sym_sqrt": (math.sqrt, partial(_in_float, ops.sqrt)),
     "torch.sym_not": (operator.not_, ops.logical_not),
@@ -99,12 +102,6 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Value]]] = {
     "torch.sym_min": (min, ops.minimum),
 }
 LOWERINGS.update({name: partial(_arithmetic, *pair) for name, pair in _FUNCTIONS.items()})
-
-
-@lowers("torch.sym_sum")
-def sum_of_sizes(*terms: Any) -> Any:
-    listed = terms[0] if isinstance(terms[0], list) else terms
-    return reduce(LOWERINGS["operator.add"], listed)
 
 
 @lowers("torch.sym_ite")
