@@ -117,3 +117,8 @@ def _size(name: str, size: object) -> int | str | None:
         f"'{text}' in the shape of '{name}' is no size: "
         f"give numbers up to {MAX_SIZE}, names or ?, with commas between"
     )
+
+
+def check_fallback(options: Options) -> None:
+    if options.allow_cpu_fallback and not options.target.is_accelerator:
+        raise UsageError("--allow-cpu-fallback goes with --target gpu")

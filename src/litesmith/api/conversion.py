@@ -138,8 +138,7 @@ def convert(
         dump_folder=Path(dump_ir) if dump_ir else None,
         report=Path(report) if report else None,
     )
-    if allow_cpu_fallback and not options.target.is_accelerator:
-        raise UsageError("--allow-cpu-fallback goes with --target gpu")
+    arguments.check_fallback(options)
     reported = {
         "model": str(model),
         "output": str(destination),

@@ -47,6 +47,7 @@ def verify(
         data=data,
         tolerance=arguments.share(tolerance, "tolerance"),
     )
+    arguments.check_fallback(options)
     with (
         opened(model, options) as (source, options),
         Stage("verify"),
