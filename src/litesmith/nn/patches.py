@@ -8,14 +8,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant, dims
 from litesmith.ir.types import (
     BOOL,
-    INT32,
     static_shape,
 )
 from litesmith.nn.grids import arange, column
@@ -48,7 +45,7 @@ def extract_patches(
 
 def fold_patches(
     columns: Value,
-    sizes: Sequence[int],
+    sizes: Sequence[ops.Size],
     *,
     window: Sequence[int],
     strides: Sequence[int] = (),
@@ -60,9 +57,9 @@ def fold_patches(
     `columns` is [batch, channels * taps, windows], and the result is [batch, channels, *sizes].
     """
     geometry = geometry_of(window, strides, dilations, padding)
-    count = math.prod(sizes)
-    require(count <= 1 << 24, "the image is too large")
-    numbered = constant(np.arange(count, dtype=INT32).reshape(1, *sizes, 1))
+    count = ops.size_product(sizes)
+    require(not isinstance(count, int) or count <= 1 << 24, "the image is too large")
+    numbered = ops.reshape(arange(count), [1, *sizes, 1])
     ids = ops.reshape(ops.move_axis(_patches(numbered, geometry, filler=-1), -1, 0), [-1])
     batch = ops.size_of(columns, 0)
     channels = ops.size_of(columns, 1) // math.prod(window)

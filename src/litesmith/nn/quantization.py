@@ -44,8 +44,14 @@ def quantize(
     axis: int = 1,
     block_size: int = 0,
     precision: DType = FLOAT32,
+    levels: tuple[int, int] | None = None,
+    inverse_scale: Value | None = None,
 ) -> Value:
-    """Integers of the type of `zero`. `precision` is the type of the division by the scale."""
+    """Integers of the type of `zero`, from the first to the last of `levels` if those are given.
+
+    `precision` is the type of the division by the scale. A source that multiplies instead gives
+    its `inverse_scale`, since the last bit decides a tie.
+    """
     require(is_integer(zero.dtype), f"it cannot quantize to {zero.dtype}")
 
     def rounded(y: Value) -> Value:
@@ -55,12 +61,18 @@ def quantize(
     scales = rounded(_broadcastable(scale, x, axis, block_size))
     offsets = ops.cast(_broadcastable(zero, x, axis, block_size), FLOAT32)
     limits = np.iinfo(zero.dtype)
-    clipped = ops.clip(ops.rint(rounded(reals / scales)) + offsets, limits.min, limits.max)
-    levels = ops.cast(clipped, zero.dtype)
+    first, last = levels or (limits.min, limits.max)
+    if inverse_scale is None:
+        steps = rounded(reals / scales)
+    else:
+        steps = reals * _broadcastable(inverse_scale, x, axis, block_size)
+    integers = ops.cast(ops.clip(ops.rint(steps) + offsets, first, last), zero.dtype)
     quantization = _as_int8(scale, zero, 0)
     if quantization and scale.type.size == 1 and precision == FLOAT32:
-        sources[levels] = reals, quantization
-    return levels
+        if (first, last) != (limits.min, limits.max):
+            reals = ops.clip(reals, (first - offsets) * scales, (last - offsets) * scales)
+        sources[integers] = reals, quantization
+    return integers
 
 
 def dequantize(

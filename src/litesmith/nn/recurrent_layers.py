@@ -52,7 +52,7 @@ class Recurrent(ops.Composite):
         """The biases that can be added ahead of the loop."""
         return weights.input_bias + weights.recurrent_bias
 
-    def result_types(self, x: Value, *rest: Value, **_: Value) -> list[Type]:
+    def result_types(self, x: Value, *rest: Value, **optional: Value) -> list[Type]:
         weights = RecurrentWeights(*rest[:4])
         state = rest[4:]
         require_rank(x, 3)
@@ -60,11 +60,13 @@ class Recurrent(ops.Composite):
         ops.FullyConnected().infer(x, weights.input, weights.input_bias)
         steps, batch, _features = x.shape
         units = weights.recurrent.shape[1]
-        for part in state:
+        cell_units = optional["projection"].shape[1] if "projection" in optional else units
+        widths = [units, cell_units][: len(state)]
+        for part, width in zip(state, widths, strict=True):
             require_rank(part, 2, "the state")
-            dims.unify(part.shape[1], units, "the sizes of the state and of its weights")
-        last = x.type.with_shape((batch, units))
-        return [x.type.with_shape((steps, batch, units)), *(last for _part in state)]
+            dims.unify(part.shape[1], width, "the sizes of the state and of its weights")
+        last = [x.type.with_shape((batch, width)) for width in widths]
+        return [x.type.with_shape((steps, batch, units)), *last]
 
     def decompose(
         self, x: Value, *rest: Value, lengths: Value | None = None, **optional: Value
@@ -136,7 +138,10 @@ class Gru(Recurrent):
 
 
 class Lstm(Recurrent):
-    """Its state is the hidden one and the cell. `peepholes` have the gates' order, less c."""
+    """Its state is the hidden one and the cell. `peepholes` have the gates' order, less c.
+
+    A `projection` is a dense layer's weights, which make the hidden state narrower than the cell.
+    """
 
     gate_order: str = "ifco"
     activations: tuple[Activation, ...] = field(default=LSTM_ACTIVATIONS, repr=False)
@@ -157,6 +162,8 @@ class Lstm(Recurrent):
             peepholes=peepholes,
             couples_gates=self.couples_gates,
         )
+        if "projection" in optional:
+            return [ops.FullyConnected().without_bias(new.hidden, optional["projection"]), new.cell]
         return [new.hidden, new.cell]
 
 

@@ -53,11 +53,11 @@ class Method(NamedTuple):
 
     mode: str
     mapping: str
-    rounding: str
-    antialias: bool
-    cubic_coefficient: float
-    excludes_outside: bool
-    extrapolation_value: float
+    rounding: str = "round_prefer_floor"
+    antialias: bool = False
+    cubic_coefficient: float = -0.75
+    excludes_outside: bool = False
+    extrapolation_value: float = 0.0
 
 
 def resize(
@@ -102,6 +102,11 @@ def resize(
         for axis, start, stop in zip(axes, bounds, bounds[len(axes) :], strict=False):
             if not (is_all(start, 0) and is_all(stop, 1)):
                 changes[axis] = changes[axis]._replace(region=(start, stop))
+    return resize_axes(x, changes, method)
+
+
+def resize_axes(x: Value, changes: Mapping[int, AxisChange], method: Method) -> Value:
+    """As `resize`, for a source that gives both the new sizes and the scales."""
     changes = {axis: each for axis, each in changes.items() if not _changes_nothing(each)}
     if (y := _by_kernel(x, changes, method)) is not None:
         return y

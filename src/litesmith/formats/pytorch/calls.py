@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from litesmith.diagnostics.errors import Refusal
 from litesmith.diagnostics.locations import Frame, NodeLocation, Position
 from litesmith.formats.named_graph import NamedNode
 from litesmith.formats.pytorch.tensor_types import TensorMeta
 from litesmith.ir import DType
+
+if TYPE_CHECKING:
+    from litesmith.nn.quantization import FloatSources
 
 _FRAME = re.compile(r'File "([^"\n]*)", line ([0-9]{1,9}), in (\S+)')
 _TORCH_SOURCE = re.compile(r"[/\\]torch[/\\](?:_|nn[/\\]|fx[/\\]|utils[/\\]|functional)|<eval_")
@@ -49,6 +52,7 @@ class TorchNode(NamedNode):
 
     metas: Sequence[TensorMeta | None] = ()  # of each result that is a tensor
     operand_meta: TensorMeta | None = None  # of the first argument
+    float_sources: FloatSources = field(init=False)  # the importer's, for the whole model
 
     @property
     def dtype(self) -> DType:

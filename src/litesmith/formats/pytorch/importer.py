@@ -59,6 +59,7 @@ class TorchImporter(NamedImporter[TorchNode]):
         self._metas = functionalizer.metas
         self._updates = {name: last for name, last in written.items() if name in boundary.stored}
         self._initial_state: dict[str, Constant] = {}
+        self._float_sources: dict[Value, Any] = {}
         self._check_unshared_state()
         returned = names_in([results[position] for position in boundary.outputs])
         for name in boundary.inputs:
@@ -203,6 +204,7 @@ class TorchImporter(NamedImporter[TorchNode]):
             return [
                 write_back(taken, position, self._arguments(taken, node.scope), arguments["new"])
             ]
+        node.float_sources = self._float_sources
         return as_results(lower_call(node, arguments))
 
     def _arguments(self, node: TorchNode, scope: Scope) -> dict[str, Any]:

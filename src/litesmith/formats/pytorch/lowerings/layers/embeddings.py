@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.pytorch.calls import TorchNode
 from litesmith.formats.pytorch.lowerings.registry import lowers
 from litesmith.ir import Value
 from litesmith.ir.types import INT32
@@ -41,6 +42,7 @@ def embedding_bag(
     weights: Value | None,
     has_last_offset: bool,
     *,
+    node: TorchNode,
     padding_idx: int | None = None,
 ) -> list[Value | None]:
     """Bag `i` starts at `ids[offsets[i]]`. The further results only serve the gradient."""
@@ -56,6 +58,7 @@ def embedding_bag(
     # An empty last bag starts just past the end.
     marks = sums(column(starts), ops.full_like(starts, 1), ops.vector([length + 1]))
     bags = ops.take(ops.Cumsum(0)(marks), 0, ops.Span(0, -1)) - 1
-    if padding_idx is not None and padding_idx >= 0:
-        bags = ops.select(ops.equal(ids, padding_idx), -1, bags)
+    # Only the public operator counts a negative index from the end. To the others it means none.
+    if padding_idx is not None and (padding_idx >= 0 or node.op.startswith("aten.embedding_bag")):
+        bags = ops.select(ops.equal(ids, padding_idx % ops.size_of(table, 0)), -1, bags)
     return [nn.segment_reduce(rows, bags, count, reduction=_REDUCTIONS[mode]), None, None, None]

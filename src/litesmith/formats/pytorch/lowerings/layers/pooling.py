@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from litesmith.ir import Value
 from litesmith.nn import adaptive_pooling
 from litesmith.nn.grids import arange, column
 from litesmith.nn.layouts import CHANNELS_FIRST
+from litesmith.nn.padding import has_margins
 from litesmith.nn.pooling import sum_pool
 
 
@@ -87,7 +87,7 @@ def average_pool(
     if divisor_override:
         return on_batch(partial(sum_pool, **windows), x, count) / divisor_override
     # Without padding there is none to count, and the kernel can leave out what rounding up adds.
-    counts_padding = count_include_pad and any(map(math.prod, windows["padding"]))
+    counts_padding = count_include_pad and has_margins(windows["padding"])
     return on_batch(partial(nn.average_pool, counts_padding=counts_padding, **windows), x, count)
 
 
