@@ -11,7 +11,7 @@ from litesmith.ir.types import (
     INT64,
     normalize_axis,
 )
-from litesmith.nn import scatter
+from litesmith.nn import blocks, scatter
 from litesmith.nn.grids import arange, column
 from litesmith.ops.operands import (
     integer,
@@ -23,15 +23,26 @@ def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     axis = normalize_axis(axis, x.rank)
     if isinstance(indices, Constant) and indices.rank == 0:
         return ops.take(x, axis, integer(indices, "the index"))
-    return ops.Gather(axis)(x, _wrapped(indices, ops.size_of(x, axis)))
+    return ops.Gather(axis)(x, wrapped(indices, ops.size_of(x, axis)))
 
 
-def gather_elements(x: Value, indices: Value, *, axis: int = 0) -> Value:
+def gather_elements(x: Value, indices: Value, *, axis: int = 0, wraps: bool = True) -> Value:
     """Each element of `indices` replaces its own coordinate along the axis."""
     axis = normalize_axis(axis, x.rank)
-    if axis == x.rank - 1 and x.shape[:-1] == indices.shape[:-1]:
-        return ops.Gather(axis, axis)(x, _wrapped(indices, ops.size_of(x, axis)))
-    return ops.Gather()(ops.reshape(x, [-1]), _element_indices(x, indices, axis))
+    if x.shape[:axis] == indices.shape[:axis] and x.shape[axis + 1 :] == indices.shape[axis + 1 :]:
+        if (rows := _row_indices(indices, axis)) is not None:
+            return ops.Gather(axis, axis)(x, wrapped(rows, ops.size_of(x, axis), wraps=wraps))
+    return ops.Gather()(ops.reshape(x, [-1]), element_indices(x, indices, axis, wraps=wraps))
+
+
+def _row_indices(indices: Value, axis: int) -> Value | None:
+    """The indices without their axes after this one, if they only repeat along those."""
+    leading = indices.shape[: axis + 1]
+    source = indices.inputs[0] if isinstance(indices.op, ops.BroadcastTo | ops.Tile) else indices
+    for each in (indices, source):
+        if each.shape == leading + (1,) * (indices.rank - axis - 1):
+            return ops.squeeze(each, *range(axis + 1, indices.rank))
+    return None
 
 
 def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0, wraps: bool = True) -> Value:
@@ -40,7 +51,7 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0, wraps: bool = Tr
     if not depth and not batch_dims:  # each index chooses the whole of `x`
         return ops.broadcast_to(x, ops.sizes_of(indices)[:-1] + ops.sizes_of(x))
     sizes = ops.sizes_of(x)[batch_dims : batch_dims + depth]
-    coordinates = _wrapped(indices, ops.vector(sizes)) if wraps else indices
+    coordinates = wrapped(indices, ops.vector(sizes)) if wraps else indices
     if not batch_dims:
         return ops.GatherNd()(x, coordinates)
     rows = ops.regroup(x, [1] * batch_dims + [depth] + [1] * (x.rank - batch_dims - depth))
@@ -51,7 +62,7 @@ def scatter_elements(
     x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
 ) -> Value:
     """The inverse of `gather_elements`. See `scatter.combine` for the reductions."""
-    coordinates = ops.reshape(_element_indices(x, indices, axis), [-1, 1])
+    coordinates = ops.reshape(element_indices(x, indices, axis), [-1, 1])
     flat = scatter.combine(
         ops.reshape(x, [-1]), coordinates, ops.reshape(updates, [-1]), reduction=reduction
     )
@@ -66,9 +77,25 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
         return ops.squeeze(
             scatter.combine(ops.expand_dims(x, 0), zeros, updates, reduction=reduction), 0
         )
+    sizes = ops.sizes_of(x)
+    if reduction == "none" and depth <= x.rank:
+        if block := blocks.block_of(dict(enumerate(_coordinates(indices))), wraps=True):
+            new = ops.reshape(updates, [*block.lengths.values(), *sizes[depth:]])
+            return blocks.write_block(x, new, block.starts)
     return scatter.combine(
-        x, _wrapped(indices, ops.vector(ops.sizes_of(x)[:depth])), updates, reduction=reduction
+        x, wrapped(indices, ops.vector(sizes[:depth])), updates, reduction=reduction
     )
+
+
+def _coordinates(indices: Value) -> list[Value]:
+    """A tensor for each coordinate. They are the parts that `indices` was joined from, if any."""
+    last = indices.rank - 1
+    depth = scatter.index_depth(indices)
+    if indices.op == ops.Stack(last):
+        return list(indices.inputs)
+    if indices.op == ops.Concat(last) and all(x.shape[-1] == 1 for x in indices.inputs):
+        return list(indices.inputs)
+    return [ops.take(indices, last, ops.Span(each, each + 1)) for each in range(depth)]
 
 
 def write_cache(
@@ -91,7 +118,7 @@ def write_cache(
     return ops.Gather(axis, 1)(ops.concat([cache, update], axis), chosen)
 
 
-def _element_indices(x: Value, indices: Value, axis: int) -> Value:
+def element_indices(x: Value, indices: Value, axis: int, *, wraps: bool = True) -> Value:
     """For each index along the axis, the index of its element in the flattened `x`."""
     axis = normalize_axis(axis, x.rank)
     sizes = ops.sizes_of(x)
@@ -102,12 +129,14 @@ def _element_indices(x: Value, indices: Value, axis: int) -> Value:
         for each in range(x.rank)
         if each != axis
     ]
-    own = _wrapped(indices, sizes[axis]) * ops.size_product(sizes[axis + 1 :])
+    own = wrapped(indices, sizes[axis], wraps=wraps) * ops.size_product(sizes[axis + 1 :])
     return own + reduce(ops.add, terms) if terms else own
 
 
-def _wrapped(indices: Value, size: ops.Size | Value) -> Value:
+def wrapped(indices: Value, size: ops.Size | Value, *, wraps: bool = True) -> Value:
     """The indices as int32 and not negative. A remainder does that in one operator."""
+    if not wraps:
+        return ops.cast(indices, INT32)
     is_never_negative = _is_never_negative(indices)
     is_cast = isinstance(indices.op, ops.Cast) or isinstance(indices, Constant)
     indices = ops.saturate(indices) if is_cast else ops.cast(indices, INT32)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant
+from litesmith.nn.padding import pad
 
 
 def band_part(x: Value, below: Value, above: Value) -> Value:
@@ -55,6 +56,26 @@ def get_diagonals(
     flat = ops.regroup(x, [1] * (x.rank - 2) + [2])
     picked = ops.Gather(flat.rank - 1)(flat, ops.select(inside, rows * width + columns, 0))
     return picked if low == high else ops.select(inside, picked, filler)
+
+
+def diagonal(x: Value, offset: ops.Size) -> Value:
+    """One diagonal of each matrix."""
+    height, width = ops.sizes_of(x)[-2:]
+    row = ops.as_size(ops.maximum(-offset, 0))
+    column = ops.as_size(ops.maximum(offset, 0))
+    length = ops.as_size(ops.maximum(ops.minimum(height - row, width - column), 0))
+    flat = ops.regroup(x, [1] * (x.rank - 2) + [2])
+    places = ops.Range()(0, length, 1) * (width + 1) + (row * width + column)
+    return ops.Gather(flat.rank - 1)(flat, places)
+
+
+def with_diagonal(x: Value, new: Value, offset: ops.Size) -> Value:
+    """The inverse of `diagonal`. The leading axes of `x` broadcast."""
+    rows, columns = _grid(x)
+    spare = ops.size_of(x, -1) - ops.size_of(new, -1)
+    before = ops.as_size(ops.minimum(ops.maximum(offset, 0), spare))
+    by_column = pad(new, [(0, 0)] * (new.rank - 1) + [(before, spare - before)])
+    return ops.select(ops.equal(columns - rows, offset), ops.expand_dims(by_column, -2), x)
 
 
 def _grid(x: Value) -> tuple[Value, Value]:

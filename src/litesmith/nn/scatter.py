@@ -5,7 +5,7 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant
-from litesmith.ir.types import INT32, STRING, is_float, static
+from litesmith.ir.types import BOOL, INT32, STRING, is_float, static
 
 
 def flat_indices(indices: Value, sizes: list[ops.Size]) -> Value:
@@ -76,6 +76,46 @@ def combine(x: Value, indices: Value, updates: Value, *, reduction: str) -> Valu
     require(reduction == "mul", f"there is no reduction {reduction}")
     rows, ids, count = _as_segments(x, indices, updates)
     return x * ops.reshape(ops.SegmentReduce("segment_prod")(rows, ids, count), ops.sizes_of(x))
+
+
+def combine_along(
+    x: Value,
+    indices: Value,
+    updates: Value,
+    *,
+    axis: int,
+    reduction: str,
+    includes_old: bool = True,
+) -> Value:
+    """Like `combine`, for a vector of indices into one axis.
+
+    Without `includes_old`, an element that has any update is the reduction of its updates alone.
+    """
+    if 0 in updates.shape:
+        return x
+    if reduction == "none":
+        return overwrite_along(x, indices, updates, axis=axis)
+    dtype = INT32 if x.dtype == BOOL else x.dtype
+    old, new = (ops.move_axis(ops.cast(each, dtype), axis, 0) for each in (x, updates))
+    coordinates = ops.expand_dims(indices, 1)
+    if includes_old:
+        y = combine(old, coordinates, new, reduction=reduction)
+    else:
+        y = _combine_updates(old, coordinates, new, reduction)
+    return ops.cast(ops.move_axis(y, 0, axis), x.dtype)
+
+
+def _combine_updates(x: Value, coordinates: Value, updates: Value, reduction: str) -> Value:
+    ones = ops.broadcast_to(constant(1), [ops.size_of(coordinates, 0)])
+    counts = sums(coordinates, ones, ops.vector([ops.size_of(x, 0)]))
+    counts = ops.expand_dims(counts, *range(1, x.rank))
+    low, high = ops.extremes(x.dtype)
+    start = ops.select(counts > 0, {"mul": 1, "max": low, "min": high}.get(reduction, 0), x)
+    if reduction != "mean":
+        return combine(start, coordinates, updates, reduction=reduction)
+    divide = ops.div if is_float(x.dtype) else ops.floor_div
+    totals = combine(start, coordinates, updates, reduction="add")
+    return divide(totals, ops.cast(ops.maximum(counts, 1), x.dtype))
 
 
 def stitch(indices: list[Value], parts: list[Value]) -> Value:

@@ -7,9 +7,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from litesmith import ops
-from litesmith.ir import Constant, Value, dims
-from litesmith.ir.constants import known_elements
-from litesmith.nn.grids import arange, column, number
+from litesmith.ir import Constant, Value
+from litesmith.nn import blocks
+from litesmith.nn.grids import arange, column
 from litesmith.nn.scatter import overwrite, overwrite_along
 
 
@@ -81,33 +81,19 @@ def _vector(bounds: Iterable[ops.Size | None]) -> Value:
     return ops.vector([0 if bound is None else bound for bound in bounds])
 
 
-def from_front(index: ops.Size, size: ops.Size) -> ops.Size:
-    """An index that counts from the end if it is negative, as one that never does."""
-    index = ops.as_size(number(index))
-    if isinstance(index, int):
-        return index + size if index < 0 else index
-    return index if _is_non_negative(index) else index % ops.maximum(size, 1)
-
-
-def slice_start(start: ops.Size, size: ops.Size) -> ops.Size:
-    """Where a Python slice with a positive step starts. Only an empty one starts past the end."""
-    if isinstance(start, int):
-        return start if start >= 0 else ops.as_size(ops.maximum(start + size, 0))
-    if _is_non_negative(start):
-        return start
-    return ops.select(start < 0, ops.maximum(start + size, 0), start)
-
-
 def write_along(x: Value, new: Value, *, axis: int, start: ops.Size, step: ops.Size = 1) -> Value:
-    """`x`, with `new` in every `step`th place along the axis from `start` on. It must fit."""
-    if 0 in new.shape:
-        return x
+    """`x` with `new` in the slice along one axis that has this start and positive step."""
+    size = ops.size_of(x, axis)
     if new.shape == x.shape:
         return new
-    if step == 1 or new.shape[axis] == 1:
-        starts = [start if each == axis else 0 for each in range(x.rank)]
-        return ops.UpdateSlice()(x, new, ops.vector(starts))
-    return overwrite_along(x, arange(ops.size_of(new, axis)) * step + start, new, axis=axis)
+    if step != 1 and new.shape[axis] not in (0, 1):
+        places = arange(ops.size_of(new, axis)) * step + blocks.slice_start(start, size)
+        return overwrite_along(x, places, new, axis=axis)
+    if isinstance(start, int):
+        start = blocks.slice_start(start, size)
+    elif not blocks.is_non_negative(start):
+        start = ops.maximum(start, -size)
+    return blocks.write_block(x, new, {axis: start})
 
 
 def sliding_windows(x: Value, *, axis: int, size: ops.Size, step: ops.Size) -> Value:
@@ -118,8 +104,3 @@ def sliding_windows(x: Value, *, axis: int, size: ops.Size, step: ops.Size) -> V
     sizes = ops.sizes_of(x)
     used = narrow(x, axis=axis, start=0, size=count * size)
     return ops.reshape(used, [*sizes[:axis], count, size, *sizes[axis + 1 :]])
-
-
-def _is_non_negative(index: Value) -> bool:
-    known = known_elements(index).item()
-    return known is not None and dims.is_non_negative(known)

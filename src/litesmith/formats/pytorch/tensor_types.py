@@ -87,6 +87,10 @@ class TensorMeta:
         return [_example(each) for each in self._fields["strides"]]
 
     @property
+    def has_fixed_offset(self) -> bool:
+        return "as_int" in self._fields["storage_offset"]
+
+    @property
     def example_offset(self) -> int:
         return _example(self._fields["storage_offset"])
 

@@ -16,15 +16,20 @@ from litesmith.formats.pytorch.lowerings.registry import (
     lower_call,
     lowering_name,
 )
+from litesmith.formats.pytorch.lowerings.tensors.slices import write_selected
 from litesmith.ir import Builder, Dim, Graph, Value
-from litesmith.nn.grids import arange
+from litesmith.nn.grids import arange, number
 from litesmith.nn.scatter import overwrite
+from litesmith.nn.slicing import write_along
 
 # These keep the order of the elements.
 _RESHAPING = """alias alpha_dropout atleast_1d atleast_2d atleast_3d contiguous detach dropout
-feature_alpha_dropout feature_dropout flatten lift_fresh positive ravel reshape reshape_as squeeze
-to type_as unflatten unsqueeze view view_as""".split()
+feature_alpha_dropout feature_dropout flatten lift_fresh positive ravel reshape reshape_as
+resolve_conj resolve_neg squeeze to type_as unflatten unsqueeze view view_as""".split()
 _TRANSPOSING = "mT moveaxis movedim numpy_T permute swapaxes swapdims t transpose".split()
+_SPLITTING = (
+    "chunk split split_with_sizes unsafe_chunk unsafe_split unsafe_split_with_sizes".split()
+)
 # ATen has these inverses itself, with the views' own arguments.
 _SCATTERING = ("diagonal", "select", "slice")
 
@@ -44,7 +49,14 @@ def write_back(view: TorchNode, position: int, given: Mapping[str, Any], new: Va
         return ops.transpose(new, np.argsort(_permutation(take_view, x)).tolist())
     _, *rest = bound_arguments(view.op, given).values()
     if name == "narrow":
-        name, rest = "slice", _narrow_as_slice(x, *rest)
+        dim, start, _ = rest
+        return write_along(x, new, axis=dim % x.rank, start=ops.as_size(number(start)))
+    if name == "unbind":
+        return write_selected(x, new, rest[0], position)
+    if name in _SPLITTING:
+        axis = rest[-1] % x.rank
+        earlier = lower_call(view, given)[:position]
+        return write_along(x, new, axis=axis, start=sum(ops.size_of(y, axis) for y in earlier))
     if name in _SCATTERING:
         scattered: Value = LOWERINGS[f"{name}_scatter"](x, new, *rest)
         return scattered
@@ -60,10 +72,3 @@ def _permutation(take_view: Callable[[Value], Value], x: Value) -> list[int]:
     with Builder(Graph()):
         sizes: list[Dim] = list(range(2, x.rank + 2))
         return [sizes.index(size) for size in take_view(Value(x.type.with_shape(sizes))).shape]
-
-
-def _narrow_as_slice(x: Value, dim: int, start: Any, length: ops.Size) -> list[Any]:
-    start = ops.as_size(start) if isinstance(start, Value) else start
-    if isinstance(start, int) and start < 0:
-        start += ops.size_of(x, dim)
-    return [dim, start, start + length, 1]

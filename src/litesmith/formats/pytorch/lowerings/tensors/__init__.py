@@ -3,7 +3,12 @@
 from litesmith.formats.pytorch.lowerings.tensors import (  # noqa: F401
     conversions,
     factories,
+    indexing,
     joining,
+    matrices,
+    random_numbers,
     shapes,
     slices,
+    strides,
+    windows,
 )

@@ -22,11 +22,3 @@ def declared_size(node: TorchNode, axis: int) -> int | None:
     """A size of the result, if tracing has found it to be fixed."""
     size = node.meta.shape[axis]
     return size if isinstance(size, int) else None
-
-
-def smaller(a: ops.Size, b: ops.Size) -> ops.Size:
-    return ops.as_size(ops.minimum(a, b))
-
-
-def larger(a: ops.Size, b: ops.Size) -> ops.Size:
-    return ops.as_size(ops.maximum(a, b))

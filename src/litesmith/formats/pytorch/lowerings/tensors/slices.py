@@ -10,7 +10,7 @@ from litesmith.formats.pytorch.lowerings.registry import lowers
 from litesmith.formats.pytorch.lowerings.tensors.arguments import axis_in, declared_size, with_rank
 from litesmith.ir import Value
 from litesmith.ir.types import INT32_MAX
-from litesmith.nn import slicing
+from litesmith.nn import blocks, slicing
 from litesmith.nn.grids import number
 from litesmith.ops.operands import integer
 
@@ -24,7 +24,7 @@ def take_slice(
     axis = axis_in(x, dim)
     length = declared_size(node, axis)
     if isinstance(start, Value) and length is not None and step == 1:
-        first = slicing.slice_start(start, ops.size_of(x, axis))
+        first = blocks.slice_start(start, ops.size_of(x, axis))
         return nn.narrow(x, axis=axis, start=first, size=length)
     return _sliced(x, axis, start, end, step)
 
@@ -32,7 +32,7 @@ def take_slice(
 @lowers("slice_scatter")
 def write_slice(x: Value, new: Value, dim: int, start: Bound, end: Bound, step: ops.Size) -> Value:
     axis = axis_in(x, dim)
-    first = slicing.slice_start(0 if start is None else start, ops.size_of(x, axis))
+    first = 0 if start is None else start
     return slicing.write_along(x, ops.cast(new, x.dtype), axis=axis, start=first, step=step)
 
 
@@ -44,15 +44,13 @@ def select(x: Value, dim: int, index: ops.Size) -> Value:
 @lowers("select_scatter")
 def write_selected(x: Value, new: Value, dim: int, index: ops.Size) -> Value:
     axis = axis_in(x, dim)
-    start = slicing.from_front(index, ops.size_of(x, axis))
-    block = ops.expand_dims(ops.cast(new, x.dtype), axis)
-    return slicing.write_along(x, block, axis=axis, start=start)
+    return blocks.write_block(x, ops.expand_dims(ops.cast(new, x.dtype), axis), {axis: index})
 
 
 @lowers("narrow", "narrow_copy")
 def narrow(x: Value, dim: int, start: ops.Size, length: ops.Size) -> Value:
     axis = axis_in(x, dim)
-    first = slicing.from_front(start, ops.size_of(x, axis))
+    first = blocks.from_front(start, ops.size_of(x, axis))
     if isinstance(first, int) and isinstance(length, int) and isinstance(x.shape[axis], int):
         return ops.take(x, axis, ops.Span(first, first + length))
     return nn.narrow(x, axis=axis, start=first, size=length)
