@@ -10,6 +10,7 @@ from litesmith import ops
 from litesmith.ir import Dim, Value
 from litesmith.ir.types import INT32
 from litesmith.nn.functions import log1p
+from litesmith.nn.grids import arange
 from litesmith.nn.padding import pad
 
 MAX_SEQUENTIAL_LENGTH = 16  # a longer axis is combined in rounds
@@ -23,6 +24,16 @@ def cumulative_logsumexp(
     x: Value, *, axis: int, exclusive: bool = False, reverse: bool = False
 ) -> Value:
     return _scan(_log_add_exp, -math.inf, x, axis, exclusive, reverse)
+
+
+def cumulative_extreme(x: Value, *, axis: int, is_maximum: bool) -> tuple[Value, Value]:
+    """The extreme so far, and the int32 index of the last element that equals it."""
+    lowest, highest = ops.extremes(x.dtype)
+    combine, neutral = (ops.maximum, lowest) if is_maximum else (ops.minimum, highest)
+    values = _scan(combine, neutral, x, axis, False, False)
+    positions = ops.expand_dims(arange(ops.size_of(x, axis)), *range(1, x.rank - axis))
+    latest = ops.select(ops.equal(x, values), positions, 0)
+    return values, _scan(ops.maximum, 0, latest, axis, False, False)
 
 
 def roll(x: Value, shift: Value, *, axis: int) -> Value:

@@ -3,6 +3,12 @@
 from litesmith.formats.pytorch.lowerings.elements import (  # noqa: F401
     arithmetic,
     comparisons,
+    differences,
     functions,
     logic,
+    norms,
+    ordering,
+    products,
+    reductions,
+    spectra,
 )
