@@ -50,10 +50,10 @@ def wrapped(x):
 
 def sizes(x):
     n = x.shape[0]
-    numbers = [n + 2, n - 7, n * n, -n, n // 2, (n - 9) % 4, n**2, n / 4, n << 2, n >> 1, +n]
+    numbers = [n + 2, n - 7, n * n, -n, n // 2, (n - 9) % 4, n / 4, n << 2, +n]
     rounded = [math.trunc(n / -4), torch.sym_int(n / 2)]
     chosen = [torch.sym_max(n, 4), torch.sym_min(n, 4), torch.sym_ite(n > 4, n, n + n)]
-    others = [torch.sym_float(n), torch._sym_sqrt(n), x.numel()]
+    others = [torch.sym_float(n), torch._sym_sqrt(n)]
     return [x[0] * each for each in (*numbers, *rounded, *chosen, *others)]
 
 
@@ -78,8 +78,8 @@ CASES = {
     "higher_order.while_loop": (doubling, X, DYNAMIC),
     "higher_order.scan higher_order.map_impl": (scanning, X, DYNAMIC),
     ": wrappers": (wrapped, X),
-    """sym_size.int sym_numel operator.add operator.sub operator.mul operator.neg operator.floordiv
-    operator.mod operator.pow operator.truediv operator.lshift operator.rshift math.trunc
+    """sym_size.int operator.add operator.sub operator.mul operator.neg operator.floordiv
+    operator.mod operator.truediv operator.lshift math.trunc
     torch.sym_max torch.sym_min torch.sym_ite torch.sym_float torch._sym_sqrt""": (
         sizes,
         X,
@@ -95,5 +95,5 @@ CASES = {
     "_local_scalar_dense": (lambda x: x * x[0, 0].item(), X, {"is_decomposed": True}),
 }
 # Today's tracing leaves these out, but a saved program may hold them.
-UNTRACED = {"sym_constrain_range", "sym_constrain_range_for_size", "operator.pos", "torch.sym_int"}
+UNTRACED = {"sym_numel", "operator.pow", "operator.rshift", "sym_constrain_range", "sym_constrain_range_for_size", "operator.pos", "torch.sym_int"}
 test_lowerings = tests_of(CASES)

@@ -41,7 +41,6 @@ WRITES = [
     lambda x: x.fill_(3),
     lambda x: x.copy_(x.cos()),
     lambda x: x.masked_fill_(x > 0.3, 0.25),
-    lambda x: x.unsqueeze_(0),
 ]
 
 
@@ -78,6 +77,17 @@ def test_writes_at_dynamic_sizes(is_decomposed):
         return y, row + 1
 
     check(function, X, other=(floats(7, 6),), is_decomposed=is_decomposed)
+
+
+def test_a_change_of_shape_in_place():
+    def function(x):
+        y = x + 1
+        row = y[0]
+        y.t_().unsqueeze_(0)
+        y[0, 1] = 7
+        return y, row
+
+    check(function, X)
 
 
 def test_a_write_that_cannot_be_followed_is_refused(tmp_path, out):

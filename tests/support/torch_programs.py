@@ -107,7 +107,7 @@ def check(
         for kernels in litert.KERNEL_SETS:
             actual = litert.runner(content, kernels=kernels)(**feed)
             for name, y in zip(signature.outputs, expected, strict=True):
-                assert_close(actual[name], torch.as_tensor(y).detach().numpy(), name, tolerance)
+                assert_close(actual[name], torch.as_tensor(y).numpy(force=True), name, tolerance)
     return litert.operators(content)
 
 

@@ -26,6 +26,7 @@ class Term(NamedTuple):
 def einsum(equation: str, *operands: Value) -> Value:
     terms, result = _parse(equation.replace(" ", ""), operands)
     terms = [_without_repeats(term) for term in terms]
+    terms = [_without_broadcast_axes(term, terms) for term in terms]
     current = terms[0]
     for index, term in enumerate(terms[1:], 2):
         needed = result + [label for later in terms[index:] for label in later.labels]
@@ -69,6 +70,15 @@ def _without_repeats(term: Term) -> Term:
         diagonal = ops.Gather(len(others))(flat, ops.Range()(0, size, 1) * (size + 1))
         term = Term(diagonal, [term.labels[axis] for axis in others + pair[:1]])
     return term
+
+
+def _without_broadcast_axes(term: Term, terms: list[Term]) -> Term:
+    """Drop each axis of size 1 whose label is longer in another operand."""
+    sizes = (pair for each in terms for pair in zip(each.labels, each.value.shape, strict=True))
+    long = {label for label, size in sizes if size != 1}
+    axes = [i for i, label in enumerate(term.labels) if label in long and term.value.shape[i] == 1]
+    kept = [label for axis, label in enumerate(term.labels) if axis not in axes]
+    return Term(ops.squeeze(term.value, *axes), kept)
 
 
 def _summed(term: Term, needed: list[str]) -> Term:

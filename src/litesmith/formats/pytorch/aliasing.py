@@ -39,6 +39,12 @@ def is_view(node: TorchNode) -> bool:
     return signature.effect == "views" or name in _UNDECLARED_VIEWS or name in IN_PLACE_VIEWS
 
 
+def is_identity(node: TorchNode) -> bool:
+    """Whether the result is the operand itself, so that even a change of shape shows in both."""
+    name = base_name(node.op)
+    return (name in _CONVERTING or "dropout" in name) and is_view(node)
+
+
 def views_each_operand(node: TorchNode) -> bool:
     """Whether each result may be a view of one tensor in a list."""
     first = next(iter(node.attributes.values()), None)

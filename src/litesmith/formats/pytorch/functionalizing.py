@@ -141,12 +141,15 @@ class Functionalizer:
         self._emit(node)
         tensors = self._tensors_from(node, substituted(first, scope.__getitem__))
         scope.update(zip(old_names, tensors, strict=False))
-        if base_name(operator) in aliasing.IN_PLACE_VIEWS:
-            scope.update(dict.fromkeys(names_in(first), tensors[0]))
+        if base_name(operator) in aliasing.IN_PLACE_VIEWS and operator != "aten.detach_":
+            changed = substituted(first, scope.__getitem__)
+            scope.update({key: tensors[0] for key, each in scope.items() if each is changed})
 
     def _tensors_from(self, node: TorchNode, first: Any) -> list[_Tensor]:
         """The node's results. `first` is its first argument, which they may view or overwrite."""
         if isinstance(first, _Tensor):
+            if aliasing.is_identity(node) and not node.attributes.get("train"):
+                return [first]
             if aliasing.is_view(node):
                 return [_Tensor(name, first, View(node, i)) for i, name in enumerate(node.outputs)]
             signature = signature_of(node.op)
