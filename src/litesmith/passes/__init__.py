@@ -20,6 +20,7 @@ from litesmith.passes import (
     sizes,
     slices,
     transpose_cancellation,
+    updates,
     upsampling,
     without_int64,
 )
@@ -33,6 +34,7 @@ RULES = [
     *upsampling.rules,
     *movement.rules,
     *slices.rules,
+    *updates.rules,
     *sizes.rules,
     *reductions.rules,
     *l2_normalization.rules,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Constant, Op, Operation, Shape, Value
+from litesmith.nn.blocks import moved_starts
 
 Rearrangement = ops.Transpose | ops.Reshape
 _ONE_AXIS = (ops.Concat, ops.Split, ops.SplitSizes, ops.Cumsum)
@@ -26,6 +27,8 @@ def is_pointwise(op: Op | None) -> bool:
 
 def data_of(operation: Operation[Op]) -> Sequence[Value]:
     """The operands that change with the view, unlike sizes, indices and weights."""
+    if isinstance(operation.op, ops.UpdateSlice):
+        return operation.inputs[:2]
     all_are_data = is_pointwise(operation.op) or isinstance(operation.op, ops.Concat)
     return operation.inputs if all_are_data else operation.inputs[:1]
 
@@ -69,7 +72,7 @@ class Permuted(NamedTuple):
         if isinstance(op, ops.Gather):
             return op.batch_dims == 0 and rest[0].rank <= 1
         others = (ops.Reduce, ops.ArgReduce, ops.Slice, ops.Reverse, ops.ShapeOf, *_ONE_AXIS)
-        return is_pointwise(op) or (isinstance(op, others) and x.rank > 1)
+        return is_pointwise(op) or (isinstance(op, (*others, ops.UpdateSlice)) and x.rank > 1)
 
     @classmethod
     def across(cls, rearrangement: Operation[Op], is_after: bool) -> Permuted | None:
@@ -103,6 +106,8 @@ class Permuted(NamedTuple):
                 return [ops.vector([ops.size_of(x, new_axis(axis)) for axis in range(x.rank)])]
             case ops.Pad() | ops.MirrorPad() | ops.Tile():
                 rest[0] = ops.Gather()(rest[0], self.order)
+            case ops.UpdateSlice():
+                rest[1] = moved_starts(rest[1], self.order)
             case ops.Slice(index):
                 dropped = [axis for axis, entry in enumerate(index) if isinstance(entry, int)]
                 op = ops.Slice(tuple(index[axis] for axis in self.order))
