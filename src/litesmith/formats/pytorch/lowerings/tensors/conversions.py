@@ -12,7 +12,7 @@ from litesmith.ir import Value
 from litesmith.ir.types import BOOL, INT8
 
 
-@lowers("alias", "clone", "contiguous", "detach", "lift_fresh", "lift_fresh_copy", "positive")
+@lowers("alias", "clone", "contiguous", "detach", "lift_fresh", "positive")
 @lowers("resolve_conj", "resolve_neg", "prims.clone", "prims.view_of")
 def unchanged(x: Value) -> Value:
     return x

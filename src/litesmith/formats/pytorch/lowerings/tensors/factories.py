@@ -74,7 +74,7 @@ def count_up(end: Scalar, *_: Any, node: TorchNode) -> Value:
     return progression(0, end, node=node)
 
 
-@lowers("arange.start", "arange.start_step")
+@lowers("arange")
 def progression(
     start: Scalar, end: Scalar, *, step: Scalar = 1, dtype: Any = None, node: TorchNode
 ) -> Value:

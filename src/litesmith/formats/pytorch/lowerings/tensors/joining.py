@@ -74,7 +74,7 @@ def tile(x: Value, counts: list[ops.Size]) -> Value:
     return ops.Tile()(x, ops.vector([1] * (x.rank - len(counts)) + counts))
 
 
-@lowers("repeat_interleave.self_int", "repeat_interleave.self_Tensor")
+@lowers("repeat_interleave")
 def repeat_each(x: Value, counts: ops.Size, dim: int | None, total: ops.Size | None) -> Value:
     x = ops.reshape(x, [-1]) if dim is None else with_rank(x, 1)
     axis = axis_in(x, dim or 0)
@@ -123,6 +123,8 @@ def combinations(x: Value, length: int, with_replacement: bool) -> Value:
 @lowers("flip", "prims.rev")
 def flip(x: Value, dims: list[int]) -> Value:
     axes = sorted(axis_in(x, dim) for dim in dims if x.rank and x.shape[dim] != 1)
+    if not x.type.is_static:  # LiteRT's reverse crashes on some empty tensors
+        return ops.subscript(x, dict.fromkeys(axes, ops.Span(step=-1)))
     return ops.Reverse(tuple(axes))(x) if axes else x
 
 

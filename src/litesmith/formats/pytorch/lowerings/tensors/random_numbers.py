@@ -39,12 +39,12 @@ def uniform_between(x: Value, low: float, high: float) -> Value:
     return uniform_like(x) * (high - low) + low
 
 
-@lowers("normal.default", "normal_functional")
+@lowers("normal.default")
 def normal_like(x: Value, mean: float, deviation: float) -> Value:
     return standard_normal_like(x) * deviation + mean
 
 
-@lowers("normal.Tensor_Tensor", "normal.Tensor_float", "normal.float_Tensor")
+@lowers("normal")
 def normal(mean: Scalar, deviation: Scalar) -> Value:
     center = as_tensor(mean, FLOAT32)
     scale = as_tensor(deviation, FLOAT32)

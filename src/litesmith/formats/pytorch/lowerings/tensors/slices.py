@@ -73,12 +73,12 @@ def chunk(x: Value, chunks: int, dim: int, *, node: TorchNode) -> list[Value]:
 
 @lowers("unbind")
 def unbind(x: Value, dim: int, *, node: TorchNode) -> list[Value]:
-    if isinstance(x.shape[dim], int) and x.shape[dim]:
+    if isinstance(x.shape[dim], int) and 0 not in x.shape:
         return ops.unstack(x, dim)
     return [select(x, dim, index) for index in range(len(node.metas))]
 
 
-@lowers("tensor_split.sections", "tensor_split.indices")
+@lowers("tensor_split")
 def tensor_split(x: Value, cuts: ops.Size | list[ops.Size], dim: int) -> list[Value]:
     """`cuts` is the number of parts, of which the first are the larger, or where to cut."""
     axis = axis_in(x, dim)

@@ -27,8 +27,7 @@ def stride(x: Value, dim: int, *, node: TorchNode) -> ops.Size:
     return ops.size_product(ops.size_of(x, axis) for axis in inner)
 
 
-@lowers("sym_storage_offset")
-def storage_offset(x: Value, *, node: TorchNode) -> int:
+def _storage_offset(node: TorchNode) -> int:
     assert node.operand_meta
     require(node.operand_meta.has_fixed_offset, "its operand starts at a dynamic offset", _HINT)
     return node.operand_meta.example_offset
@@ -45,7 +44,7 @@ def as_strided(
 ) -> Value:
     """A view that reaches outside its operand is refused, or fails while the model runs."""
     memory = ops.reshape(ops.transpose(x, _memory_order(node)), [-1])
-    return ops.Gather()(memory, _places(x, sizes, strides, offset, node))
+    return ops.Gather()(memory, _places(sizes, strides, offset, node))
 
 
 @lowers("as_strided_scatter")
@@ -60,7 +59,7 @@ def write_strided(
 ) -> Value:
     order = _memory_order(node)
     stored = ops.transpose(x, order)
-    places = ops.reshape(_places(x, sizes, strides, offset, node), [-1])
+    places = ops.reshape(_places(sizes, strides, offset, node), [-1])
     memory = ops.reshape(stored, [-1])
     inside = ops.Gather()(arange(ops.size_of(memory, 0)), places)  # a gather checks the range
     written = scatter.overwrite_along(memory, inside, ops.reshape(new, [-1]), axis=0)
@@ -68,13 +67,12 @@ def write_strided(
 
 
 def _places(
-    x: Value,
     sizes: list[ops.Size],
     strides: list[ops.Size],
     offset: ops.Size | None,
     node: TorchNode,
 ) -> Value:
-    places = number(0 if offset is None else offset - storage_offset(x, node=node))
+    places = number(0 if offset is None else offset - _storage_offset(node))
     for size, step in zip(sizes, strides, strict=True):
         places = column(places) + arange(size) * step
     return places
