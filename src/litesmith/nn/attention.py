@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from litesmith import ops
-from litesmith.diagnostics.errors import require
-from litesmith.ir import DType, Type, Value, constant, dims
+from litesmith.ir import DType, Type, Value, dims
 from litesmith.ir.constants import known_elements
-from litesmith.ir.types import BOOL, INT32, broadcast_shapes, static
+from litesmith.ir.types import BOOL, broadcast_shapes
+from litesmith.nn.attention_masks import Mask, mask_of_bias, mask_operands
 from litesmith.nn.grids import arange, column, number
+from litesmith.nn.head_groups import repeat_heads, shared_heads
 from litesmith.nn.padding import pad
 from litesmith.ops.operands import require_same_dtype
 
@@ -23,7 +24,6 @@ class Attention(ops.Composite):
     - `bias` is added to the scores.
     - Where `allowed` is false, a score becomes `masked_score`.
     - `row_weights` multiply the softmax. They are 0 for a query that may see no key.
-    - With `zeroes_nan`, a weight that is NaN or lies in one of the `empty_rows` becomes 0.
     """
 
     scale: float = 1.0
@@ -31,7 +31,6 @@ class Attention(ops.Composite):
     keys_are_transposed: bool = False  # to [..., width, steps]
     softmax_dtype: DType | None = None  # where it is wider than the queries'
     masked_score: float = 0.0
-    zeroes_nan: bool = False
     is_reproducible = False
 
     def result_types(self, q: Value, k: Value, v: Value, **masks: Value) -> list[Type]:
@@ -46,8 +45,11 @@ class Attention(ops.Composite):
         return [ops.matmul(ops.cast(weights, v.dtype), v)]
 
     def scores(self, q: Value, k: Value) -> Value:
-        products = ops.MatMul(False, not self.keys_are_transposed)(q, k)
-        return products if self.scale == 1 else products * self.scale
+        product = ops.MatMul(False, not self.keys_are_transposed)
+        if self.scale == 1:
+            return product(q, k)
+        # A reshape will follow a product by groups, and would keep a scale from moving before it.
+        return product(q, k) * self.scale if shared_heads(k) is None else product(q * self.scale, k)
 
     def capped(self, scores: Value) -> Value:
         return ops.tanh(scores / self.softcap) * self.softcap if self.softcap > 0 else scores
@@ -58,7 +60,6 @@ class Attention(ops.Composite):
         bias: Value | None = None,
         allowed: Value | None = None,
         row_weights: Value | None = None,
-        empty_rows: Value | None = None,
     ) -> Value:
         if bias is not None:
             scores = scores + bias
@@ -66,16 +67,7 @@ class Attention(ops.Composite):
             scores = ops.select(allowed, scores, self.masked_score)
         wide = scores if self.softmax_dtype is None else ops.widen(scores, self.softmax_dtype)
         weights = ops.cast(ops.Softmax()(wide), scores.dtype)
-        if self.zeroes_nan:
-            is_nan = ops.not_equal(weights, weights)
-            weights = ops.select(is_nan if empty_rows is None else is_nan | empty_rows, 0, weights)
         return weights if row_weights is None else weights * row_weights
-
-
-class Mask(NamedTuple):
-    allowed: Value | None = None  # which keys each query may see
-    bias: Value | None = None  # what is added to the scores of those keys
-    has_empty_rows: bool = True  # whether some query may be allowed no key
 
 
 class AttentionStages(NamedTuple):
@@ -94,10 +86,14 @@ def dot_product_attention(
     scale: float,
     softcap: float = 0.0,
     softmax_dtype: DType | None = None,
+    has_groups: bool = True,
 ) -> Value:
-    """The operands are [..., heads, steps, width]. Neighbouring heads of `q` may share keys."""
+    """The operands are [..., heads, steps, width]. With groups, heads of `q` may share keys."""
+    if has_groups:
+        k = _for_each_head(k, q)
+        v = _for_each_head(v, q)
     layer = Attention(scale, softcap, softmax_dtype=softmax_dtype)
-    (y,) = layer.apply(q, _for_each_head(k, q), _for_each_head(v, q), **_operands(mask, q.dtype))
+    (y,) = layer.apply(q, k, v, **mask_operands(mask, q.dtype))
     return y
 
 
@@ -118,22 +114,8 @@ def attention_stages(
     if mask.allowed is not None:
         masked = ops.select(mask.allowed, masked, -np.inf)
     return AttentionStages(
-        scaled, capped, masked, layer.weights(capped, **_operands(mask, q.dtype))
+        scaled, capped, masked, layer.weights(capped, **mask_operands(mask, q.dtype))
     )
-
-
-def _operands(mask: Mask, dtype: DType) -> dict[str, Value | None]:
-    """A finite penalty keeps NaN out of a row that may see nothing."""
-    if mask.allowed is None:
-        return {"bias": mask.bias}
-    lowest, _ = ops.finite_extremes(dtype)
-    bias = ops.select(mask.allowed, constant(0, dtype), lowest / 2)
-    if mask.bias is not None:  # however low, a key that may be seen beats one that may not
-        bias += ops.maximum(mask.bias, lowest / 4)
-    if not mask.has_empty_rows:
-        return {"bias": bias}
-    sees_any = ops.reduce_axes("any", mask.allowed, [-1], keep_dims=True)
-    return {"bias": bias, "row_weights": ops.cast(sees_any, dtype)}
 
 
 def split_heads(x: Value, heads: int) -> Value:
@@ -147,28 +129,7 @@ def join_heads(x: Value) -> Value:
 
 
 def _for_each_head(x: Value, q: Value) -> Value:
-    """Keys or values with as many heads as the queries have, unless broadcasting does that."""
-    if min(x.rank, q.rank) < 3 or x.shape[-3] == q.shape[-3] or q.shape[-3] == 1:
-        return x
-    is_static = isinstance(x.shape[-3], int) or isinstance(q.shape[-3], int)
-    if x.shape[-3] == 1 or not is_static:
-        return x
-    return repeat_heads(x, static(q.shape[-3], "the number of heads"), axis=x.rank - 3)
-
-
-def repeat_heads(x: Value, heads: int, axis: int = 1) -> Value:
-    """Repeat each head for the group of neighbours that share it."""
-    own = static(x.shape[axis], "the number of heads")
-    require(heads % own == 0, "the heads do not divide into groups")
-    return (
-        x if own == heads else ops.Gather(axis)(x, np.arange(heads, dtype=INT32) // (heads // own))
-    )
-
-
-def mask_of_bias(bias: Value) -> Mask:
-    """Minus infinity hides a key."""
-    is_allowed = bias > -np.inf
-    return Mask(is_allowed, ops.select(is_allowed, bias, 0))
+    return x if x.shape[-3] == q.shape[-3] else repeat_heads(x, ops.size_of(q, -3), x.rank - 3)
 
 
 def attention_mask(
@@ -196,7 +157,8 @@ def attention_mask(
             conditions.append(given)
         else:
             is_allowed, bias, _ = mask_of_bias(given)
-            conditions += [] if is_allowed is None else [is_allowed]
+            if is_allowed is not None:
+                conditions.append(is_allowed)
     first_query = past
     if lengths is not None:
         valid = ops.expand_dims(lengths, 1, 2, 3)

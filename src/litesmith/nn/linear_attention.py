@@ -5,8 +5,8 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.ir import Value, constant
 from litesmith.ir.types import static
-from litesmith.nn.attention import repeat_heads
 from litesmith.nn.grids import number
+from litesmith.nn.head_groups import repeat_heads
 from litesmith.nn.recurrent import scan
 
 

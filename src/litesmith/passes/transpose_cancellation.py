@@ -71,6 +71,16 @@ def transposes_around_reshape(root: Operation[ops.Transpose], x: Value) -> Outco
     return ops.transpose(ops.reshape(source, sizes), map(axes.index, root.op.permutation))
 
 
+@rules.add(ops.Transpose)
+def pad_after_transpose(root: Operation[ops.Transpose], x: Value) -> Outcome:
+    """Padding moves past a transpose to the convolution or the pool that may absorb it."""
+    match x:
+        case Value(ops.Pad(), [source, Constant() as amounts, filler]) if not x.is_shared:
+            if all(isinstance(user.op, ops.Sliding) for user in root.result.users):
+                return ops.Pad()(root.op(source), amounts.array[list(root.op.permutation)], filler)
+    return None
+
+
 @rules.add(ops.Reshape)
 def reshapes_around_transpose(root: Operation[Op], x: Value, shape: Value) -> Outcome:
     """Two reshapes merge across a transpose that keeps the reshaped axes together.

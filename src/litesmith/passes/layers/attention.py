@@ -15,7 +15,7 @@ from litesmith import ops
 from litesmith.ir import Op, Operation, Value
 from litesmith.ir.types import FLOAT32
 from litesmith.nn.attention import Attention
-from litesmith.ops.operands import has_other_readers, is_all, scalar
+from litesmith.ops.operands import has_other_readers, scalar
 from litesmith.rewrite import Miss, Outcome, RuleSet
 
 rules = RuleSet()
@@ -34,7 +34,8 @@ def recover_attention(root: Operation[Op], weights: Value, v: Value) -> Outcome:
     if root.op != ops.matmul:
         return None
     parts = _Parts()
-    softmax = _before_nan_guard(_before_row_weights(weights, parts), parts)
+    softmax = _before_row_weights(weights, parts)
+    parts.inner.append(softmax)
     if not isinstance(softmax.op, ops.Softmax) or softmax.dtype != FLOAT32:
         return None
     scores = _before_bias(_before_selection(softmax.inputs[0], parts), parts)
@@ -51,22 +52,6 @@ def _before_row_weights(x: Value, parts: _Parts) -> Value:
     if x.op == ops.mul and isinstance(x.inputs[0].op, ops.Softmax):
         parts.inner.append(x)
         x, parts.masks["row_weights"] = x.inputs
-    return x
-
-
-def _before_nan_guard(x: Value, parts: _Parts) -> Value:
-    """PyTorch turns the NaN of a row that is entirely masked into zeros."""
-    parts.inner.append(x)
-    match x:
-        case Value(ops.Select(), [condition, zero, weights]) if is_all(zero, 0) and not zero.rank:
-            is_nan = condition
-            if condition.op == ops.logical_or:
-                is_nan, parts.masks["empty_rows"] = condition.inputs
-            is_test = is_nan.op == ops.not_equal and list(is_nan.inputs) == [weights, weights]
-            if is_test and len(weights.users) == 2:
-                parts.attributes["zeroes_nan"] = True
-                parts.inner += [condition, is_nan]
-                return weights
     return x
 
 

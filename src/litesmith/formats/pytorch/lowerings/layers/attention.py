@@ -7,7 +7,7 @@ from litesmith.formats.pytorch.lowerings.layers.dropout import require_no_dropou
 from litesmith.formats.pytorch.lowerings.registry import lowers
 from litesmith.ir import Value
 from litesmith.ir.types import BOOL
-from litesmith.nn.attention import Mask, mask_of_bias
+from litesmith.nn.attention_masks import Mask, compact, mask_of_bias
 from litesmith.nn.grids import arange, column, number
 
 
@@ -20,9 +20,9 @@ def attention(
     dropout: float,
     is_causal: bool,
     scale: float | Value | None,
-    _has_groups: bool = True,
+    has_groups: bool,
 ) -> Value:
-    """Groups show in the numbers of heads. A query that may see no key gives zeros."""
+    """A query that may see no key gives zeros."""
     require_no_dropout(dropout)
     width = ops.size_of(q, -1)
     if scale is None:
@@ -32,7 +32,8 @@ def attention(
     if isinstance(scale, Value):
         q = q * ops.cast(scale, q.dtype)
         scale = 1.0
-    return nn.dot_product_attention(q, k, v, mask=_mask(given_mask, is_causal, q, k), scale=scale)
+    mask = _mask(given_mask, is_causal, q, k)
+    return nn.dot_product_attention(q, k, v, mask=mask, scale=scale, has_groups=has_groups)
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu")
@@ -46,14 +47,14 @@ def flash_attention(
     scale: float | None,
 ) -> list[Value | None]:
     """The second result only serves the gradient."""
-    return [attention(q, k, v, given_mask, dropout, is_causal, scale), None]
+    return [attention(q, k, v, given_mask, dropout, is_causal, scale, True), None]
 
 
 def _mask(given: Value | None, is_causal: bool, q: Value, k: Value) -> Mask:
     if given is None:
         mask = Mask()
     else:
-        mask = Mask(allowed=given) if given.dtype == BOOL else mask_of_bias(given)
+        mask = Mask(compact(given)) if given.dtype == BOOL else mask_of_bias(given)
     if not is_causal:
         return mask
     is_past = column(arange(ops.size_of(q, -2))) >= arange(ops.size_of(k, -2))

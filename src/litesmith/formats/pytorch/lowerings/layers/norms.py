@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from litesmith import nn, ops
+from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
 from litesmith.formats.pytorch.calls import TorchNode
 from litesmith.formats.pytorch.lowerings.layers.arguments import EVAL_HINT, fixed
@@ -153,6 +154,21 @@ def native_batch_norm(
         return [y, constant(_NOTHING), constant(_NOTHING)]
     own_mean, own_variance = _batch_statistics(x)
     return [y, own_mean, ops.rsqrt(own_variance + epsilon)]
+
+
+@lowers("_native_batch_norm_legit")
+def batch_norm_in_place(
+    x: Value,
+    scale: Value | None,
+    shift: Value | None,
+    mean: Value,
+    variance: Value,
+    is_training: bool,
+    momentum: float,
+    epsilon: float,
+) -> list[Value]:
+    require(not is_training, "it updates its running statistics", EVAL_HINT)
+    return native_batch_norm(x, scale, shift, mean, variance, False, momentum, epsilon)
 
 
 @lowers("_native_batch_norm_legit.no_stats")
