@@ -1,7 +1,9 @@
+import numpy as np
 from passes.cases import Table, check
 from support.graphs import weights
 
 from litesmith import ops
+from litesmith.nn.padding import pad
 from litesmith.passes import transpose_cancellation
 
 table = Table()
@@ -72,6 +74,24 @@ misses(
 )
 fires("carry_reshapes", rows, ("n", "h", 5), after="mean sub")
 misses("carry_reshapes", rows, ("n", 2, 10))
+
+
+def padded_pool(x, is_pooled=True):
+    y = ops.move_axis(pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)], -np.inf), 1, 3)
+    return ops.Pool((2, 2), (1, 1), "valid", "max_pool", (3, 3))(y) if is_pooled else y
+
+
+fires("pad_after_transpose", padded_pool, (1, 2, 4, 6), after="transpose max_pool")
+misses("pad_after_transpose", lambda x: padded_pool(x, False), (1, 2, 4, 6))
+
+
+def parts(x):
+    moved = ops.transpose(x, (2, 1, 0, 3))
+    return [ops.reshape(ops.take(moved, 0, index), [5, -1]) for index in (0, -1)]
+
+
+fires("index_instead_of_transpose", parts, (1, 5, 3, 4), after="slice reshape slice reshape")
+misses("index_instead_of_transpose", parts, (2, 5, 3, 4))
 
 
 @table.each()

@@ -10,6 +10,7 @@ from litesmith.ir.types import (
     FLOAT32,
     is_float,
 )
+from litesmith.nn.attention_masks import softmax_or_zeros
 from litesmith.nn.functions import expm1
 from litesmith.nn.grids import arange, column
 
@@ -82,9 +83,7 @@ def softmax(x: Value, *, axis: int = -1) -> Value:
 
 def safe_softmax(x: Value, *, axis: int = -1) -> Value:
     """A row whose every element is minus infinity gives zeros, and not NaN."""
-    weights = softmax(x, axis=axis)
-    is_empty = ops.reduce_axes("all", ops.equal(x, float("-inf")), [axis], keep_dims=True)
-    return ops.select(is_empty, 0, weights)
+    return _along(axis, softmax_or_zeros, x)
 
 
 def log_softmax(x: Value, *, axis: int = -1) -> Value:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from litesmith import ops
-from litesmith.ir import Constant, DType, Value, constant
+from litesmith.ir import Constant, DType, Op, Value, constant
 from litesmith.ir.types import FLOAT32
 from litesmith.ops.operands import Movement, is_all
 
@@ -28,18 +28,44 @@ class Mask(NamedTuple):
     has_empty_rows: bool = True  # whether some query may be allowed no key
 
 
-def mask_of_bias(bias: Value) -> Mask:
-    """Minus infinity hides a key."""
+def mask_of_bias(bias: Value, depth: int = _MAX_DEPTH) -> Mask:
+    """Minus infinity hides a key. A sum is taken apart, since LiteRT clips it to finite numbers."""
     if is_finite(bias):
         return Mask(bias=bias)
-    match bias:
-        case Value(ops.Select(), [condition, a, b]) if condition.shape == bias.shape:
-            if is_all(a, 0) and is_all(b, -np.inf):
+    match bias if depth else None:
+        case Value(ops.Select(), [condition, a, b]):
+            if _is_filled_with(a, 0) and _is_filled_with(b, -np.inf):
                 return Mask(condition)
-            if is_all(a, -np.inf) and is_all(b, 0):
+            if _is_filled_with(a, -np.inf) and _is_filled_with(b, 0):
                 return Mask(~condition)
+        case Value(ops.add, terms) if not all(map(is_finite, terms)):
+            first, second = (mask_of_bias(term, depth // 2) for term in terms)
+            allowed = _joined(ops.logical_and, first.allowed, second.allowed)
+            return Mask(allowed, _joined(ops.add, first.bias, second.bias))
+        case Value(ops.BroadcastTo(), [source, _]):
+            return mask_of_bias(source, depth - 1)
+        case Value(ops.Reshape(), [source, shape]):
+            allowed, finite, _ = mask_of_bias(source, depth - 1)
+            return Mask(_reshaped(allowed, source, shape), _reshaped(finite, source, shape))
     is_allowed = bias > -np.inf
     return Mask(is_allowed, ops.select(is_allowed, bias, 0))
+
+
+def _joined(op: Op, a: Value | None, b: Value | None) -> Value | None:
+    if a is None or b is None:
+        return b if a is None else a
+    return op(a, b)
+
+
+def _reshaped(part: Value | None, whole: Value, shape: Value) -> Value | None:
+    if part is None:
+        return None
+    spread = part if part.shape == whole.shape else ops.broadcast_to(part, ops.sizes_of(whole))
+    return ops.reshape(spread, shape)
+
+
+def _is_filled_with(x: Value, number: float) -> bool:
+    return is_all(x.inputs[0] if isinstance(x.op, ops.BroadcastTo) else x, number)
 
 
 def compact(allowed: Value) -> Value:
@@ -84,6 +110,40 @@ def mask_operands(mask: Mask, dtype: DType) -> dict[str, Value | None]:
     sees_any = ops.reduce_axes("any", mask.allowed, keys, keep_dims=True)
     row_weights = None if is_all(sees_any, True) else ops.cast(sees_any, dtype)
     return {"bias": bias, "row_weights": row_weights}
+
+
+def softmax_or_zeros(x: Value) -> Value:
+    """The softmax along the last axis, with zeros for a row that is all minus infinity."""
+    if is_finite(x):
+        return ops.Softmax()(x)
+    scores, mask = scores_and_mask(x) or (constant(0, x.dtype), mask_of_bias(x))
+    operands = mask_operands(mask, x.dtype)
+    if (bias := operands["bias"]) is not None:
+        scores = scores + bias
+    if scores.shape != x.shape:
+        scores = ops.broadcast_to(scores, ops.sizes_of(x))
+    weights = ops.Softmax()(scores)
+    row_weights = operands.get("row_weights")
+    return weights if row_weights is None else weights * row_weights
+
+
+def scores_and_mask(masked: Value) -> tuple[Value, Mask] | None:
+    """None unless these are finite scores, with one mask added or selected."""
+
+    def are_scores(x: Value) -> bool:
+        return x.shape == masked.shape and magnitude(x) <= LARGEST_SCORE
+
+    match masked:
+        case Value(ops.add, [a, b]):
+            for scores, bias in ((a, b), (b, a)):
+                if are_scores(scores):
+                    return scores, mask_of_bias(bias)
+        case Value(ops.Select(), [condition, a, b]):
+            if is_all(b, -np.inf) and are_scores(a):
+                return a, Mask(condition)
+            if is_all(a, -np.inf) and are_scores(b):
+                return b, Mask(~condition)
+    return None
 
 
 def is_finite(x: Value) -> bool:

@@ -81,6 +81,23 @@ def pad_after_transpose(root: Operation[ops.Transpose], x: Value) -> Outcome:
     return None
 
 
+@rules.add(ops.Slice)
+def index_instead_of_transpose(root: Operation[ops.Slice], x: Value) -> Outcome:
+    """A transpose is needless if it only moves an axis that is then indexed, and axes of size 1."""
+    first, *others = root.op.index
+    if not isinstance(x.op, ops.Transpose) or not isinstance(first, int):
+        return None
+    (source,) = x.inputs
+    indexed, *rest = x.op.permutation
+    long_axes = [axis for axis in rest if source.shape[axis] != 1]
+    if long_axes != sorted(long_axes) or any(each != ops.WHOLE for each in others):
+        return None
+    if not all(isinstance(user.op, ops.Slice) for user in x.users):
+        return None
+    order = [sorted(rest).index(axis) for axis in rest]
+    return ops.transpose(ops.take(source, indexed, first), order)
+
+
 @rules.add(ops.Reshape)
 def reshapes_around_transpose(root: Operation[Op], x: Value, shape: Value) -> Outcome:
     """Two reshapes merge across a transpose that keeps the reshaped axes together.

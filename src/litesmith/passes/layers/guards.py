@@ -13,15 +13,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
-from litesmith.nn.attention import Attention
-from litesmith.nn.attention_masks import (
-    LARGEST_SCORE,
-    Mask,
-    is_finite,
-    magnitude,
-    mask_of_bias,
-    mask_operands,
-)
+from litesmith.nn.attention_masks import is_finite, scores_and_mask, softmax_or_zeros
 from litesmith.ops.operands import is_all
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 
@@ -45,12 +37,10 @@ def mask_instead_of_guard(root: Operation[Op], condition: Value, x: Value, y: Va
         is_guard = _finds_empty_rows(condition, weights)
     if not is_guard:
         return None
-    if is_finite(masked):
-        return weights
-    if (found := _scores_and_mask(masked)) is None:
-        return Miss("the scores are no product, or their mask is not one sum or selection")
-    scores, mask = found
-    return Attention().weights(scores, **mask_operands(mask, FLOAT32))
+    tests_nan = not is_negated and _tested_rows(condition, "all", ops.equal) is None
+    if tests_nan and not is_finite(masked) and scores_and_mask(masked) is None:
+        return Miss("the scores are no product with one mask, so their NaN may have another cause")
+    return softmax_or_zeros(masked)
 
 
 def _finds_empty_rows(condition: Value, weights: Value) -> bool:
@@ -81,18 +71,4 @@ def _tested_rows(condition: Value, kind: str, comparison: Op) -> Value | None:
         case Value(ops.Reduce() as op, [Value(found, [x, bound])]) if found == comparison:
             is_by_row = op.axes == (x.rank - 1,) and op.keep_dims
             return x if op.kind == kind and is_by_row and is_all(bound, -np.inf) else None
-    return None
-
-
-def _scores_and_mask(masked: Value) -> tuple[Value, Mask] | None:
-    match masked:
-        case Value(ops.add, [a, b]):
-            for scores, bias in ((a, b), (b, a)):
-                if scores.shape == masked.shape and magnitude(scores) <= LARGEST_SCORE:
-                    return scores, mask_of_bias(bias)
-        case Value(ops.Select(), [condition, a, b]):
-            for scores, fill in ((a, b), (b, a)):
-                if is_all(fill, -np.inf) and scores.shape == masked.shape:
-                    if magnitude(scores) <= LARGEST_SCORE:
-                        return scores, Mask(condition if scores is a else ~condition)
     return None
