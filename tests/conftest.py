@@ -14,6 +14,7 @@ FRAMEWORKS = (
     "playwright",
     "cv2",
     "torch",
+    "transformers",
 )
 
 

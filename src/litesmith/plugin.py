@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,10 @@ from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, low
 from litesmith.formats.tensorflow.storage.schema import GraphDef, NodeDef
 from litesmith.formats.tensorflow.storage.tensors import dtype_number
 from litesmith.ir import Value, constant
-from litesmith.plugins.loading import Extension
+from litesmith.plugins.loading import Extension, NamedFamily
 from litesmith.plugins.tensors import Tensor, unwrapped, wrapped
 
-__all__ = ["lowering", "made_by", "refuse", "rule", "tf"]
+__all__ = ["family", "lowering", "made_by", "refuse", "rule", "tf"]
 
 
 def lowering(operator: str) -> Callable[[Callable[..., Any]], Extension]:
@@ -29,6 +30,24 @@ def lowering(operator: str) -> Callable[[Callable[..., Any]], Extension]:
 def rule(operator: str) -> Callable[[Callable[..., Any]], Extension]:
     """Mark `function(*operands)` as a rewrite of an IR operator. None means no change."""
     return lambda function: Extension(True, operator, function)
+
+
+def family(
+    model_type: str,
+    *,
+    like: str = "llama",
+    settings: Mapping[str, Any] = {},
+    tensors: Mapping[str, str] = {},
+    **traits: Any,
+) -> NamedFamily:
+    """A family of language models, by its differences from another. Assign it to a name."""
+    from litesmith.formats.huggingface.families import FAMILIES
+
+    require(like in FAMILIES, f"there is no family '{like}'", f"choose {', '.join(FAMILIES)}")
+    base = FAMILIES[like]
+    defaults = {**base.defaults, **settings}
+    names = {**base.tensors, **tensors}
+    return NamedFamily(model_type, replace(base, defaults=defaults, tensors=names, **traits))
 
 
 def tf(operator: str, *operands: Any, **attributes: Any) -> Any:

@@ -95,5 +95,13 @@ CASES = {
     "_local_scalar_dense": (lambda x: x * x[0, 0].item(), X, {"is_decomposed": True}),
 }
 # Today's tracing leaves these out, but a saved program may hold them.
-UNTRACED = {"sym_numel", "operator.pow", "operator.rshift", "sym_constrain_range", "sym_constrain_range_for_size", "operator.pos", "torch.sym_int"}
+UNTRACED = {
+    "sym_numel",
+    "operator.pow",
+    "operator.rshift",
+    "sym_constrain_range",
+    "sym_constrain_range_for_size",
+    "operator.pos",
+    "torch.sym_int",
+}
 test_lowerings = tests_of(CASES)

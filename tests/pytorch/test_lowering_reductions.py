@@ -144,7 +144,13 @@ def products(x, a, v):
             a.addr(v, v, beta=0),
         ),
         *(a.addbmm(x, y), v.baddbmm(x, y, alpha=0.5), torch.einsum("bij,ii->jb", x, a), y.inner(a)),
-        *(torch.tensordot(x, a, ([1], [0])), v.kron(a), a.trace(), torch.tensordot(x[:, :1], a, ([1], [0])), a.long() @ a.long()),
+        *(
+            torch.tensordot(x, a, ([1], [0])),
+            v.kron(a),
+            a.trace(),
+            torch.tensordot(x[:, :1], a, ([1], [0])),
+            a.long() @ a.long(),
+        ),
     ]
 
 

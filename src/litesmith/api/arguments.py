@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -18,12 +19,15 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
+Lengths: TypeAlias = int | str | Iterable[int] | None
 ShapeLike: TypeAlias = str | Iterable[int | str | None]
 Labels: TypeAlias = PathLike | Mapping[str, PathLike] | None
 MeanAndStd: TypeAlias = str | Sequence[float | Sequence[float]] | None
 
 MAX_SIZE = (1 << 31) - 1
 MAX_RANK = 32
+MAX_TOKENS = 1 << 20
+MAX_CHUNKS = 16
 _BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "kib": 1 << 10, "mib": 1 << 20}
 
 
@@ -45,6 +49,7 @@ def reading_options(
         shapes={name.strip(): _shape(name, shape) for name, shape in (shapes or {}).items()},
         plugin_lowerings=extensions.lowerings,
         plugin_rules=extensions.rules,
+        plugin_families=extensions.families,
     )
 
 
@@ -64,6 +69,24 @@ def share(given: float | None, what: str) -> float | None:
     if given is not None and not given >= 0:
         raise UsageError(f"the {what} is {given}: give a share that is not negative, such as 0.01")
     return given
+
+
+def with_lengths(options: Options, context: int | str | None, prefill: Lengths) -> Options:
+    """The options with a language model's --context and --prefill."""
+    listed = prefill.split(",") if isinstance(prefill, str) else prefill
+    chunks = listed if isinstance(listed, Iterable) else [] if listed is None else [listed]
+    lengths = sorted({_token_count(chunk, "--prefill") for chunk in chunks})
+    if len(lengths) > MAX_CHUNKS:
+        raise UsageError(f"--prefill has {len(lengths)} lengths: give at most {MAX_CHUNKS}")
+    total = None if context is None else _token_count(context, "--context")
+    return replace(options, context=total, prefill=lengths)
+
+
+def _token_count(given: object, flag: str) -> int:
+    text = str(given).strip()
+    if not (re.fullmatch(r"[0-9]{1,8}", text) and 0 < int(text) <= MAX_TOKENS):
+        raise UsageError(f"{flag} has '{text}': give a number of tokens from 1 to {MAX_TOKENS:,}")
+    return int(text)
 
 
 def byte_count(given: int | str | None, flag: str) -> int | None:

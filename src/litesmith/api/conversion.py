@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 __all__ = ["Conversion", "convert"]
 
 _REPORTED_AS_THEY_ARE = """signatures tags inputs outputs shapes allow_custom_ops channels_last rnn
-fast_math keep_float max_error allow_cpu_fallback keep_names max_flash max_arena""".split()
+fast_math context prefill keep_float max_error allow_cpu_fallback keep_names max_flash
+max_arena""".split()
 
 
 def convert(
@@ -39,6 +40,8 @@ def convert(
     shapes: Mapping[str, arguments.ShapeLike] | None = None,
     example_inputs: Any = None,
     dynamic_shapes: Any = None,
+    context: int | None = None,
+    prefill: arguments.Lengths = None,
     channels_last: bool = False,
     quantize: str | None = None,
     calibration: Data | None = None,
@@ -139,6 +142,7 @@ def convert(
         report=Path(report) if report else None,
     )
     arguments.check_fallback(options)
+    options = arguments.with_lengths(options, context, prefill)
     reported = {
         "model": str(model),
         "output": str(destination),

@@ -11,7 +11,7 @@ from pathlib import Path
 from litesmith.api.c_files import HEADER_SUFFIXES, SOURCE_SUFFIXES
 from litesmith.diagnostics.errors import Refusal, UsageError
 from litesmith.formats.content import Content
-from litesmith.formats.finding import SAVED_MODEL_NAMES, find_model
+from litesmith.formats.finding import SAVED_MODEL_NAMES, SETTINGS, find_model
 from litesmith.formats.parts import is_among, onnx_model_of
 from litesmith.formats.registry import Format, format_by_content, format_by_suffix
 from litesmith.formats.unreadable import kind_of
@@ -24,7 +24,7 @@ _SUFFIX = re.compile(r"(?<=.)\.([A-Za-z][A-Za-z0-9]*|data-\d+-of-\d+)(?=( \(\d+\
 def default_output(source: Path) -> Path:
     """Return the model's name with .tflite, in the current folder."""
     path = Path(os.path.normpath(source.absolute()))  # so "." has a name, and a link keeps its own
-    if path.name.lower() in SAVED_MODEL_NAMES:
+    if path.name.lower() in (*SAVED_MODEL_NAMES, SETTINGS):
         path = path.parent
     stem = (path.name if path.is_dir() else _SUFFIX.sub("", path.name)) or "model"
     output = Path(f"{stem}.tflite")

@@ -27,10 +27,13 @@ def inspect(
     inputs: arguments.Names = None,
     outputs: arguments.Names = None,
     shapes: Mapping[str, arguments.ShapeLike] | None = None,
+    context: int | None = None,
+    prefill: arguments.Lengths = None,
     plugins: Iterable[PathLike] = (),
 ) -> dict[str, Any]:
     """Describe a model, as `litesmith inspect --json` does. It need not convert."""
     options = arguments.reading_options(signatures, tags, inputs, outputs, shapes, plugins)
+    options = arguments.with_lengths(options, context, prefill)
     with opened(model, options) as (source, options):
         return describe(source, options)[0]
 

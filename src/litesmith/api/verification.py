@@ -30,6 +30,8 @@ def verify(
     inputs: arguments.Names = None,
     outputs: arguments.Names = None,
     shapes: Mapping[str, arguments.ShapeLike] | None = None,
+    context: int | None = None,
+    prefill: arguments.Lengths = None,
     channels_last: bool = False,
     plugins: Iterable[PathLike] = (),
     target: str = "litert",
@@ -48,6 +50,7 @@ def verify(
         tolerance=arguments.share(tolerance, "tolerance"),
     )
     arguments.check_fallback(options)
+    options = arguments.with_lengths(options, context, prefill)
     with (
         opened(model, options) as (source, options),
         Stage("verify"),

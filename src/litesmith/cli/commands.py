@@ -25,6 +25,8 @@ def convert(flags: Namespace) -> None:
         _models(flags.model),
         flags.output,
         **_model_arguments(flags),
+        context=flags.context,
+        prefill=flags.prefill,
         quantize=flags.quantize,
         calibration=flags.calibration,
         io_type=flags.io_type,
@@ -65,6 +67,8 @@ def verify(flags: Namespace) -> None:
     result = litesmith.verify(
         _models(flags.model),
         flags.converted,
+        context=flags.context,
+        prefill=flags.prefill,
         data=flags.data,
         tolerance=flags.tolerance,
         channels_last=flags.channels_last,
@@ -113,6 +117,7 @@ def inspect(flags: Namespace) -> None:
     from litesmith.report.dot import dot_text
 
     options = arguments.reading_options(**_model_arguments(flags), plugins=flags.plugin)
+    options = arguments.with_lengths(options, flags.context, flags.prefill)
     with opened(_models(flags.model), options) as (source, options):
         if flags.ir or flags.dot:
             model = stages.read(source, options)

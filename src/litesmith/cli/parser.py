@@ -118,6 +118,10 @@ def _add_model(
     else:
         any_model = "a file or folder, recognised by content; or several, each as SIGNATURE=MODEL"
         add("model", metavar="MODEL", nargs="+", help=any_model)
+        add(
+            "--context", metavar="N", help="a language model's longest text; 4096 tokens by default"
+        )
+        add("--prefill", metavar="N,M", help="the chunks in which it reads; 16,128 by default")
     add("--signature", action="append", metavar="KEY", help="only this one; may be repeated")
     add("--debug", action="store_true", help="show the traceback behind an error")
     add("--tags", metavar="A,B", help="the meta graph, if the SavedModel has several")

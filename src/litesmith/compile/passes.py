@@ -40,6 +40,10 @@ class Pass(NamedTuple):
     is_needed: Callable[[Model, Options], bool] = lambda *_: True  # if not, no rule is loaded
 
 
+def _is_untuned(model: Model, options: Options) -> bool:
+    return not model.is_tuned or bool(options.plugin_rules)
+
+
 def _optimize(model: Model, options: Options, rewriter: Rewriter) -> None:
     if model.is_optimized:
         return
@@ -93,6 +97,7 @@ _OPTIMIZE = Pass(
     passes.optimizing_rules,
     _optimize,
     is_optional=True,
+    is_needed=_is_untuned,
 )
 PASSES = [
     Pass(
@@ -112,6 +117,7 @@ PASSES = [
         passes.layer_rules,
         _rewrite_layers,
         is_optional=True,
+        is_needed=_is_untuned,
     ),
     # Here every layer is one operation. A pass that needs to know the layers goes here.
     Pass(

@@ -76,6 +76,10 @@ def read_bundle(bundle: Bundle, options: Options, read: Callable[[Path, Options]
 
 
 def _add_signature(whole: Model, key: str, part: Model, path: Path) -> None:
+    hint = "convert it by itself"
+    require(
+        part.language_model is None, f"{path} is a language model, with signatures of its own", hint
+    )
     own = next(iter(part.graphs)) if len(part.graphs) == 1 else DEFAULT_SIGNATURE
     if own not in part.graphs:
         raise Refusal(f"{path} has several signatures, and no {own}", "save it with only one")

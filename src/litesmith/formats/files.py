@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import mmap
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from litesmith.ir import Array
 
 DAMAGED_HINT = "copy or export the model again"
 LFS_POINTER = b"version https://git-lfs"
+MAX_JSON_BYTES = 256 << 20
 MAPPED_BYTES = 1 << 22  # from here on, mapping is faster than reading
 
 
@@ -35,6 +38,19 @@ def check_readable(path: Path) -> None:
     require(path.is_file(), f"{path} is no regular file", "give a model's file")
     require(path.stat().st_size, f"{path} is empty", DAMAGED_HINT)
     check_fetched(path)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object, in any of the Unicode encodings."""
+    check_readable(path)
+    message = f"{path} exceeds {MAX_JSON_BYTES >> 20} MB"
+    require(path.stat().st_size <= MAX_JSON_BYTES, message, DAMAGED_HINT)
+    try:
+        fields = json.loads(path.read_bytes())
+    except (RecursionError, ValueError) as error:
+        raise Refusal(f"{path} is no valid JSON: {error}", f"mend it, or {DAMAGED_HINT}") from None
+    require(isinstance(fields, dict), f"{path} holds no JSON object", DAMAGED_HINT)
+    return dict(fields)
 
 
 def mapped(path: Path) -> Array:

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
-from litesmith.formats.registry import TFLITE, any_known_file, format_by_content, format_by_suffix
+from litesmith.formats.registry import (
+    HUGGING_FACE,
+    TFLITE,
+    any_known_file,
+    format_by_content,
+    format_by_suffix,
+)
 from litesmith.formats.unreadable import folder_refusal, kind_of
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+SETTINGS = "config.json"
 MAX_DEPTH = 3  # subfolders; a Hugging Face cache has snapshots/REVISION/onnx
 MAX_ENTRIES = 10_000  # files and folders that are looked at
 MAX_NAMED = 5
@@ -27,6 +34,8 @@ def find_model(path: Path) -> Path:
     """
     if path.is_dir():
         return _in_folder(path)
+    if path.is_file() and ".safetensors" in path.name.lower() and _has_settings(path.parent):
+        return path.parent / SETTINGS
     if path.exists() and not _is_variables(path):
         return path
     # A TensorFlow 1 checkpoint also goes by its prefix, and by the files of its variables.
@@ -49,12 +58,36 @@ def _in_folder(folder: Path) -> Path:
     for level in _levels(folder):
         models = [model for files in level.values() for model in _models_among(files)]
         models = [model for model in models if not _is_our_output(model)] or models
-        if len({model.resolve() for model in models}) > 1:
-            raise _several(folder, models)
-        if models:
+        if len({model.resolve() for model in models}) == 1:
             return models[0]
+        if models:
+            # A repository may hold its language model in several exported forms too.
+            settings = _language_models([*seen, *level])
+            if len(settings) == 1 and _is_causal(settings[0]):
+                return settings[0]
+            raise _several(folder, models)
         seen |= level
+    if settings := _language_models(seen):
+        if len({each.parent.resolve() for each in settings}) > 1:
+            raise _several(folder, [each.parent for each in settings])
+        return settings[0]
     raise _no_model(folder, seen)
+
+
+def _language_models(folders: Iterable[Path]) -> list[Path]:
+    """Return the settings of each that lies nearest the top."""
+    found = [folder / SETTINGS for folder in folders if _has_settings(folder)]
+    depth = min((len(path.parts) for path in found), default=0)
+    return [path for path in found if len(path.parts) == depth]
+
+
+def _is_causal(settings: Path) -> bool:
+    return "ForCausalLM" in Content(settings).text and any(settings.parent.glob("*.safetensors"))
+
+
+def _has_settings(folder: Path) -> bool:
+    file = folder / SETTINGS
+    return file.is_file() and HUGGING_FACE.matches(Content(file))
 
 
 def _levels(top: Path) -> Iterator[dict[Path, list[Path]]]:
@@ -92,8 +125,8 @@ def _models_among(files: list[Path]) -> list[Path]:
 def _is_model(file: Path) -> bool:
     """A damaged model counts too, or the one beside it would be converted without a word."""
     content = Content(file)
-    if format_by_content(content):
-        return True
+    if format := format_by_content(content):
+        return not format.is_last_resort
     format = format_by_suffix(file)
     return format is not None and not format.has_common_suffixes and not kind_of(content)
 

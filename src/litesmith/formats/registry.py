@@ -40,6 +40,7 @@ class Format(NamedTuple):
     suffixes: tuple[str, ...] = ()  # they decide only for a file that is too damaged to match
     has_common_suffixes: bool = False  # many files that are no models end in them too
     is_checkpoint: bool = False  # in a folder, it is preferred to the other models beside it
+    is_last_resort: bool = False  # in a folder, one model of any other format is preferred to it
     is_live: Callable[[Any], bool] = lambda _: False  # for a model that is given as an object
     parts: Callable[[Content], list[Path]] = lambda _: []  # the model's other files
 
@@ -48,7 +49,9 @@ class Format(NamedTuple):
     exporter: str = ""  # has `exported(model, options)`, for live models, and files with no reader
     tensorflow_message: str = ""  # the protocol buffer, for a format that `transform` takes
     # Which of the options that only some formats have it takes.
-    takes: tuple[Literal["signatures", "tags", "channels_last", "example_inputs"], ...] = ()
+    takes: tuple[
+        Literal["signatures", "tags", "channels_last", "example_inputs", "lengths"], ...
+    ] = ()
 
     # What runs the source to give the reference answers for --verify.
     framework: str = ""  # the name of both a module in runtimes/ and the package that it needs
@@ -65,6 +68,8 @@ class Format(NamedTuple):
         if options.channels_last and "channels_last" not in self.takes:
             formats = [format for format in FORMATS if "channels_last" in format.takes]
             raise Refusal(f"--channels-last is for {labels_of(formats)} models")
+        if (options.context or options.prefill) and "lengths" not in self.takes:
+            raise Refusal("--context and --prefill are for language models", "leave them out")
         if "signatures" not in self.takes:
             named = set(options.signatures) - {DEFAULT_SIGNATURE}
             hint = "leave those flags out; to choose a part, use --inputs and --outputs"
@@ -91,6 +96,10 @@ def _is_torch_object(model: Any) -> bool:
         each.__module__.startswith("torch.") and each.__name__ in ("Module", "ExportedProgram")
         for each in type(model).__mro__
     )
+
+
+def _is_in_a_repository(path: Path) -> bool:
+    return path.suffix == ".safetensors" or path.stem.startswith(("tokenizer", "generation_config"))
 
 
 def _is_onnx(content: Content) -> bool:
@@ -178,6 +187,17 @@ PYTORCH = Format(
     takes=("channels_last", "example_inputs"),
     framework="torch",
 )
+HUGGING_FACE = Format(
+    name="a Hugging Face model",
+    label="Hugging Face",
+    matches=lambda content: bool(re.match(r'\s*\{.*"model_type"\s*:', content.text, re.DOTALL)),
+    is_last_resort=True,
+    parts=lambda content: [
+        path for path in content.path.parent.iterdir() if _is_in_a_repository(path)
+    ],
+    reader="litesmith.formats.huggingface.reader",
+    takes=("signatures", "lengths"),
+)
 SAVED_MODEL = Format(
     name="a SavedModel",
     label="SavedModel",
@@ -212,7 +232,7 @@ GRAPH_DEF = Format(
     framework="tensorflow",
 )
 # The first match counts, so the formats with the surest tests come first.
-FORMATS = (TFLITE, KERAS, PYTORCH, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF)
+FORMATS = (TFLITE, KERAS, PYTORCH, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF, HUGGING_FACE)
 
 
 def labels_of(formats: Iterable[Format]) -> str:

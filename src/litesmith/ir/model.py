@@ -28,6 +28,8 @@ class Model:
     notes: list[str] = field(default_factory=list)  # advice to show beside any problem
     is_quantized: bool = False  # a change of rounding could then move a result by a whole step
     is_optimized: bool = False  # and no layer has been written out since
+    is_tuned: bool = False  # its reader chose each operator's form, so nothing is left to optimize
+    language_model: Any = None  # its folder, decoder and lengths, if it was read as one
     source_file: Any = None  # what a .tflite source holds besides these graphs, for the writer
     # For quantizing: the nodes that are products or convolutions, what samples showed, and why
     # operations stayed float.

@@ -2,8 +2,43 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+import numpy as np
+
 from litesmith import ops
 from litesmith.ir import Value
+from litesmith.ir.types import FLOAT32
+
+
+class Rotary(NamedTuple):
+    """Each pair of features turns by its frequency times the position, and grows by the factor."""
+
+    frequencies: tuple[float, ...]
+    factor: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.frequencies)
+
+
+def rotation_factors(positions: Value, rotary: Rotary, size: int) -> tuple[Value, Value]:
+    """What `rotate_halves` multiplies by, for `size` features. Those beyond the width stay."""
+    still = size - rotary.width
+    count = len(rotary.frequencies)
+    angles = positions * np.array([*rotary.frequencies * 2, *[0] * still], FLOAT32)
+    lengths = np.repeat([rotary.factor, 1], [rotary.width, still]).astype(FLOAT32)
+    signs = np.repeat([-1, 1, 0], [count, count, still]).astype(FLOAT32)
+    cos = ops.cos(angles)
+    return cos if rotary.factor == 1 else cos * lengths, ops.sin(angles) * (lengths * signs)
+
+
+def rotate_halves(x: Value, cos: Value, sin: Value, *, width: int) -> Value:
+    """Feature i of the last axis is paired with feature i + width / 2."""
+    spans = [ops.Span(width // 2, width), ops.Span(None, width // 2)]
+    if width != x.shape[-1]:
+        spans.append(ops.Span(width))
+    return x * cos + ops.concat([ops.take(x, -1, span) for span in spans], -1) * sin
 
 
 def rotary_embedding(

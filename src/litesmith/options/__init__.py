@@ -12,6 +12,7 @@ from litesmith.options.recipe import Recipe
 from litesmith.targets import TARGETS, target_named
 
 if TYPE_CHECKING:
+    from litesmith.options.family import Family
     from litesmith.options.metadata import MetadataRequest
     from litesmith.rewrite import Rule
     from litesmith.targets.target import Target
@@ -41,10 +42,16 @@ class Options:
     example_inputs: Any = None
     dynamic_shapes: Any = None
 
-    # Operators and rules of the user's own.
+    # A language model's lengths, in tokens.
+    context: int | None = None
+    prefill: Sequence[int] = ()
+    has_resizable_cache: bool = False  # it is for LiteRT-LM, which can shrink the cache
+
+    # Operators, rules and families of the user's own.
     allow_custom_ops: bool = False
     plugin_lowerings: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     plugin_rules: Sequence[Rule] = ()
+    plugin_families: Mapping[str, Family] = field(default_factory=dict)
 
     # How to compile.
     target_name: str = "litert"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from litesmith.diagnostics.errors import UsageError
 from litesmith.diagnostics.stages import Stage
 from litesmith.ir import Op, Operation, Value
+from litesmith.options.family import Family
 from litesmith.rewrite import Effect, Outcome, Rule
 
 
@@ -21,13 +22,19 @@ class Extension(NamedTuple):
     function: Callable[..., Any]
 
 
+class NamedFamily(NamedTuple):
+    name: str
+    family: Family
+
+
 class Extensions(NamedTuple):
     lowerings: dict[str, Callable[..., Any]]
     rules: list[Rule]
+    families: dict[str, Family]
 
 
 def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> Extensions:
-    found = Extensions({}, [])
+    found = Extensions({}, [], {})
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         import runpy
 
@@ -36,9 +43,13 @@ def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> Extensions:
         if not path.is_file():
             raise UsageError(f"the plugin {path} does not exist: check the path")
         with Stage(f"plugin {path.name}"):
-            defined = [x for x in runpy.run_path(str(path)).values() if isinstance(x, Extension)]
-        if not defined:
-            raise UsageError(f"the plugin {path} defines no @plugin.lowering or @plugin.rule")
+            contents = runpy.run_path(str(path)).values()
+        defined = [x for x in contents if isinstance(x, Extension)]
+        families = [x for x in contents if isinstance(x, NamedFamily)]
+        if not (defined or families):
+            message = f"the plugin {path} defines no @plugin.lowering or @plugin.rule"
+            raise UsageError(f"{message}, and assigns no plugin.family to a name")
+        found.families.update(families)
         for is_rule, operator, function in defined:
             if is_rule:
                 found.rules.append(_rule(function.__name__, operator, on_values(function)))

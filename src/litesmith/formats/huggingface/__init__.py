@@ -1,0 +1,1 @@
+"""Language models in Hugging Face's folders: config.json, and weights as safetensors."""
