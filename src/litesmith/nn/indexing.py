@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
+
+import numpy as np
 
 from litesmith import ops
 from litesmith.ir import Constant, Value, constant
@@ -15,6 +17,7 @@ from litesmith.nn import blocks, scatter
 from litesmith.nn.grids import arange, column
 from litesmith.ops.operands import (
     integer,
+    replaced,
     require_rank,
 )
 
@@ -32,7 +35,7 @@ def gather_elements(x: Value, indices: Value, *, axis: int = 0, wraps: bool = Tr
     if x.shape[:axis] == indices.shape[:axis] and x.shape[axis + 1 :] == indices.shape[axis + 1 :]:
         if (rows := _row_indices(indices, axis)) is not None:
             return ops.Gather(axis, axis)(x, wrapped(rows, ops.size_of(x, axis), wraps=wraps))
-    return ops.Gather()(ops.reshape(x, [-1]), element_indices(x, indices, axis, wraps=wraps))
+    return ops.Gather()(ops.reshape(x, [-1]), _element_indices(x, indices, axis, wraps=wraps))
 
 
 def _row_indices(indices: Value, axis: int) -> Value | None:
@@ -59,14 +62,40 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0, wraps: bool = Tr
 
 
 def scatter_elements(
-    x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
+    x: Value,
+    indices: Value,
+    updates: Value,
+    *,
+    axis: int = 0,
+    reduction: str = "none",
+    includes_old: bool = True,
+    wraps: bool = True,
 ) -> Value:
-    """The inverse of `gather_elements`. See `scatter.combine` for the reductions."""
-    coordinates = ops.reshape(element_indices(x, indices, axis), [-1, 1])
-    flat = scatter.combine(
-        ops.reshape(x, [-1]), coordinates, ops.reshape(updates, [-1]), reduction=reduction
-    )
-    return ops.reshape(flat, ops.sizes_of(x))
+    """The inverse of `gather_elements`. See `scatter.combine_along` for the reductions."""
+    axis = normalize_axis(axis, x.rank)
+    combine = partial(scatter.combine_along, reduction=reduction, includes_old=includes_old)
+    vector = _slice_indices(x, indices, axis)
+    if vector is None:
+        places = _element_indices(x, indices, axis, wraps=wraps)
+        flat = combine(*(ops.reshape(each, [-1]) for each in (x, places, updates)), axis=0)
+        return ops.reshape(flat, ops.sizes_of(x))
+    if reduction == "none" and (block := blocks.block_of({axis: vector}, wraps=wraps)):
+        return blocks.write_block(x, updates, block.starts)
+    return combine(x, wrapped(vector, ops.size_of(x, axis), wraps=wraps), updates, axis=axis)
+
+
+def _slice_indices(x: Value, indices: Value, axis: int) -> Value | None:
+    """The indices as a vector, if each only repeats over a whole slice of `x`."""
+    if replaced(indices.shape, axis) != replaced(x.shape, axis) or 0 in indices.shape:
+        return None
+    if isinstance(indices, Constant):
+        rows = np.moveaxis(indices.array, axis, -1)
+        first = rows[(0,) * (x.rank - 1)]
+        return constant(first) if (rows == first).all() else None
+    source = indices.inputs[0] if isinstance(indices.op, ops.BroadcastTo | ops.Tile) else indices
+    padded = (1,) * (x.rank - source.rank) + source.shape
+    is_vector = padded == replaced([1] * x.rank, axis, indices.shape[axis])
+    return ops.reshape(source, [-1]) if is_vector else None
 
 
 def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
@@ -118,7 +147,7 @@ def write_cache(
     return ops.Gather(axis, 1)(ops.concat([cache, update], axis), chosen)
 
 
-def element_indices(x: Value, indices: Value, axis: int, *, wraps: bool = True) -> Value:
+def _element_indices(x: Value, indices: Value, axis: int, *, wraps: bool = True) -> Value:
     """For each index along the axis, the index of its element in the flattened `x`."""
     axis = normalize_axis(axis, x.rank)
     sizes = ops.sizes_of(x)

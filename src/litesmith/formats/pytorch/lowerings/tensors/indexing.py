@@ -14,7 +14,6 @@ from litesmith.ir import Value
 from litesmith.ir.types import BOOL, INT32
 from litesmith.nn import scatter, subscripts
 from litesmith.nn.grids import arange, column
-from litesmith.nn.indexing import element_indices
 
 _REDUCTIONS = {
     "none": "none",
@@ -132,11 +131,12 @@ def scatter_elements(
     new = as_tensor(new, x.dtype)
     if new.rank:
         new = ops.Window()(new, [0] * new.rank, ops.shape_of(indices))
-    y = scatter.combine_along(
-        ravel(x),
-        ravel(element_indices(with_rank(x, 1), indices, dim, wraps=False)),
-        ravel(ops.broadcast_to(new, ops.sizes_of(indices))),
-        axis=0,
+    y = nn.scatter_elements(
+        with_rank(x, 1),
+        indices,
+        ops.broadcast_to(new, ops.sizes_of(indices)),
+        axis=dim,
+        wraps=False,
         reduction=_reduction(reduce),
         includes_old=include_self,
     )
