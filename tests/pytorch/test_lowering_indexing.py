@@ -4,6 +4,8 @@ import pytest
 import torch
 from support.torch_programs import check, flags, floats, integers, tests_of
 
+import litesmith
+
 aten = torch.ops.aten
 
 
@@ -15,8 +17,7 @@ def reads(x, i):
     return [
         *(x[i], x[:, i], x[:, j, i], x[j, :, i], x[rows, torch.arange(2)], x[i[:1].int(), [0, -1]]),
         *(aten._unsafe_index(x, [None, i]), x.index_select(-1, positive), x.take(j)),
-        *(x.gather(1, spread), x.gather(0, spread[:2, :2, :3]), x.take_along_dim(positive)),
-        x.take_along_dim(positive[None, :, None], 1),
+        *(x.gather(1, spread), x.gather(0, spread[:2, :2, :3])),
     ]
 
 
@@ -49,6 +50,8 @@ def scatters(x, i):
     return [
         *(x.scatter(0, distinct, new), x.scatter(1, i, 5), x.scatter_add(1, i, new)),
         *(x.scatter(1, i, 2, reduce="multiply"), (x > 0).scatter_add(0, i, new > 0)),
+        x.scatter_add(0, i[:, :1].expand(-1, x.shape[1]), new),
+        x.scatter(0, distinct[:, :1].expand(-1, x.shape[1]), new),
         *(x.scatter_reduce(1, i, new, name) for name in ("mean", "amin")),
         *(
             x.scatter_reduce(1, i, new, name, include_self=False)
@@ -68,7 +71,11 @@ def masked_writes(x, mask):
 INDICES = torch.tensor([1, -2, 0])
 MASKED = (floats(3, 4, 2), flags(3, 4), {"other": (floats(4, 5, 2), flags(4, 5) & False)})
 CASES = {
-    "index _unsafe_index index_select take gather take_along_dim": (
+    "take_along_dim": (
+        lambda x, i: [x.take_along_dim(i), x.take_along_dim(i[None, :, None], 1)],
+        *(floats(4, 5, 6), INDICES.abs()),
+    ),
+    "index _unsafe_index index_select take gather": (
         *(reads, floats(4, 5, 6), INDICES),
         {"other": (floats(5, 6, 7), torch.tensor([-4, 3, 3, -1]))},
     ),
@@ -111,6 +118,10 @@ def by_range(cache, new, position):
     return cache.index_copy_(2, torch.arange(new.shape[2]) + position, new)
 
 
+def by_scatter(cache, new, position):
+    return cache.scatter_(2, position[:, None].expand_as(new), new)
+
+
 def in_a_layer(cache, new, position):
     cache[1, :, position] = new[0]
     return cache
@@ -122,6 +133,7 @@ def in_a_layer(cache, new, position):
         (by_copy, 1, (3, 7), 3),
         (by_index, 1, (3, -1), 3),
         (by_slice, 3, (0, 5), 8),
+        (by_scatter, 1, (3, 7), 3),
         (by_range, 3, (0, 5), 3),
         (in_a_layer, 1, (3, -2), 6),
     ],
@@ -140,6 +152,22 @@ def test_a_run_of_indices_that_may_pass_from_the_end_to_the_start_is_no_block():
         return by_index(cache, new, torch.arange(3) + position)
 
     check(update, floats(1, 2, 8, 4), floats(1, 2, 3, 4), torch.tensor([-1]))
+
+
+def test_a_write_past_the_end_is_refused():
+    with pytest.raises(litesmith.ConversionError, match="out of range"):
+        check(lambda x: x.index_copy(0, torch.arange(3, 5), -x[:2]), floats(4))
+
+
+def test_a_slice_that_turns_out_empty_changes_nothing():
+    def clear(x, start):
+        y = x.clone()
+        y[:, start.item() :] = 0
+        return y
+
+    x = floats(2, 4)
+    for start in (4, 9, -9, -1):
+        check(clear, x, torch.tensor(start))
 
 
 def test_assignments_to_slices_stay_small():

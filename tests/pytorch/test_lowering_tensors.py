@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from support import litert
 from support.torch_programs import (
     check,
     exported,
@@ -113,6 +114,7 @@ def factories(x):
         *(torch.arange(n), torch.arange(1, n), torch.arange(n, 0, -2), torch.arange(0, 1, 0.1)),
         *(torch.arange(0.5, n, 0.75), torch.linspace(-1, 1, 5), torch.linspace(x[0], 2, 4)),
         *(torch.linspace(0, 9, 4, dtype=torch.int64), torch.logspace(0, 2, 4, 2)),
+        torch.logspace(0.5, 2, 4, dtype=torch.int64),
         *(torch.tril_indices(4, 3), torch.triu_indices(3, 4, 1), F.one_hot((x > 0).long(), 3)),
     ]
 
@@ -221,6 +223,21 @@ test_lowerings = tests_of(CASES)
 def test_writes_through_parts_are_slice_updates():
     operators = check(writes_through_parts, floats(3, 4), other=(floats(5, 4),))
     assert "GATHER" not in operators
+
+
+def test_a_size_that_was_exported_as_dynamic_can_be_fixed(tmp_path):
+    def numbered(x):
+        return x + torch.arange(1, 2 * x.shape[0], 2)
+
+    path = saved(exported(numbered, [floats(3)], [floats(4)]), tmp_path)
+    result = litesmith.convert(path, tmp_path / "out.tflite", shapes={"x_0": [5]})
+    (y,) = litert.runner(result.path.read_bytes())(x_0=np.zeros(5, np.float32)).values()
+    assert y.tolist() == [1, 3, 5, 7, 9]
+
+
+def test_evenly_spaced_integers_need_fixed_bounds():
+    with pytest.raises(litesmith.ConversionError, match="make floats"):
+        check(lambda n: torch.linspace(0, n, 4, dtype=torch.int64), torch.tensor(9))
 
 
 def test_a_strided_view_of_a_view_with_gaps_is_refused():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from litesmith import ops
+from litesmith.diagnostics.errors import require
 from litesmith.ir import Constant, Value, constant, dims
 from litesmith.ir.constants import is_small, known_elements
 from litesmith.ir.types import INT32, INT64
@@ -60,6 +61,12 @@ def write_block(x: Value, new: Value, starts: Mapping[int, ops.Size]) -> Value:
     """`x` with `new` from these starts on, which count from the end if they are negative."""
     if 0 in new.shape:
         return x
+    for axis, start in starts.items():
+        size = x.shape[axis]
+        length = new.shape[axis]
+        if isinstance(start, int) and isinstance(size, int) and isinstance(length, int):
+            fits = -size <= start < size and start % size + length <= size
+            require(fits, f"an index is out of range for size {size}")
     computed = [start for start in starts.values() if isinstance(start, Value)]
     periods = [_period(x, axis) if axis in starts else 1 for axis in range(x.rank)]
     if len(computed) == len(starts) == 1 and not is_non_negative(computed[0]):

@@ -11,14 +11,15 @@ import numpy as np
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.pytorch.calls import TorchNode
-from litesmith.formats.pytorch.lowerings.promotion import Scalar, as_scalar, as_tensor, promoted
+from litesmith.formats.pytorch.lowerings.promotion import Scalar, as_tensor, promoted
 from litesmith.formats.pytorch.lowerings.registry import LOWERINGS, lowers
 from litesmith.formats.pytorch.lowerings.tensors.arguments import declared_size
-from litesmith.ir import Value, constant
-from litesmith.ir.types import FLOAT32, INT32, INT32_MAX, INT64, is_float
+from litesmith.ir import Constant, DType, Value, constant
+from litesmith.ir.types import FLOAT32, INT32, INT32_MAX, INT64, is_float, is_integer
 from litesmith.nn.grids import arange, column, number
 
 MAX_RANGE = 1 << 26  # elements that are computed before the model runs
+_DOUBLE = np.dtype(np.float64)
 
 
 @lowers("full")
@@ -80,7 +81,7 @@ def progression(
 ) -> Value:
     bounds = [start, end, step]
     if not any(isinstance(bound, Value) for bound in bounds):
-        return _fixed_progression(start, step, node)
+        return _fixed_progression(start, end, step, node)
     tensors = [as_tensor(bound) for bound in bounds]
     if any(is_float(x.dtype) for x in tensors):
         first, last, stride = promoted(*bounds, dtype=FLOAT32)
@@ -94,12 +95,13 @@ def progression(
     return ops.Range()(first, last, stride)  # PyTorch also fails if the step leads away
 
 
-def _fixed_progression(start: Any, step: Any, node: TorchNode) -> Value:
-    """As PyTorch does, this computes with 64 bits, and cuts fractions off first for int64."""
+def _fixed_progression(start: Any, end: Any, step: Any, node: TorchNode) -> Value:
+    """As PyTorch does, this computes with 64 bits, and cuts fractions off first for integers."""
     length = declared_size(node, 0)
-    assert length is not None
+    if length is None:  # --shape has fixed a size that was dynamic
+        length = math.ceil((end - start) / step)
     require(length <= MAX_RANGE, f"the range has over {MAX_RANGE} elements")
-    if node.dtype.kind in "iu":
+    if is_integer(node.dtype):
         start = int(start)
         step = int(step)
     return constant((start + np.arange(length) * step).astype(node.dtype))
@@ -107,27 +109,36 @@ def _fixed_progression(start: Any, step: Any, node: TorchNode) -> Value:
 
 @lowers("linspace")
 def linspace(start: Scalar, end: Scalar, count: ops.Size, *_: Any, node: TorchNode) -> Value:
-    if node.dtype.kind in "iu":
-        start, end = promoted(start, end, dtype=node.dtype)
-    return _evenly_spaced(start, end, count)
+    if not is_integer(node.dtype):
+        return _evenly_spaced(start, end, count, FLOAT32)
+    first, last = promoted(start, end, dtype=node.dtype)
+    spaced = _evenly_spaced(first, last, count, _DOUBLE)
+    # LiteRT has no float64, and float32 could cut a number off to another integer.
+    message = "it makes integers from bounds or a count that only a run knows"
+    require(isinstance(spaced, Constant), message, "make floats, and round them")
+    return spaced
 
 
 @lowers("logspace")
-def logspace(start: Scalar, end: Scalar, count: ops.Size, base: float, *_: Any) -> Value:
-    return ops.power(as_tensor(base, FLOAT32), _evenly_spaced(start, end, count))
+def logspace(
+    start: Scalar, end: Scalar, count: ops.Size, base: float, *_: Any, node: TorchNode
+) -> Value:
+    if not is_integer(node.dtype):
+        exponents = ops.cast(_evenly_spaced(start, end, count, FLOAT32), FLOAT32)
+        return ops.power(as_tensor(base, FLOAT32), exponents)
+    return ops.power(as_tensor(base, _DOUBLE), linspace(start, end, count, node=node))
 
 
-def _evenly_spaced(start: Scalar, end: Scalar, count: ops.Size) -> Value:
+def _evenly_spaced(start: Scalar, end: Scalar, count: ops.Size, dtype: DType) -> Value:
     """The second half counts back from the end, so that the numbers are symmetric."""
-    first, last = promoted(start, end, dtype=FLOAT32)
-    step = (last - first) / number(ops.maximum(count - 1, 1), FLOAT32)
-    index = arange(count, FLOAT32)
-    if isinstance(count, int) and not any(isinstance(as_scalar(x), Value) for x in (first, last)):
-        # PyTorch multiplies and adds with one rounding.
-        first, last, step, index = promoted(first, last, step, index, dtype=np.dtype(np.float64))
-    back = number(count - 1, index.dtype) - index
-    is_early = index < number(ops.maximum(count // 2, 1), index.dtype)
-    return ops.cast(ops.select(is_early, first + index * step, last - back * step), FLOAT32)
+    first, last = promoted(start, end, dtype=dtype)
+    step = (last - first) / number(ops.maximum(count - 1, 1), dtype)
+    if isinstance(step, Constant):  # PyTorch multiplies and adds with one rounding
+        first, last, step = promoted(first, last, step, dtype=_DOUBLE)
+    index = arange(count, step.dtype)
+    back = number(count - 1, step.dtype) - index
+    is_early = index < number(ops.maximum(count // 2, 1), step.dtype)
+    return ops.select(is_early, first + index * step, last - back * step)
 
 
 @lowers("eye")
