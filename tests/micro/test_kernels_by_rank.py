@@ -29,12 +29,6 @@ RANKS = {"float32": (0, 4, 5, 6, 7), "bool": (2, 6), "int32": (3, 6)}
 FOREIGN = ("int64", "uint8", "uint32")
 
 
-@pytest.fixture(autouse=True)
-def unchecked_names(monkeypatch):
-    """Checking the names of the disabled passes takes as long as one of these conversions."""
-    monkeypatch.setattr("litesmith.compile.compilation.check_names", lambda options: None)
-
-
 def compiled(graph):
     """The file, or None if it is refused. Nothing is optimized, so that each kernel is reached."""
     options = Options(target_name="micro", disabled=passes.OPTIONAL_PASSES)

@@ -22,8 +22,16 @@ def all_rules(each: passes.Pass, options: Options) -> list[Rule]:
 
 def check_names(options: Options) -> None:
     """Raises UsageError for a name that is unknown, or that the other options need enabled."""
-    if not (options.disabled or options.watched):
-        return
+    # Loading every target's rules is slow, and the name of a pass needs none.
+    if options.watched or not set(options.disabled) <= set(passes.OPTIONAL_PASSES):
+        _check_against_rules(options)
+    if options.recipe.has_integer_io and "integer-kernels" in options.disabled:
+        raise UsageError("--io-type is part of the integer-kernels pass, which is disabled")
+    if options.rnn != "while" and "optimize" in options.disabled:
+        raise UsageError(f"--rnn {options.rnn} is part of the optimize pass, which is disabled")
+
+
+def _check_against_rules(options: Options) -> None:
     rules: set[str] = set()
     required: set[str] = set()
     for each in passes.PASSES:
@@ -37,10 +45,6 @@ def check_names(options: Options) -> None:
         raise UsageError(f"'{name}' cannot be disabled: LiteRT could not run the result")
     _check_known(options.disabled, "pass or rule", {*passes.OPTIONAL_PASSES, *rules})
     _check_known(options.watched, "rule", rules)
-    if options.recipe.has_integer_io and "integer-kernels" in options.disabled:
-        raise UsageError("--io-type is part of the integer-kernels pass, which is disabled")
-    if options.rnn != "while" and "optimize" in options.disabled:
-        raise UsageError(f"--rnn {options.rnn} is part of the optimize pass, which is disabled")
 
 
 def _check_known(names: Collection[str], what: str, known: Collection[str]) -> None:
