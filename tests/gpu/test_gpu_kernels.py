@@ -99,6 +99,10 @@ KNOWN_FAULTS = [
     "average_pool after 0.0",
     "two pads and a layer",
     "scale and groups",
+    "joined zeros and max_pool",
+    "integer dense 0",
+    "integer groups None",
+    "integer table",
 ]
 
 

@@ -89,6 +89,24 @@ def test_a_batch_that_the_model_computes_with_is_fixed(convert):
     assert_right(result, convert.model, {"x": X})
 
 
+NEED_SIZES = ["y, i = TopK(x, four)", "y = Slice(x, zero, four, zero)"]
+BOUNDS = {"zero": np.array([0]), "four": np.array([4])}
+
+
+@gpu.needed
+@pytest.mark.parametrize("node", NEED_SIZES)
+def test_a_batch_is_fixed_for_an_operator_that_needs_it(convert, node):
+    result = convert(f"g (float[n, 8] x) => (float[?, ?] y) {{{node}}}", BOUNDS)
+    assert "the batch is fixed at 1" in result.warnings[0]
+    assert_right(result, convert.model, {"x": X})
+
+
+@pytest.mark.parametrize("node", NEED_SIZES)
+def test_another_size_that_an_operator_needs_is_asked_for(convert, node):
+    with pytest.raises(litesmith.ConversionError, match="--shape"):
+        convert(f"g (float[n, m, 8] x) => (float[?, ?, ?] y) {{{node}}}", BOUNDS)
+
+
 @gpu.needed
 def test_a_recurrent_layer_is_unrolled(convert):
     text = "g (float[3, 1, 8] x) => (float[3, 1, 1, 4] y) {y = LSTM <hidden_size = 4> (x, w, r)}"

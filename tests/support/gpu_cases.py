@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 
 from litesmith import ops
-from litesmith.ir import constant
-from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64
+from litesmith.ir import Constant, Type, constant
+from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, Quantization
 from litesmith.ops import Span
 from support.graphs import tensor, weights
 
@@ -86,6 +86,8 @@ def binary_cases():
             yield f"{name} grown {shape}", grown, tensor(*shape, dtype=dtype)
         yield f"{name} with itself", lambda x, op=op: op(x, x), whole
     yield "or", ops.logical_or, NONZERO > 0, NONZERO[0] > 1
+    flipped = lambda x: ops.bitwise_xor(ops.cast(x, INT32), 1)  # noqa: E731
+    yield "xor of a mask", flipped, NONZERO > 0
     yield "shift", ops.right_shift, (NONZERO * 99).astype(INT32), abs(NONZERO).astype(INT32)
     yield "powers of zero", ops.power, cycled(0, 1, 2, -2, 0), cycled(0, 1, 2, 3)
     yield "angles on the axes", ops.atan2, cycled(0, 1, 2, -2, 0), cycled(0, 1, -2, 3)
@@ -192,6 +194,10 @@ def layer_cases():
         rest = weights(3, window, window, 4), weights(3), [2, 7 * stride - spare, 6 * stride, 3]
         function = lambda x, op=op, rest=rest: ops.relu(op(x, *rest))  # noqa: E731
         yield f"transposed {window} {stride} {spare}", function, IMAGE
+    for padding, sizes in [("same", (13, 18)), ("valid", (16, 17))]:
+        op = ops.TransposedConv((2, 3), ONE, padding)
+        function = lambda x, w, op=op, s=sizes: op(x, w, weights(3), [2, *s, 3])  # noqa: E731
+        yield f"computed transposed {padding}", function, IMAGE, tensor(3, 3, 2, 4)
     for kind, filler in [("max_pool", 0.0), ("max_pool", -np.inf), ("average_pool", 0.0)]:
         pool = ops.Pool((2, 1), ONE, "valid", kind, (3, 3))
         yield f"{kind} after {filler}", lambda x, pool=pool, f=filler: pool(framed(x, f)), IMAGE
@@ -215,12 +221,53 @@ def merging_cases():
     yield "two pads and a layer", lambda x: dense(framed(framed(x, 1.0), 0.0)), IMAGE
     yield "scale and groups", lambda x: grouped(x * weights(8)), tensor(1, 5, 5, 8)
     yield "pad and broadcast", lambda x, y: deepened(x) + y, IMAGE, tensor(2, 1, 1, 8)
+    joined = lambda x: ops.concat([constant(np.zeros((2, 7, 6, 4), FLOAT32)), x - 5.0], 1)  # noqa: E731
+    for kind in ("max_pool", "average_pool"):
+        pool = ops.Pool(ONE, ONE, "valid", kind, (8, 2))
+        yield f"joined zeros and {kind}", lambda x, pool=pool: pool(joined(x)), IMAGE
+    doubled = lambda x: ops.concat([x, constant(np.zeros((2, 7, 6, 4), FLOAT32))], 3)  # noqa: E731
+    yield "joined zeros and broadcast", lambda x, y: doubled(x) + y, IMAGE, tensor(2, 1, 1, 8)
     yield "output in use", lambda x: [x + 4.0, abs(dense(x + 4.0))], X
     yield "output twice", lambda x: [ops.tanh(x), ops.tanh(x), x], X
     yield "log and layer", lambda x: dense(ops.log(x)), POSITIVE
     yield "quotient and sum", lambda x: ops.Reduce("sum", (3,))(x / (x * x + x)), POSITIVE
     low_scores = lambda x, y: ops.matmul(ops.Softmax()(ops.tanh(x) - 200.0), y)  # noqa: E731
     yield "low scores", low_scores, X, tensor(2, 3, 5, 3)
+
+
+def dequantized(*shape, axis=None):
+    """Weights with a scale for each place along the axis, or with one scale and a zero point."""
+    levels = np.random.default_rng(1).integers(-100, 100, shape, np.int8)
+    if axis is None:
+        quantization = Quantization((1 / 64,), (7,), 0)
+    else:
+        scales = tuple((1 + place) / 64 for place in range(shape[axis]))
+        quantization = Quantization(scales, (0,) * len(scales), axis)
+    stored = Constant(Type(levels.dtype, shape, quantization), lambda: levels)
+    return ops.Dequantize(quantization)(stored)
+
+
+def integer_weight_cases():
+    """Float layers that read integer weights, as in a model with only its weights quantized."""
+    conv = ops.Conv(ONE, ONE, "same")
+    depthwise = ops.DepthwiseConv(ONE, ONE, "same")
+    transposed = ops.TransposedConv((2, 2), ONE, "valid")
+    readers = {  # each with the shape of its weights, and the axis of their scales
+        "dense": (lambda x, w: ops.relu(ops.FullyConnected()(x, w, weights(6))), (6, 4), 0),
+        "conv": (conv.without_bias, (6, 3, 3, 4), 0),
+        "groups": (conv.without_bias, (6, 1, 1, 2), 0),
+        "depthwise": (depthwise.without_bias, (1, 3, 3, 4), 3),
+        "multiplier": (depthwise.without_bias, (1, 3, 3, 8), 3),
+        "transposed": (lambda x, w: transposed.without_bias(x, w, [2, 14, 12, 3]), (3, 2, 2, 4), 0),
+        "bias": (lambda x, b: conv(x, weights(6, 3, 3, 4), b), (6,), 0),
+        "difference": (ops.sub, (4,), 0),
+        "slopes": (ops.prelu, (4,), 0),
+    }
+    for name, (reader, shape, channels) in readers.items():
+        for axis in (None, channels):
+            function = lambda x, f=reader, s=shape, a=axis: f(x, dequantized(*s, axis=a))  # noqa: E731
+            yield f"integer {name} {axis}", function, IMAGE
+    yield "integer table", lambda i: ops.Gather()(dequantized(9, 6, axis=0), i), INDICES
 
 
 FAMILIES = {
@@ -232,5 +279,6 @@ FAMILIES = {
         reduction_cases,
         layer_cases,
         merging_cases,
+        integer_weight_cases,
     )
 }

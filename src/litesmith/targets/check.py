@@ -50,6 +50,8 @@ def check_program(
     problems = []
     for operator in program.operators:
         hint = _QUANTIZE_HINT if is_quantized and _has_narrow_types(operator) else _REWRITE_HINT
+        if target.is_accelerator and not all(type.is_static for type in operator.operand_types):
+            hint = _CUT_HINT  # most of its rules apply only at fixed sizes
         reason = target.unsupported_reason(operator)
         if reason and target.is_accelerator:
             if _has_dynamic_result(operator):

@@ -5,9 +5,20 @@ from __future__ import annotations
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
-from litesmith.ir import Model, Value
+from litesmith.ir import Model, Op, Operation, Value
 from litesmith.ir.types import static_shape
 from litesmith.targets.target import Target
+
+_REWRITTEN_BY_SIZE = (
+    ops.Cumsum,
+    ops.GatherNd,
+    ops.ScatterNd,
+    ops.SegmentReduce,
+    ops.Select,
+    ops.TopK,
+    ops.UpdateSlice,
+    ops.Window,
+)
 
 
 def shapes_to_fix(model: Model, target: Target) -> dict[str, list[int]]:
@@ -22,7 +33,8 @@ def shapes_to_fix(model: Model, target: Target) -> dict[str, list[int]]:
         return {}
     flags = " ".join(f"--shape {name}=..." for name in dynamic)
     if target.is_accelerator:
-        if not (all(map(_has_only_dynamic_batch, dynamic.values())) and _reads_sizes(model)):
+        needs_sizes = _reads_sizes(model) or any(map(_needs_fixed_sizes, _operations(model)))
+        if not (needs_sizes and all(map(_has_only_dynamic_batch, dynamic.values()))):
             warn(f"{target.title} compiles a model for one size, 1 by default: choose with {flags}")
             return {}
         warn(
@@ -40,14 +52,22 @@ def _has_only_dynamic_batch(x: Value) -> bool:
     return all(isinstance(size, int) for size in x.shape[1:])
 
 
+def _operations(model: Model) -> list[Operation[Op]]:
+    return [each for graph in model.graphs.values() for each in graph.operations()]
+
+
+def _needs_fixed_sizes(operation: Operation[Op]) -> bool:
+    """Whether it has a dynamic size, which would stop the rules that make it fit the target."""
+    if all(x.type.is_static for x in (*operation.inputs, *operation.outputs)):
+        return False
+    if isinstance(operation.op, ops.Slice):
+        return operation.op.index[0] != ops.WHOLE
+    return isinstance(operation.op, _REWRITTEN_BY_SIZE)
+
+
 def _reads_sizes(model: Model) -> bool:
     """Whether a size is needed for more than a reshape, which can infer one by itself."""
-    pending = [
-        each
-        for graph in model.graphs.values()
-        for each in graph.operations()
-        if each.op == ops.shape_of
-    ]
+    pending = [each for each in _operations(model) if each.op == ops.shape_of]
     seen = set(pending)
     for operation in pending:
         for user in {user for x in operation.outputs for user in x.users} - seen:

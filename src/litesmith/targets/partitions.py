@@ -78,6 +78,9 @@ def _has_effect(operator: Operator) -> bool:
 
 
 def _unpacks_weights(operator: Operator) -> bool:
+    """Whether it is done on loading. Dequantizing integers counts as an operator of its own."""
+    if operator.name == "DEQUANTIZE" and operator.operand_types[0].quantization:
+        return False
     return operator.name in ("DEQUANTIZE", "DENSIFY") and not is_computed(operator.operands[0])
 
 

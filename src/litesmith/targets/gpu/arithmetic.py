@@ -8,7 +8,7 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value
-from litesmith.ir.types import FLOAT16, FLOAT32, INT32, dtype_name
+from litesmith.ir.types import BOOL, FLOAT16, FLOAT32, INT32, dtype_name
 from litesmith.ops.operands import Movement, scalar
 from litesmith.rewrite import Effect, Outcome, RuleSet
 
@@ -53,6 +53,22 @@ def wrap_before_cast(root: Operation[ops.Cast], x: Value) -> Outcome:
 def square_integer_difference(_: Operation[Op], x: Value, y: Value) -> Outcome:
     """The GPU has no squared difference of integers, so it becomes a product."""
     return (x - y) * (x - y) if x.dtype == INT32 else None
+
+
+@rules.add(ops.bitwise_xor)
+def xor_of_flags(root: Operation[Op], x: Value, y: Value) -> Outcome:
+    """The GPU has no bitwise operators, but on masks of 0 and 1 an xor is a comparison."""
+    is_flags = _is_zero_or_one(x) and _is_zero_or_one(y)
+    return ops.cast(ops.not_equal(x, y), root.result.dtype) if is_flags else None
+
+
+def _is_zero_or_one(x: Value) -> bool:
+    match x:
+        case Constant():
+            return bool(np.isin(x.array, (0, 1)).all())
+        case Value(ops.Cast() | ops.Reshape() | ops.Transpose() | ops.Slice(), [source, *_]):
+            return _is_zero_or_one(source)
+    return x.dtype == BOOL
 
 
 @rules.add(ops.LeakyRelu)

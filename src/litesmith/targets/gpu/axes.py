@@ -22,7 +22,8 @@ from litesmith.ir.types import dtype_name
 from litesmith.kernels import kernel_for
 from litesmith.rewrite import Outcome, RuleSet
 from litesmith.targets.check import is_computed
-from litesmith.targets.gpu.limits import DTYPES, MAX_RANK
+from litesmith.targets.gpu.integer_weights import dequantized_in_four_axes
+from litesmith.targets.gpu.limits import DTYPES, HELD_DTYPES, MAX_RANK
 
 rules = RuleSet()
 
@@ -118,7 +119,7 @@ def _with_later_axis(op: ops.Quantize | ops.Dequantize, added: int) -> Op:
 
 
 def _can_grow(x: Value) -> bool:
-    is_taken = dtype_name(x.dtype) in DTYPES["RESHAPE"]
+    is_taken = dtype_name(x.dtype) in HELD_DTYPES
     return is_taken and x.rank <= MAX_RANK and (x.rank == MAX_RANK or _is_reachable(x.shape))
 
 
@@ -130,9 +131,8 @@ def _is_reachable(shape: Shape) -> bool:
 def _with_four_axes(x: Value) -> Value:
     added = MAX_RANK - x.rank
     match x:
-        case Value(ops.Dequantize() as op, [Constant() as stored]) if added:
-            levels = ops.reshape(stored, [1] * added + ops.sizes_of(stored))
-            return _with_later_axis(op, added)(levels)
+        case Value(ops.Dequantize(), [Constant() as levels]) if added and levels.type.quantization:
+            return dequantized_in_four_axes(levels)
     return _reshaped(x, (1,) * added + x.shape)
 
 

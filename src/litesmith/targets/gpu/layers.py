@@ -11,7 +11,7 @@ from litesmith.ir import Op, Operation, Value
 from litesmith.ir.types import FLOAT32, INT32, static, static_shape
 from litesmith.rewrite import Effect, Outcome, RuleSet
 from litesmith.targets.check import is_computed
-from litesmith.targets.gpu.limits import transposed_margin
+from litesmith.targets.gpu.faults import transposed_margin
 
 rules = RuleSet()
 
@@ -76,6 +76,27 @@ def group_by_group(root: Operation[Op], x: Value, weights: Value, bias: Value) -
     groups = channels // static(weights.shape[-1])
     parts = ops.split(x, -1, groups), ops.split(weights, 0, groups), ops.split(bias, 0, groups)
     return ops.concat([root.op(*group) for group in zip(*parts, strict=True)], -1)
+
+
+@rules.add(ops.TransposedConv, effect=Effect.ROUNDING)
+def convolve_spread_input(
+    root: Operation[ops.TransposedConv], x: Value, weights: Value, bias: Value, _: Value
+) -> Outcome:
+    """The GPU transposes only a constant filter, so any other slides over an input with gaps."""
+    op = root.op
+    if not is_computed(weights) or x.rank != 4 or not root.result.type.is_static:
+        return None
+    spread = ops.Pad()(x, [[0, 0], [0, 1], [0, 1], [0, 0]], 0.0)  # the gaps copy these zeros
+    for axis, stride, extent in zip(
+        (1, 2), op.strides, op.extents(op.window(weights)), strict=True
+    ):
+        old = static(x.shape[axis])
+        new = static(root.result.shape[axis])
+        margin = max((old - 1) * stride + extent - new, 0) // 2 if op.padding == "same" else 0
+        sources = np.full(new + extent - 1, old, INT32)
+        sources[np.arange(old) * stride + extent - 1 - margin] = np.arange(old)
+        spread = ops.Gather(axis)(spread, sources)
+    return ops.Conv((1, 1), op.dilations, "valid")(spread, ops.Reverse((1, 2))(weights), bias)
 
 
 @rules.add(ops.TransposedConv)

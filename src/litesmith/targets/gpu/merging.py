@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 
 from litesmith.ir import Op, Operation, Shape, Value
 from litesmith.kernels.passthrough import real_type
@@ -19,7 +20,7 @@ def wrongly_merged(reader: str, operands: Sequence[Value]) -> list[int]:
 
 def _merges(x: Value, reader: str, operands: Sequence[Value]) -> bool:
     """A pad becomes the reader's own, which is zeros for a layer and is left out of a pool."""
-    fillers = list(_fillers(x))
+    source, fillers = _before_pads(x)
     if reader == "AVERAGE_POOL_2D":
         return bool(fillers)
     if reader == "MAX_POOL_2D":
@@ -27,21 +28,30 @@ def _merges(x: Value, reader: str, operands: Sequence[Value]) -> bool:
     if reader == "ADD":
         return any(fillers) or (bool(fillers) and any(y.shape != x.shape for y in operands))
     if reader == "CONV_2D" and x.shape[-1] != real_type(operands[1]).shape[-1]:
-        return any(fillers) or _scales_or_shifts(x)  # it folds these as if there were no groups
+        return any(fillers) or _scales_or_shifts(source)  # folded as if it had no groups
     return reader in _CONVOLUTIONS and any(fillers)
 
 
-def _fillers(x: Value) -> Iterator[float]:
-    """What each pad in a row of pads and reshapes before x fills its border with."""
-    while x.producer and (name := producing_builtin(x)) in ("PAD", "PADV2", "RESHAPE"):
-        x, *rest = operands_of(x.producer)
-        if name != "RESHAPE":
-            yield (numbers_in(rest[1]) or [float("nan")])[0] if len(rest) > 1 else 0
+def _before_pads(x: Value) -> tuple[Value, list[float]]:
+    """Where a row of pads and reshapes that ends in x starts, and what each pad fills in."""
+    fillers: list[float] = []
+    while x.producer:
+        name = producing_builtin(x)
+        operands = operands_of(x.producer)
+        if name == "PADV2":
+            fillers += numbers_in(operands[2]) or [math.nan]
+        elif name == "PAD":
+            fillers.append(0)
+        elif name == "CONCATENATION" and sorted(map(is_computed, operands)) == [False, True]:
+            fillers.append(0)  # it takes a constant part for a pad, if that is all zeros
+            operands = [*filter(is_computed, operands)]
+        elif name != "RESHAPE":
+            break
+        x = operands[0]
+    return x, fillers
 
 
 def _scales_or_shifts(x: Value) -> bool:
-    while x.producer and producing_builtin(x) in ("PAD", "PADV2", "RESHAPE"):
-        x = operands_of(x.producer)[0]
     if x.producer is None or producing_builtin(x) not in ("ADD", "DIV", "MUL", "SUB"):
         return False
     return not all(map(is_computed, operands_of(x.producer)))

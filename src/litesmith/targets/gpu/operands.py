@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from litesmith import ops
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
-from litesmith.ir import Builder, Graph, Use, Value, constant
+from litesmith.ir import Builder, Constant, Graph, Use, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, dtype_name, is_float
 from litesmith.kernels import running_kernel, unwrapped
 from litesmith.rewrite import RuleSet
 from litesmith.targets.check import is_computed, operands_of
-from litesmith.targets.gpu import limits, merging
+from litesmith.targets.gpu import faults, limits, merging
+from litesmith.targets.gpu.integer_weights import reals_of
 
 rules = RuleSet()
 
@@ -58,7 +59,7 @@ def scalar_by_reducing(graph: Graph) -> Iterator[dict[Value, Value]]:
     for operation in graph.operations():
         if isinstance(operation.op, ops.Reshape) and not operation.result.rank:
             x = operation.inputs[0]
-            if dtype_name(x.dtype) in limits.DTYPES["CAST"] and not x.type.quantization:
+            if dtype_name(x.dtype) in limits.HELD_DTYPES and not x.type.quantization:
                 Builder.current().location = operation.location
                 wide = ops.cast(x, FLOAT32 if is_float(x.dtype) else INT32)
                 image = ops.reshape(wide, [1] * limits.MAX_RANK)
@@ -75,12 +76,12 @@ def compute_operands(graph: Graph) -> Iterator[dict[Use, Value]]:
             continue
         Builder.current().location = operation.location
         operands = list(operation.inputs)
-        positions = limits.constants_to_compute(kernel.name, operands, operation.result.shape)
-        if kernel.name not in limits.TAKES_EQUAL_OPERANDS:
+        positions = faults.constants_to_compute(kernel.name, operands, operation.result.shape)
+        if kernel.name not in faults.TAKES_EQUAL_OPERANDS:
             positions += [p for p, x in enumerate(operands) if x in operands[:p] and is_computed(x)]
         for position in positions:
             x = operands[position]
-            if x.rank and dtype_name(x.dtype) in limits.DTYPES["CAST"]:  # or it is for the CPU
+            if x.rank and dtype_name(x.dtype) in limits.HELD_DTYPES:  # or it is for the CPU
                 yield {Use(operation, position): _copy(x)}
 
 
@@ -101,7 +102,7 @@ def copy_outputs_in_use(graph: Graph) -> Iterator[dict[Use, Value]]:
     """An output that an operator reads too is copied, or the GPU may merge it into that reader."""
     for position, y in enumerate(graph.outputs):
         if y.producer and y.is_shared and y.rank and not y.producer.op.is_opaque:
-            if dtype_name(y.dtype) in limits.DTYPES["CAST"]:
+            if dtype_name(y.dtype) in limits.HELD_DTYPES:
                 Builder.current().location = y.producer.location
                 yield {Use(graph.exit, position): _copy(y)}
 
@@ -124,8 +125,9 @@ def _copy(x: Value) -> Value:
     """x in a computed tensor of its own. Few kernels take a constant, and fewer integer levels."""
     Builder.current().graph.computed.clear()  # or the builder would share the copies again
     if quantization := x.type.quantization:
-        reals = ops.Dequantize(quantization)(x)
-        return ops.Quantize(x.dtype, quantization)(reals if is_computed(x) else _copy(reals))
+        if isinstance(x, Constant):
+            return ops.Quantize(x.dtype, quantization)(_copy(reals_of(x)))
+        return ops.Quantize(x.dtype, quantization)(ops.Dequantize(quantization)(x))
     if is_computed(x):
         return ops.Cast(x.dtype)(x)
     image = ops.expand_dims(x, *range(limits.MAX_RANK - x.rank))
