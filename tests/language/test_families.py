@@ -75,11 +75,15 @@ OLDER_CASES = {
     "qwen2": {"use_sliding_window": True, "max_window_layers": 2, **SLIDING},
     "gemma2": {"hidden_act": "gelu_pytorch_tanh", **SLIDING},
     "gemma3_text": {
-        "rope_theta": 300, "rope_local_base_freq": 20, "sliding_window_pattern": 3, **SLIDING,
+        "rope_theta": 300,
+        "rope_local_base_freq": 20,
+        "sliding_window_pattern": 3,
+        **SLIDING,
         "rope_scaling": {"rope_type": "linear", "factor": 8.0},
     },
     "phi3": {
-        "max_position_embeddings": 400, "original_max_position_embeddings": 40,
+        "max_position_embeddings": 400,
+        "original_max_position_embeddings": 40,
         "rope_scaling": {"type": "su", **LONG},
     },
     "phi3: partial": {"partial_rotary_factor": 0.75},

@@ -5,6 +5,7 @@ from support import graphs, litert
 
 from litesmith import nn, ops
 from litesmith.ir import constant
+from litesmith.ir.types import INT32, STRING
 from litesmith.passes import updates
 
 table = Table()
@@ -92,6 +93,14 @@ def test_a_scatter_is_a_slice_update_only_if_it_fills_a_block_in_order(indices, 
     expected = x.copy()
     expected[tuple(np.moveaxis(indices, -1, 0))] = y
     litert.assert_same(graphs.evaluate(graph, inputs)[0], expected, 0)
+
+
+def test_strings_are_scattered_without_a_slice_update():
+    def function(position):
+        old = constant(np.array([b"a", b"b"], STRING))
+        return nn.scatter_nd(old, ops.cast(position, INT32), constant(np.array([b"c"], STRING)))
+
+    assert graphs.operators(graphs.build(function, (1, 1)))[-1] == "gather"
 
 
 def test_transposes_cancel_around_an_update_at_a_computed_position():

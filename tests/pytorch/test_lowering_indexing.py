@@ -154,6 +154,15 @@ def test_a_run_of_indices_that_may_pass_from_the_end_to_the_start_is_no_block():
     check(update, floats(1, 2, 8, 4), floats(1, 2, 3, 4), torch.tensor([-1]))
 
 
+def test_a_slice_of_a_spectrum_can_be_written():
+    def low_pass(x):
+        spectrum = torch.fft.rfft(x)
+        spectrum[:, 2:4] = 0
+        return torch.fft.irfft(spectrum)
+
+    check(low_pass, floats(2, 8))
+
+
 def test_a_write_past_the_end_is_refused():
     with pytest.raises(litesmith.ConversionError, match="out of range"):
         check(lambda x: x.index_copy(0, torch.arange(3, 5), -x[:2]), floats(4))

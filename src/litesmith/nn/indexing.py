@@ -11,6 +11,7 @@ from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import (
     INT32,
     INT64,
+    STRING,
     normalize_axis,
 )
 from litesmith.nn import blocks, scatter
@@ -79,7 +80,7 @@ def scatter_elements(
         places = _element_indices(x, indices, axis, wraps=wraps)
         flat = combine(*(ops.reshape(each, [-1]) for each in (x, places, updates)), axis=0)
         return ops.reshape(flat, ops.sizes_of(x))
-    if reduction == "none" and (block := blocks.block_of({axis: vector}, wraps=wraps)):
+    if _can_update(x, reduction) and (block := blocks.block_of({axis: vector}, wraps=wraps)):
         return blocks.write_block(x, updates, block.starts)
     return combine(x, wrapped(vector, ops.size_of(x, axis), wraps=wraps), updates, axis=axis)
 
@@ -107,13 +108,18 @@ def scatter_nd(x: Value, indices: Value, updates: Value, *, reduction: str = "no
             scatter.combine(ops.expand_dims(x, 0), zeros, updates, reduction=reduction), 0
         )
     sizes = ops.sizes_of(x)
-    if reduction == "none" and depth <= x.rank:
+    if _can_update(x, reduction) and depth <= x.rank:
         if block := blocks.block_of(dict(enumerate(_coordinates(indices))), wraps=True):
             new = ops.reshape(updates, [*block.lengths.values(), *sizes[depth:]])
             return blocks.write_block(x, new, block.starts)
     return scatter.combine(
         x, wrapped(indices, ops.vector(sizes[:depth])), updates, reduction=reduction
     )
+
+
+def _can_update(x: Value, reduction: str) -> bool:
+    """A slice update only overwrites, and has no kernel for strings."""
+    return reduction == "none" and x.dtype != STRING
 
 
 def _coordinates(indices: Value) -> list[Value]:

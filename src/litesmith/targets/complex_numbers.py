@@ -25,7 +25,7 @@ _FORMULAS: dict[Op, Callable[..., Parts]] = {
     ops.sqrt: complex_numbers.sqrt,
 }
 _LINEAR = ("add", "sub", "neg", "sum", "mean", "cumsum", "segment_sum", "scatter_nd")
-_MOVING = (Movement, ops.Select, ops.OneHot, ops.ReverseSequence)
+_MOVING = (Movement, ops.Select, ops.OneHot, ops.ReverseSequence, ops.UpdateSlice)
 
 
 def _is_worth_splitting(root: Operation[Op], target: Target) -> bool:
