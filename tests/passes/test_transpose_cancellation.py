@@ -1,9 +1,7 @@
-import numpy as np
 from passes.cases import Table, check
 from support.graphs import weights
 
 from litesmith import ops
-from litesmith.nn.padding import pad
 from litesmith.passes import transpose_cancellation
 
 table = Table()
@@ -26,15 +24,6 @@ def block(x):
     return last(ops.Pad()(z, [[0, 0], [0, 1], [2, 0], [0, 0]], 0.0))
 
 
-def keys(x):
-    n, _, t, _ = ops.sizes_of(x)
-    return ops.reshape(ops.move_axis(ops.reshape(x, [-1, t, 5]), 1, 2), [n, 3, 5, t])
-
-
-def heads(x):
-    return ops.reshape(ops.move_axis(ops.reshape(x, [6, 8, 3]), 0, 1), [2, 4, 1, -1, 3])
-
-
 def rows(x):
     y = ops.reshape(x, [-1, 5])
     return ops.reshape(y - ops.reduce_axes("mean", y, [1], True), ops.shape_of(x))
@@ -48,50 +37,8 @@ misses("carry_transposes", lambda x: abs(first(x)), IMAGE)
 misses("carry_transposes", lambda x: last(ops.Softmax()(first(x))), IMAGE)
 misses("carry_transposes", lambda x: first(abs(ops.reshape(x, [2, 3, 4, 5]))), (6, 20))
 misses("carry_transposes", lambda x: ops.reshape(abs(first(x)), [6, 20]), (2, 3, 4, 5))
-fires(
-    "transposes_around_reshape",
-    lambda x: ops.move_axis(ops.regroup(first(x), [1, 1, 2]), 1, 2),
-    IMAGE,
-    after="reshape",
-)
-fires(
-    "transposes_around_reshape",
-    lambda x: ops.move_axis(ops.reshape(first(x), [2, 2, 3, 1, 12]), 4, 1),
-    (2, 3, 4, 6),
-    after="reshape",
-)
-misses(
-    "transposes_around_reshape",
-    lambda x: ops.move_axis(ops.regroup(first(x), [1, 2, 1]), 1, 2),
-    (2, 3, 4, 6),
-)
-fires("reshapes_around_transpose", keys, ("n", 3, "t", 5), after="transpose")
-fires("reshapes_around_transpose", heads, (6, 2, 12), after="reshape transpose")
-misses(
-    "reshapes_around_transpose",
-    lambda x: ops.reshape(ops.move_axis(ops.reshape(x, [6, 8, 3]), 0, 1), [48, 3]),
-    (6, 2, 12),
-)
 fires("carry_reshapes", rows, ("n", "h", 5), after="mean sub")
 misses("carry_reshapes", rows, ("n", 2, 10))
-
-
-def padded_pool(x, is_pooled=True):
-    y = ops.move_axis(pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)], -np.inf), 1, 3)
-    return ops.Pool((2, 2), (1, 1), "valid", "max_pool", (3, 3))(y) if is_pooled else y
-
-
-fires("pad_after_transpose", padded_pool, (1, 2, 4, 6), after="transpose max_pool")
-misses("pad_after_transpose", lambda x: padded_pool(x, False), (1, 2, 4, 6))
-
-
-def parts(x):
-    moved = ops.transpose(x, (2, 1, 0, 3))
-    return [ops.reshape(ops.take(moved, 0, index), [5, -1]) for index in (0, -1)]
-
-
-fires("index_instead_of_transpose", parts, (1, 5, 3, 4), after="slice reshape slice reshape")
-misses("index_instead_of_transpose", parts, (2, 5, 3, 4))
 
 
 @table.each()

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
@@ -25,13 +24,11 @@ from litesmith.nn.layouts import (
     to_channels_last,
 )
 from litesmith.nn.padding import Margins, has_margins, pad_space
-from litesmith.nn.patches import taps_of
-from litesmith.nn.windows import Geometry, Padding, geometry_of, kernel_arguments
+from litesmith.nn.pool_kernels import kernel_can_pad, padded_taps, pooled, reached_margins
+from litesmith.nn.windows import Geometry, Padding, geometry_of
 from litesmith.ops.operands import (
     require_rank,
 )
-
-PoolKind: TypeAlias = Literal["max_pool", "average_pool"]
 
 
 def max_pool(
@@ -47,11 +44,13 @@ def max_pool(
     geometry = geometry_of(window, strides, dilations, padding)
     require_rank(x, len(window) + 2)
     x = to_channels_last(x, layout)
-    if _kernel_can_pad(x, geometry, rounds_up):
-        y = _pooled("max_pool", x, geometry, geometry.same)
+    if kernel_can_pad(x, geometry, rounds_up):
+        y = pooled("max_pool", x, geometry, geometry.same)
     else:
         lowest, _ = ops.extremes(x.dtype)
-        y = _pooled("max_pool", pad_space(x, _margins(x, geometry, rounds_up), lowest), geometry)
+        y = pooled(
+            "max_pool", pad_space(x, reached_margins(x, geometry, rounds_up), lowest), geometry
+        )
     return from_channels_last(y, layout)
 
 
@@ -74,11 +73,11 @@ def max_pool_with_indices(
     require_rank(x, len(window) + 2)
     numbered = to_channels_last(_numbered(x, index_axes), layout)
     x = to_channels_last(x, layout)
-    margins = _margins(x, geometry, rounds_up)
+    margins = reached_margins(x, geometry, rounds_up)
     lowest, _ = ops.extremes(x.dtype)
     outside = INT32_MAX
-    taps = _taps(pad_space(x, margins, lowest), geometry)
-    ids = _taps(pad_space(numbered, margins, outside), geometry)
+    taps = padded_taps(pad_space(x, margins, lowest), geometry)
+    ids = padded_taps(pad_space(numbered, margins, outside), geometry)
     maxima = ops.reduce_axes("max", taps, [-2])
     first = ops.ArgReduce("arg_max", taps.rank - 2)(taps)
     indices = ops.Gather(first.rank, first.rank)(ops.move_axis(ids, -2, -1), first)
@@ -118,10 +117,10 @@ def average_pool(
     geometry = geometry_of(window, strides, dilations, padding)
     require_rank(x, len(window) + 2)
     x = to_channels_last(x, layout)
-    if not counts_padding and _kernel_can_pad(x, geometry, rounds_up):
-        y = _pooled("average_pool", x, geometry, geometry.same)
+    if not counts_padding and kernel_can_pad(x, geometry, rounds_up):
+        y = pooled("average_pool", x, geometry, geometry.same)
     else:
-        y = _padded_averages(x, geometry, _margins(x, geometry, rounds_up), counts_padding)
+        y = _padded_averages(x, geometry, reached_margins(x, geometry, rounds_up), counts_padding)
     return from_channels_last(y, layout)
 
 
@@ -138,8 +137,8 @@ def sum_pool(
     geometry = geometry_of(window, strides, dilations, padding)
     require_rank(x, len(window) + 2)
     x = to_channels_last(x, layout)
-    padded = pad_space(x, _margins(x, geometry, rounds_up))
-    return from_channels_last(_pooled("average_pool", padded, geometry) * math.prod(window), layout)
+    padded = pad_space(x, reached_margins(x, geometry, rounds_up))
+    return from_channels_last(pooled("average_pool", padded, geometry) * math.prod(window), layout)
 
 
 def lp_pool(
@@ -179,70 +178,9 @@ def global_lp_pool(x: Value, *, order: float, layout: Layout = CHANNELS_LAST) ->
     return ops.power(sums, 1 / order)
 
 
-def _margins(x: Value, geometry: Geometry, rounds_up: bool) -> Margins:
-    """The padding that the windows reach, with what rounding the size up adds at the end."""
-    if not rounds_up or isinstance(geometry.padding, str):
-        return geometry.trimmed(x, geometry.margins(x))
-    # A last window that would start in the padding does not count.
-    axes = zip(geometry.padding, geometry.sliding.strides, geometry.extents, strict=True)
-    margins = [
-        (before, min(after + stride - 1, max(extent - 1, after)))
-        for (before, after), stride, extent in axes
-    ]
-    return geometry.trimmed(x, margins)
-
-
-def _has_kernel(geometry: Geometry) -> bool:
-    return set(geometry.sliding.dilations) == {1} and len(geometry.window) <= 3
-
-
-def _kernel_can_pad(x: Value, geometry: Geometry, rounds_up: bool) -> bool:
-    """Whether there is padding, and a kernel's own "same" padding equals it."""
-    if not _has_kernel(geometry):
-        return False
-    if geometry.padding == "same":
-        return True
-    margins = _margins(x, geometry, rounds_up)
-    if not has_margins(margins):
-        return False
-    return margins == geometry.sliding.same_padding(x.shape[1:-1], geometry.window)
-
-
-def _taps(padded: Value, geometry: Geometry) -> Value:
-    """The elements of each window of an input that already has its padding."""
-    return taps_of(padded, geometry._replace(padding=[(0, 0)] * len(geometry.window)))
-
-
-def _pooled(kind: PoolKind, x: Value, geometry: Geometry, op: ops.Sliding | None = None) -> Value:
-    """Pool an input that already has its padding, or with the padding of `op`."""
-    if not _has_kernel(geometry):
-        return ops.reduce_axes("max" if kind == "max_pool" else "mean", _taps(x, geometry), [-2])
-    window = geometry.window
-    arguments = kernel_arguments(op or geometry.sliding)
-    if len(window) == 1:
-        return ops.squeeze(ops.Pool(*arguments, kind, (1, *window))(ops.expand_dims(x, 1)), 1)
-    pool = ops.Pool(*arguments, kind, window)
-    return pool(x) if len(window) == 2 else _pooled_3d(pool, x)
-
-
-def _pooled_3d(op: ops.Pool, x: Value) -> Value:
-    """Pool each plane, then across the planes. That is exact for a maximum and for an average."""
-
-    def pooled(images: Value, strides: ops.Ints, window: ops.Ints) -> Value:
-        plane = ops.Pool(strides, (1, 1), op.padding, op.kind, window)
-        return images if strides == window == (1, 1) else plane(images)
-
-    batch, depth = ops.sizes_of(x)[:2]
-    planes = pooled(ops.regroup(x, [2, 1, 1, 1]), op.strides[1:], op.window[1:])
-    _, height, width, channels = ops.sizes_of(planes)
-    columns = ops.reshape(planes, [batch, depth, height * width, channels])
-    result = pooled(columns, (op.strides[0], 1), (op.window[0], 1))
-    return ops.reshape(result, [batch, ops.size_of(result, 1), height, width, channels])
-
-
 def _padded_averages(x: Value, geometry: Geometry, margins: Margins, counts_padding: bool) -> Value:
     """Average with zeros for the margins, and divide by the share of each window that counts."""
-    y = _pooled("average_pool", pad_space(x, margins), geometry)
+    y = pooled("average_pool", pad_space(x, margins), geometry)
     if not has_margins(margins):
         return y
     counted = ops.broadcast_to(constant(1, x.dtype), [1, *ops.sizes_of(x)[1:-1], 1])
@@ -261,7 +199,7 @@ def _padded_averages(x: Value, geometry: Geometry, margins: Margins, counts_padd
         )
     if not has_margins(uncounted):
         return y
-    share = _pooled("average_pool", pad_space(counted, uncounted), geometry)
+    share = pooled("average_pool", pad_space(counted, uncounted), geometry)
     return y * (1 / share)
 
 

@@ -21,6 +21,7 @@ from litesmith.passes import (
     sizes,
     slices,
     transpose_cancellation,
+    transposes,
     updates,
     upsampling,
     without_int64,
@@ -31,6 +32,7 @@ __all__ = ["layers", "without_int64"]
 
 RULES = [
     *transpose_cancellation.rules,
+    *transposes.rules,
     *arithmetic.rules,
     *upsampling.rules,
     *movement.rules,
