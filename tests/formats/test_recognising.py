@@ -240,7 +240,7 @@ OTHER_KINDS = [
     (pickle.dumps(Intruder()), "a Python pickle", "its own framework"),
     (zipped("m/data.pkl", "m/constants.pkl"), "a TorchScript model", "torch.jit.load"),
     (safetensors(), "a safetensors file", "torch.export.save"),
-    (b"GGUF\3\0\0\0" + bytes(16), "a GGUF file", "optimum-cli"),
+    (b"GGUF\3\0\0\0" + bytes(16), "a GGUF file", "give the folder"),
     (b'{"format": "layers-model", "modelTopology": {}}', "js layers model", "tfjs_layers_model"),
     (b'\xef\xbb\xbf{"modelTopology": {"node": []}}', "js graph model", "tfjs_graph_converter"),
     (hdf5_weights(), "holds weights but no model", "load_weights"),
@@ -292,7 +292,7 @@ def test_an_error_in_a_text_graph_names_tensorflows_message(tmp_path, out):
         ("onnx", {"signatures": ["other"]}, "an ONNX model has no signatures or tags"),
         ("graph", {"signatures": ["other"]}, "a GraphDef has no signatures or tags"),
         ("tflite", {"tags": "serve"}, "a .tflite model has no tags"),
-        ("saved", {"channels_last": True}, "--channels-last is for ONNX models"),
+        ("saved", {"channels_last": True}, "--channels-last is for .pt2 or ONNX models"),
     ],
 )
 def test_an_option_that_a_format_does_not_take(models, kind, arguments, message, tmp_path, out):
@@ -330,8 +330,8 @@ def test_an_unzipped_keras_model(tmp_path, out):
 def test_a_hugging_face_folder(tmp_path, out):
     files = {"config.json": b'{"model_type": "bert"}', "model.safetensors": safetensors()}
     problem = refusal(write_files(tmp_path / "a model", files), out)
-    assert "is a Hugging Face model" in problem.message
-    assert f"optimum-cli export onnx --model '{tmp_path}/a model'" in problem.hint
+    assert "holds a model of the family 'bert'" in problem.message
+    assert "torch.export" in problem.hint
 
 
 @pytest.mark.parametrize(

@@ -57,15 +57,17 @@ def _in_folder(folder: Path) -> Path:
     seen: dict[Path, list[Path]] = {}
     for level in _levels(folder):
         models = [model for files in level.values() for model in _models_among(files)]
-        models = [model for model in models if not _is_our_output(model)] or models
-        if len({model.resolve() for model in models}) == 1:
-            return models[0]
+        foreign = [model for model in models if not _is_our_output(model)]
+        if len({model.resolve() for model in foreign}) == 1:
+            return foreign[0]
         if models:
             # A repository may hold its language model in several exported forms too.
             settings = _language_models([*seen, *level])
             if len(settings) == 1 and _is_causal(settings[0]):
                 return settings[0]
-            raise _several(folder, models)
+            if len({model.resolve() for model in models}) == 1:
+                return models[0]
+            raise _several(folder, foreign or models)
         seen |= level
     if settings := _language_models(seen):
         if len({each.parent.resolve() for each in settings}) > 1:

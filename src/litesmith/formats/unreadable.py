@@ -33,7 +33,6 @@ _SHARD_INDEX_JSON = r'\{\s*("metadata"\s*:\s*\{[^{}]*\}\s*,\s*)?"weight_map"\s*:
 _TORCH_EXPORT = 'torch.export.save(torch.export.export(model.eval(), (example,)), "model.pt2")'
 _FROM_WEIGHTS = f"load it into its model in PyTorch, and export that: {_TORCH_EXPORT}"
 _GIVE_CHECKPOINTS_GRAPH = "give its SavedModel, or the .meta file that was saved with it"
-_OPTIMUM = "pip install optimum-onnx, then optimum-cli export onnx --model"
 # With a newer ydf, tensorflowjs fails on import: the two need different versions of protobuf.
 _INSTALL_TFJS = 'in a new environment, pip install tensorflowjs tfjs-graph-converter "ydf<0.13"'
 
@@ -149,12 +148,12 @@ KINDS = (
     Kind(
         "a safetensors file, which holds weights but no graph",
         _is_safetensors,
-        f"{_FROM_WEIGHTS}; for a Hugging Face model, give its folder to see the command",
+        f"{_FROM_WEIGHTS}; for a language model, give the folder with its config.json",
     ),
     Kind(
         "a GGUF file, which holds weights for llama.cpp but no graph",
         _starts_with(b"GGUF"),
-        f"export the Hugging Face model that it was made from to ONNX: {_OPTIMUM} NAME exported",
+        "give the folder of the Hugging Face model that it was made from",
     ),
     Kind(
         "a model in ONNX Runtime's own format (.ort)",
@@ -202,7 +201,7 @@ KINDS = (
     Kind(
         "the index of a sharded checkpoint",
         _text_starts_with(_SHARD_INDEX_JSON),
-        "for a Hugging Face model, give its folder to see how to export it",
+        "for a language model, give the folder with its config.json",
     ),
     Kind(
         "the index of a TensorFlow checkpoint",
@@ -277,10 +276,5 @@ def folder_refusal(folder: Path) -> Refusal | None:
         hint = 'save it as one file: keras.saving.load_model({python}).save("model.keras")'
         return Refusal(f"{folder} is an unzipped Keras model", _with_path(hint, folder))
     if re.search(r'"(model_type|architectures?)"\s*:', Content(config).text):
-        hint = (
-            f"export it to ONNX, and give that folder: {_OPTIMUM} {{shell}} --task TASK exported "
-            "(a TASK is, for instance, text-classification or feature-extraction)"
-        )
-        message = f"{folder} is a Hugging Face model, which has weights but no graph"
-        return Refusal(message, _with_path(hint, folder))
+        return Refusal(f"{folder} is a Hugging Face model of no known family", _FROM_WEIGHTS)
     return None
