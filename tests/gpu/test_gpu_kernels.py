@@ -100,6 +100,7 @@ KNOWN_FAULTS = [
     "two pads and a layer",
     "scale and groups",
     "joined zeros and max_pool",
+    "sum and max",
     "integer dense 0",
     "integer groups None",
     "integer table",

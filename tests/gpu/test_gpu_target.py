@@ -151,6 +151,21 @@ def test_fallback_counts_only_the_part_that_the_gpu_gets(convert):
 
 
 @gpu.needed
+def test_a_tensor_that_both_devices_read_is_not_merged_away(convert):
+    text = """g (float[1, 2, 3, 8] x, float[1, 2, 3, 8] z) => (float[1, 2, 3, 8] y) {
+        sum = Add(x, z)
+        total = ReduceSum(sum, last)
+        i = Cast <to = 6> (total)
+        j = BitwiseXor(i, key)
+        f = Cast <to = 1> (j)
+        y = Mul(sum, f)
+    }"""
+    result = convert(text, {"last": np.array([3]), "key": np.int32(5)}, allow_cpu_fallback=True)
+    feed = {"x": numbers(1, 2, 3, 8), "z": numbers(1, 2, 3, 8) + 1}
+    assert_right(result, convert.model, feed, may_use_cpu=True)
+
+
+@gpu.needed
 def test_a_loop_can_run_on_the_cpu(convert):
     text = """g (float[3, 1, 8] x) => (float[3, 1, 1, 4] y) {
         a = MatMul(x, m)

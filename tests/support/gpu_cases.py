@@ -227,6 +227,9 @@ def merging_cases():
         yield f"joined zeros and {kind}", lambda x, pool=pool: pool(joined(x)), IMAGE
     doubled = lambda x: ops.concat([x, constant(np.zeros((2, 7, 6, 4), FLOAT32))], 3)  # noqa: E731
     yield "joined zeros and broadcast", lambda x, y: doubled(x) + y, IMAGE, tensor(2, 1, 1, 8)
+    for kind, sign in [("max", -1), ("min", 1)]:
+        extreme = lambda x, y, kind=kind: ops.Reduce(kind, (1, 2), True)(x + y)  # noqa: E731
+        yield f"sum and {kind}", extreme, sign * POSITIVE, cycled(5)
     yield "output in use", lambda x: [x + 4.0, abs(dense(x + 4.0))], X
     yield "output twice", lambda x: [ops.tanh(x), ops.tanh(x), x], X
     yield "log and layer", lambda x: dense(ops.log(x)), POSITIVE

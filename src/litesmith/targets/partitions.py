@@ -8,15 +8,18 @@ the one choice that a file has is which device comes first.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from litesmith import ops
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.wording import counted
+from litesmith.ir import Builder, Graph, Use, Value
 from litesmith.ir.types import RESOURCE
-from litesmith.program import Operator, Program, Subgraph
+from litesmith.program import Operator, Program, Subgraph, build_program
 from litesmith.targets.check import is_computed
+from litesmith.targets.gpu.operands import copy_of
 from litesmith.targets.target import Target
 
 MAX_LISTED = 5
@@ -32,22 +35,61 @@ class Division(NamedTuple):
 
 def divided(program: Program, target: Target) -> Program:
     """The program in the order that gives the accelerator most. Warnings say what it is left."""
-    return program._replace(subgraphs=[_divided(each, target) for each in program.subgraphs])
+    if uses := [use for each in program.subgraphs for use in _exposed_uses(each, target)]:
+        _read_copies(uses)
+        program = build_program(program.model)
+    return program._replace(subgraphs=[_reordered(each, target) for each in program.subgraphs])
 
 
-def _divided(subgraph: Subgraph, target: Target) -> Subgraph:
-    assert target.unsupported_reason
-    operators = subgraph.operators
-    reasons = {
-        i: why for i, each in enumerate(operators) if (why := target.unsupported_reason(each))
-    }
-    if not reasons or subgraph.key is None:
+def _exposed_uses(subgraph: Subgraph, target: Target) -> Iterator[tuple[Graph, Use]]:
+    """Where the CPU reads a tensor that the accelerator may merge into a neighbour, and so lose."""
+    if not (reasons := _reasons(subgraph, target)):
+        return
+    division = _best_division(subgraph.operators, reasons)
+    rounds = zip(subgraph.operators, division.rounds, strict=True)
+    inside = {each.source: None for each, round in rounds if round == division.accelerated}
+    for operation in inside:
+        if operation is None or operation.op.is_opaque:
+            continue
+        for x in operation.outputs:
+            is_read_inside = any(user in inside for user in x.users)
+            if x.rank and is_computed(x) and (is_read_inside or isinstance(x.op, ops.Reshape)):
+                for user, positions in x.users.items():
+                    if user.op and user not in inside:
+                        yield from ((subgraph.graph, Use(user, each)) for each in positions)
+
+
+def _read_copies(uses: Sequence[tuple[Graph, Use]]) -> None:
+    copies: dict[Value, Value] = {}
+    for graph, use in uses:
+        x = use.value
+        if x not in copies:
+            with Builder(graph) as builder:
+                builder.location = use.user.location
+                copies[x] = copy_of(x)
+        use.user.set_operand(use.position, copies[x])
+
+
+def _reordered(subgraph: Subgraph, target: Target) -> Subgraph:
+    if not (reasons := _reasons(subgraph, target)):
         return subgraph
-    choices = [_division(operators, reasons, first) for first in (0, 1)]
-    best = max(choices, key=lambda each: (each.length, -max(each.rounds)))
-    _warn_of_switches(subgraph, reasons, best, target)
-    order = sorted(range(len(operators)), key=best.rounds.__getitem__)
+    operators = subgraph.operators
+    division = _best_division(operators, reasons)
+    _warn_of_switches(subgraph, reasons, division, target)
+    order = sorted(range(len(operators)), key=division.rounds.__getitem__)
     return subgraph._replace(operators=[operators[index] for index in order])
+
+
+def _reasons(subgraph: Subgraph, target: Target) -> dict[int, str]:
+    """For each operator of a signature that is left to the CPU, by its index, why it is."""
+    assert target.unsupported_reason
+    reasons = map(target.unsupported_reason, subgraph.operators)
+    return {} if subgraph.key is None else {i: why for i, why in enumerate(reasons) if why}
+
+
+def _best_division(operators: Sequence[Operator], reasons: Mapping[int, str]) -> Division:
+    choices = [_division(operators, reasons, first) for first in (0, 1)]
+    return max(choices, key=lambda each: (each.length, -max(each.rounds)))
 
 
 def _division(operators: Sequence[Operator], reasons: Mapping[int, str], first: int) -> Division:

@@ -27,6 +27,8 @@ def _merges(x: Value, reader: str, operands: Sequence[Value]) -> bool:
         return not all(filler <= POOLING_FLOOR for filler in fillers)
     if reader == "ADD":
         return any(fillers) or (bool(fillers) and any(y.shape != x.shape for y in operands))
+    if reader in ("REDUCE_MAX", "REDUCE_MIN"):
+        return _adds_tensors(source)  # it would start from one of the terms, not from their sum
     if reader == "CONV_2D" and x.shape[-1] != real_type(operands[1]).shape[-1]:
         return any(fillers) or _scales_or_shifts(source)  # folded as if it had no groups
     return reader in _CONVOLUTIONS and any(fillers)
@@ -49,6 +51,12 @@ def _before_pads(x: Value) -> tuple[Value, list[float]]:
             break
         x = operands[0]
     return x, fillers
+
+
+def _adds_tensors(x: Value) -> bool:
+    if x.producer is None or producing_builtin(x) != "ADD":
+        return False
+    return all(map(is_computed, operands_of(x.producer)))
 
 
 def _scales_or_shifts(x: Value) -> bool:

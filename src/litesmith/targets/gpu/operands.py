@@ -47,7 +47,7 @@ def copy_by_casting(graph: Graph) -> Iterator[dict[Value, Value]]:
         is_idle = isinstance(operation.op, ops.Reshape) and merging.is_idle_reshape(operation)
         if isinstance(operation.op, ops.Copy) or (is_idle and operation.result in outputs):
             Builder.current().location = operation.location
-            copy = _copy(operation.inputs[0])
+            copy = copy_of(operation.inputs[0])
             if copy.shape != operation.result.shape:
                 copy = operation.op(copy, operation.inputs[1])
             yield {operation.result: copy}
@@ -82,7 +82,7 @@ def compute_operands(graph: Graph) -> Iterator[dict[Use, Value]]:
         for position in positions:
             x = operands[position]
             if x.rank and dtype_name(x.dtype) in limits.HELD_DTYPES:  # or it is for the CPU
-                yield {Use(operation, position): _copy(x)}
+                yield {Use(operation, position): copy_of(x)}
 
 
 @rules.add_for_graph
@@ -94,7 +94,7 @@ def keep_operators_apart(graph: Graph) -> Iterator[dict[Use, Value]]:
             operands = operands_of(operation)
             first = len(operation.inputs) - len(operands)
             for position in merging.wrongly_merged(kernel.name, operands):
-                yield {Use(operation, first + position): _copy(operands[position])}
+                yield {Use(operation, first + position): copy_of(operands[position])}
 
 
 @rules.add_for_graph
@@ -104,7 +104,7 @@ def copy_outputs_in_use(graph: Graph) -> Iterator[dict[Use, Value]]:
         if y.producer and y.is_shared and y.rank and not y.producer.op.is_opaque:
             if dtype_name(y.dtype) in limits.HELD_DTYPES:
                 Builder.current().location = y.producer.location
-                yield {Use(graph.exit, position): _copy(y)}
+                yield {Use(graph.exit, position): copy_of(y)}
 
 
 @rules.add_for_graph
@@ -121,12 +121,12 @@ def warn_of_large_tensors(graph: Graph) -> Iterator[dict[Value, Value]]:
     yield from ()
 
 
-def _copy(x: Value) -> Value:
+def copy_of(x: Value) -> Value:
     """x in a computed tensor of its own. Few kernels take a constant, and fewer integer levels."""
     Builder.current().graph.computed.clear()  # or the builder would share the copies again
     if quantization := x.type.quantization:
         if isinstance(x, Constant):
-            return ops.Quantize(x.dtype, quantization)(_copy(reals_of(x)))
+            return ops.Quantize(x.dtype, quantization)(copy_of(reals_of(x)))
         return ops.Quantize(x.dtype, quantization)(ops.Dequantize(quantization)(x))
     if is_computed(x):
         return ops.Cast(x.dtype)(x)
