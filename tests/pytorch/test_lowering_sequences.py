@@ -53,8 +53,29 @@ def gru_on_any_batch(x, state, *parameters):
     return aten.gru.input(x, state, parameters, True, 1, 0.0, False, False, True)
 
 
+MIXING = (floats(12, 4), floats(12), floats(4, 4), floats(4))
+NORMS = [floats(4, seed=seed) for seed in range(4)]
+FEED_FORWARD = (floats(6, 4), floats(6), floats(4, 6), floats(4))
+
+
+def fused(x, hidden):
+    """The shapes are square, so that a mask of one type could be taken for the other."""
+    bias = torch.where(hidden, -torch.inf, 0.0).expand(3, 2, 3, 3)
+    layer = aten._transformer_encoder_layer_fwd
+    return [
+        *aten._native_multi_head_attention(x, x, x, 4, 2, *MIXING, hidden, True, True, 1),
+        *aten._native_multi_head_attention(x, -x, x * x, 4, 2, *MIXING, hidden, True, False, 0),
+        layer(x, 4, 2, *MIXING, True, True, 1e-5, *NORMS, *FEED_FORWARD, bias, 2),
+        layer(x, 4, 2, *MIXING, False, False, 0.1, *NORMS, *FEED_FORWARD),
+    ]
+
+
 GRU_WEIGHTS = (floats(12, 3), floats(12, 4), floats(12), floats(12, seed=1))
 CASES = {
+    "_native_multi_head_attention _transformer_encoder_layer_fwd": (
+        fused,
+        *(floats(3, 3, 4), torch.ones(3, 3, dtype=torch.bool).triu(1)),
+    ),
     "scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu": (
         attention,
         *attention_inputs(2, 3, 5),

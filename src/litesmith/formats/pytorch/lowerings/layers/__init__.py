@@ -15,5 +15,6 @@ from litesmith.formats.pytorch.lowerings.layers import (  # noqa: F401
     quantization,
     recurrent,
     torchvision,
+    transformers,
     upsampling,
 )
