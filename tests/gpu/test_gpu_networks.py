@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
-from support import gpu
+from support import gpu, litert
 from support.gpu_networks import NetworkMaker
 from support.onnx_models import converted, model_of, numbers, session_of
+from support.tflite_files import edited
+
+import litesmith
 
 pytestmark = gpu.needed
 
@@ -51,3 +54,23 @@ def test_a_wide_layer_with_only_its_weights_quantized():
     model = model_of(text, levels=levels, scales=abs(numbers(301)) + np.float32(0.1))
     assert len(converted(model, target="gpu")) < 1.2 * levels.size
     assert errors_of({"dense": (model, numbers(1, 7, 200))})["dense"] < 1e-4
+
+
+def test_an_integer_dense_layer_that_flattens_its_input(tmp_path):
+    text = "g (float[1, 2, 3, 4] x0) => (float[1, 5] y) {rows = Flatten(x0) y = MatMul(rows, w)}"
+    x = numbers(1, 2, 3, 4)
+    model = model_of(text, w=numbers(24, 5))
+    content = converted(model, quantize="int8", io_type="int8", calibration=[{"x0": x}])
+
+    def drop_reshape(root):
+        reshape, dense = root.subgraphs[0].operators
+        dense.inputs = [reshape.inputs[0], *dense.inputs[1:]]
+        dense.builtinOptions.keepNumDims = False
+        root.subgraphs[0].operators = [dense]
+
+    source = tmp_path / "flattening.tflite"
+    source.write_bytes(edited(content, drop_reshape))
+    result = litesmith.convert(source, tmp_path / "gpu.tflite", target="gpu")
+    levels = (x * 100).astype(np.int8)
+    (actual,) = gpu.run(result.path.read_bytes(), [levels])
+    np.testing.assert_allclose(actual, litert.runner(source)(x0=levels)["y"], atol=1)

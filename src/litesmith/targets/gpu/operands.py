@@ -8,8 +8,9 @@ from litesmith import ops
 from litesmith.diagnostics.locations import name_of
 from litesmith.diagnostics.notices import warn
 from litesmith.ir import Builder, Constant, Graph, Use, Value, constant
-from litesmith.ir.types import FLOAT32, INT32, dtype_name, is_float
+from litesmith.ir.types import FLOAT32, INT32, dtype_name, is_float, static
 from litesmith.kernels import running_kernel, unwrapped
+from litesmith.kernels.passthrough import real_type
 from litesmith.rewrite import RuleSet
 from litesmith.targets.check import is_computed, operands_of
 from litesmith.targets.gpu import faults, limits, merging
@@ -34,6 +35,21 @@ def widen_for_reader(graph: Graph) -> Iterator[dict[Use, Value] | dict[Value, Va
                 yield {operation.result: ops.cast(op(narrow, indices), FLOAT32)}
             else:
                 yield {Use(operation, position): ops.cast(narrow, FLOAT32)}
+
+
+@rules.add_for_graph
+def flatten_for_dense_layer(graph: Graph) -> Iterator[dict[Value, Value]]:
+    """A .tflite source's dense layer may flatten its input. For the GPU, a reshape does that."""
+    for operation in graph.operations():
+        kernel = running_kernel(operation.op)
+        if kernel and kernel.name == "FULLY_CONNECTED":
+            x, weights, *_ = operands_of(operation)
+            depth = real_type(weights).shape[-1]
+            if is_computed(x) and x.type.is_static and x.shape[-1:] != (depth,):
+                Builder.current().location = operation.location
+                rows = ops.reshape(x, [-1, static(depth)])
+                operands = [rows if each is x else each for each in operation.inputs]
+                yield dict(zip(operation.outputs, operation.op.results(*operands), strict=True))
 
 
 @rules.add_for_graph
