@@ -89,8 +89,12 @@ def test_a_batch_that_the_model_computes_with_is_fixed(convert):
     assert_right(result, convert.model, {"x": X})
 
 
-NEED_SIZES = ["y, i = TopK(x, four)", "y = Slice(x, zero, four, zero)"]
-BOUNDS = {"zero": np.array([0]), "four": np.array([4])}
+NEED_SIZES = [
+    "y, i = TopK(x, four)",
+    "y = Slice(x, zero, four, zero)",
+    "y = Slice(x, zero, four, last)",
+]
+BOUNDS = {"zero": np.array([0]), "four": np.array([4]), "last": np.array([-1])}
 
 
 @gpu.needed

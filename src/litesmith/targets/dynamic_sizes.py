@@ -9,13 +9,18 @@ from litesmith.ir import Model, Op, Operation, Value
 from litesmith.ir.types import static_shape
 from litesmith.targets.target import Target
 
-_REWRITTEN_BY_SIZE = (
+# An accelerator runs these, or the operators that they become, only at fixed sizes.
+_NEED_FIXED_SIZES = (
     ops.Cumsum,
     ops.GatherNd,
     ops.ScatterNd,
     ops.SegmentReduce,
     ops.Select,
+    ops.Slice,
+    ops.Split,
+    ops.SplitSizes,
     ops.TopK,
+    ops.Unstack,
     ops.UpdateSlice,
     ops.Window,
 )
@@ -57,12 +62,8 @@ def _operations(model: Model) -> list[Operation[Op]]:
 
 
 def _needs_fixed_sizes(operation: Operation[Op]) -> bool:
-    """Whether it has a dynamic size, which would stop the rules that make it fit the target."""
-    if all(x.type.is_static for x in (*operation.inputs, *operation.outputs)):
-        return False
-    if isinstance(operation.op, ops.Slice):
-        return operation.op.index[0] != ops.WHOLE
-    return isinstance(operation.op, _REWRITTEN_BY_SIZE)
+    is_static = all(x.type.is_static for x in (*operation.inputs, *operation.outputs))
+    return not is_static and isinstance(operation.op, _NEED_FIXED_SIZES)
 
 
 def _reads_sizes(model: Model) -> bool:

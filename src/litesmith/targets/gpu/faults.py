@@ -224,7 +224,7 @@ def _option_fault(operator: Operator) -> str:
             return "its steps must be positive"
         case "STRIDED_SLICE" if _cuts_dynamic_axis(types[0].shape, result):
             return "it needs fixed sizes: give --shape"
-        case "TOPK_V2" if not types[0].is_static:
+        case "SLICE" | "TOPK_V2" if not types[0].is_static:  # LiteRT sizes them only in a run
             return "it needs fixed sizes: give --shape"
         case "TOPK_V2" if types[0].shape[-1] % CHANNEL_GROUP != 0:
             return f"its rows must be a multiple of {CHANNEL_GROUP} long"
