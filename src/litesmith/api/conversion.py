@@ -75,7 +75,8 @@ def convert(
     """Convert a model to a .tflite file.
 
     If `output` ends in .h, it is a C header, and if it ends in .cc, a C source with its header
-    beside it. Without `output`, the file has the model's name with .tflite, in the current folder.
+    beside it. A language model may go to a .litertlm file, for LiteRT-LM. Without `output`, the
+    file has the model's name with .tflite, in the current folder.
 
     `model` is a path, a live Keras or PyTorch model, or a mapping from signatures to such models.
     A PyTorch module needs `example_inputs`, and takes torch.export's `dynamic_shapes`.

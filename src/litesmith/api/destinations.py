@@ -16,7 +16,16 @@ from litesmith.formats.parts import is_among, onnx_model_of
 from litesmith.formats.registry import Format, format_by_content, format_by_suffix
 from litesmith.formats.unreadable import kind_of
 
-_OUR_SUFFIXES = (".tflite", ".lite", ".json", ".html", ".htm", *HEADER_SUFFIXES, *SOURCE_SUFFIXES)
+_OUR_SUFFIXES = (
+    ".tflite",
+    ".lite",
+    ".litertlm",
+    ".json",
+    ".html",
+    ".htm",
+    *HEADER_SUFFIXES,
+    *SOURCE_SUFFIXES,
+)
 # A suffix starts with a letter, unlike the end of mobilenet_1.0_224. A browser may add " (1)".
 _SUFFIX = re.compile(r"(?<=.)\.([A-Za-z][A-Za-z0-9]*|data-\d+-of-\d+)(?=( \(\d+\))?$)")
 

@@ -55,4 +55,6 @@ def describe(source: Source, options: Options) -> tuple[dict[str, Any], Conversi
         compilation.run(model)
     problems = distinct([problem for found in model.problems.values() for problem in found])
     description |= {"errors": [problem.to_json() for problem in problems], "warnings": warnings}
+    if options.container:
+        description["container"] = options.container
     return description, ConversionError(problems, model.notes)

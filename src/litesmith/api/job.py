@@ -6,12 +6,14 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from litesmith.analysis.cost import operator_counts
 from litesmith.api.c_files import check_implied_header, files_of, is_c_code, write_c_files
 from litesmith.api.collector import collector_paused
+from litesmith.api.containers import Writer, bare_model, for_container, is_container, writer_for
 from litesmith.api.destinations import check_destinations
 from litesmith.api.results import Conversion, signature_of
 from litesmith.compile.compilation import Compilation
@@ -23,7 +25,7 @@ from litesmith.filesystem.output_file import naming_errors, replacing_all
 from litesmith.filesystem.scratch import scratch_folder
 from litesmith.formats.bundle import Source
 from litesmith.formats.opening import models_in, opened
-from litesmith.formats.registry import TFLITE, is_live
+from litesmith.formats.registry import LITERTLM, TFLITE, is_live
 from litesmith.formats.tflite.writing.writer import write
 from litesmith.options import Options
 from litesmith.program import Program
@@ -39,6 +41,7 @@ def run_conversion(
     model: Any, destination: Path, options: Options, arguments: Mapping[str, Any] = {}
 ) -> Conversion:
     """`model` is as `convert` takes it. The report shows the caller's `arguments`."""
+    options = for_container(options) if is_container(destination) else options
     has_plugins = bool(options.plugin_lowerings or options.plugin_rules)
     has_samples = options.calibration is not None or options.data is not None
     runs_own_code = any(map(is_live, models_in(model))) or has_samples or has_plugins
@@ -63,6 +66,7 @@ def _convert(
 
         try:
             source, compilation.options = cleanup.enter_context(opened(given, compilation.options))
+            writer = _writer(source, destination, compilation.options)
             program, cost = _compile(source, compilation, cleanup)
             if caveat := compilation.options.target.caveat:
                 warn(caveat)
@@ -71,7 +75,7 @@ def _convert(
             with Stage("write"), replacing_all(paths) as drafts:
                 options = compilation.options
                 with compilation.stage("write"):
-                    written = _write_model(program, drafts[0], destination, options, cleanup)
+                    written = _write_model(program, drafts[0], destination, writer, cleanup)
                     size = written.stat().st_size
                     budget = _budget(program, arena, size)
                     _check_limits(options, program, size, arena)
@@ -103,7 +107,8 @@ def _convert(
 def _check_arguments(model: Any, paths: list[Path], options: Options) -> None:
     if options.max_arena is not None and not options.target.is_embedded:
         raise UsageError("--max-arena is for microcontrollers: add --target micro")
-    outputs = [(path, None if is_c_code(path) else TFLITE) for path in paths]
+    format = LITERTLM if is_container(paths[0]) else TFLITE
+    outputs = [(path, None if is_c_code(path) else format) for path in paths]
     if options.report:
         outputs.append((options.report, None))
     for each in models_in(model):
@@ -132,13 +137,19 @@ def _embedded(program: Program, compilation: Compilation) -> tuple[Program, Aren
         return embedded(program, compilation.options)
 
 
+def _writer(source: Source, destination: Path, options: Options) -> Writer:
+    if is_container(destination):
+        return writer_for(source, options)
+    return partial(write, allows_offsets=options.target.reads_offsets)
+
+
 def _write_model(
-    program: Program, draft: BinaryIO, destination: Path, options: Options, cleanup: ExitStack
+    program: Program, draft: BinaryIO, destination: Path, writer: Writer, cleanup: ExitStack
 ) -> Path:
-    """Returns the path of the .tflite file. C code is made from a temporary one."""
+    """Returns the path of the model's file. C code is made from a temporary one."""
     if not is_c_code(destination):
         with naming_errors(destination):
-            write(program, draft, options.target.reads_offsets)
+            writer(program, draft)
             draft.flush()
         return Path(draft.name)
     path = cleanup.enter_context(scratch_folder()) / "model.tflite"
@@ -170,5 +181,5 @@ def _verify(source: Source, written: Path, compilation: Compilation) -> Verifica
 
     if options.tolerance is None:
         options = replace(options, tolerance=options.max_error)
-    with compilation.stage("verify-answers"):
-        return compare_with_source(source, written, options)
+    with compilation.stage("verify-answers"), bare_model(written, options) as (model, options):
+        return compare_with_source(source, model, options)

@@ -9,6 +9,7 @@ from typing import Any
 
 from litesmith.api import arguments
 from litesmith.api.arguments import PathLike
+from litesmith.api.containers import bare_model
 from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
 from litesmith.formats.opening import opened
@@ -54,7 +55,8 @@ def verify(
     with (
         opened(model, options) as (source, options),
         Stage("verify"),
+        bare_model(Path(converted), options) as (bare, options),
         collecting_warnings() as warnings,
     ):
-        result = verdict.compare_with_source(source, Path(converted), options)
+        result = verdict.compare_with_source(source, bare, options)
     return replace(result, caveats=[*warnings, *result.caveats])

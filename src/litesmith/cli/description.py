@@ -5,18 +5,20 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
+from litesmith.cli.interfaces import tensor_lines
 from litesmith.cli.metadata_text import metadata_lines
 from litesmith.compile.names import all_rules
 from litesmith.compile.passes import PASSES
 from litesmith.diagnostics.wording import printable
 from litesmith.formats.tensorflow.transforms import INFERENCE_PIPELINE, TRANSFORMS
 from litesmith.options import Options
+from litesmith.report.sizes import byte_size
 
 LISTED = 8  # causes or regions in each graph; --json has them all
 
 
 def description_text(description: dict[str, Any]) -> str:
-    lines = []
+    lines = _container_lines(description["container"]) if "container" in description else []
     for signature in description["signatures"]:
         lines += _signature_lines(signature)
         for graph in description["graphs"]:
@@ -29,6 +31,24 @@ def description_text(description: dict[str, Any]) -> str:
     return "\n".join(map(printable, lines))
 
 
+def _container_lines(container: dict[str, Any]) -> list[str]:
+    rows = [("section", f"{x['kind']}, {byte_size(x['size'])}") for x in container["sections"]]
+    if "sampling" in container:
+        template = container["chat_template"]
+        rows += [
+            ("context", f"{container['context']:,} tokens" if container["context"] else "not set"),
+            ("start token", str(container["start_token"] or "none")),
+            ("stop tokens", ", ".join(map(str, container["stop_tokens"]))),
+            ("sampling", ", ".join(f"{key} {x}" for key, x in container["sampling"].items())),
+            ("chat template", f"{len(template):,} characters" if template else "none"),
+        ]
+    return ["container", *(f"  {label:14} {text}" for label, text in rows), ""]
+
+
+def _tensor_lines(tensors: list[dict[str, Any]]) -> list[str]:
+    return tensor_lines({each["name"]: each["type"] for each in tensors})
+
+
 def _signature_lines(signature: dict[str, Any]) -> list[str]:
     operators = signature["operators"]
     count = signature["multiply_adds"]
@@ -36,8 +56,8 @@ def _signature_lines(signature: dict[str, Any]) -> list[str]:
     shapes = ", ".join(f"{name}={shape}" for name, shape in signature["counted_at"].items())
     return [
         f"signature {signature['key']}",
-        *(f"  input          {each['name']}: {each['type']}" for each in signature["inputs"]),
-        *(f"  output         {each['name']}: {each['type']}" for each in signature["outputs"]),
+        *(f"  input          {line}" for line in _tensor_lines(signature["inputs"])),
+        *(f"  output         {line}" for line in _tensor_lines(signature["outputs"])),
         f"  parameters     {signature['parameters']:,}",
         f"  multiply-adds  {count if isinstance(count, str) else f'{count:,}'}"
         + (f" at {shapes}" if shapes else ""),

@@ -19,9 +19,9 @@ def build_parser() -> argparse.ArgumentParser:
     convert.add_argument(
         "-o",
         "--output",
-        metavar="OUT.tflite|OUT.h|OUT.cc",
-        help="by default, the model's name with .tflite; OUT.h is a C header, and OUT.cc writes "
-        "a C source and its header",
+        metavar="OUT.tflite|OUT.litertlm|OUT.h|OUT.cc",
+        help="by default, the model's name with .tflite; OUT.litertlm is a language model for "
+        "LiteRT-LM, OUT.h is a C header, and OUT.cc writes a C source and its header",
     )
     convert.add_argument(
         "--fast-math", action="store_true", help="also apply rewrites that only approximate"

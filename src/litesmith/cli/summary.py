@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from litesmith.cli.interfaces import tensor_lines
 from litesmith.diagnostics.wording import counted, printable
 from litesmith.report.sizes import byte_size
 
@@ -24,8 +25,8 @@ def summary(result: Conversion) -> str:
     rows = []
     for key, signature in result.signatures.items():
         rows.append(("signature", key))
-        rows += [("  input", f"{name}: {type}") for name, type in signature.inputs.items()]
-        rows += [("  output", f"{name}: {type}") for name, type in signature.outputs.items()]
+        rows += [("  input", line) for line in tensor_lines(signature.inputs)]
+        rows += [("  output", line) for line in tensor_lines(signature.outputs)]
     rows.append(("operators", f"{result.operators_before:,} -> {result.operators_after:,}"))
     rows += _cost_rows(result.quantization) if result.quantization else []
     if result.budget:

@@ -12,6 +12,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
 from litesmith.formats.registry import (
     HUGGING_FACE,
+    LITERTLM,
     TFLITE,
     any_known_file,
     format_by_content,
@@ -141,7 +142,8 @@ def _is_checkpoint(model: Path) -> bool:
 def _is_our_output(file: Path) -> bool:
     """The result of converting a folder may lie in it. Its description is near its start."""
     content = Content(file)
-    return TFLITE.matches(content) and b"Litesmith" in content.head[:256]
+    is_ours = TFLITE.matches(content) and b"Litesmith" in content.head[:256]
+    return is_ours or LITERTLM.matches(content)
 
 
 def _several(folder: Path, models: list[Path]) -> Refusal:

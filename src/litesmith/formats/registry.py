@@ -99,7 +99,8 @@ def _is_torch_object(model: Any) -> bool:
 
 
 def _is_in_a_repository(path: Path) -> bool:
-    return path.suffix == ".safetensors" or path.stem.startswith(("tokenizer", "generation_config"))
+    starts = ("chat_template", "generation_config", "special_tokens", "tokenizer")
+    return ".safetensors" in path.name or path.name.startswith(starts)
 
 
 def _is_onnx(content: Content) -> bool:
@@ -155,6 +156,13 @@ TFLITE = Format(
     reader="litesmith.formats.tflite.reader",
     takes=("signatures",),
     runs_in_litert=True,
+)
+LITERTLM = Format(
+    name="a .litertlm file",
+    label=".litertlm",
+    matches=lambda content: content.head[:8] == b"LITERTLM",
+    suffixes=(".litertlm",),
+    exporter="litesmith.formats.litertlm.exporter",
 )
 KERAS = Format(
     name="a Keras model",
@@ -232,7 +240,7 @@ GRAPH_DEF = Format(
     framework="tensorflow",
 )
 # The first match counts, so the formats with the surest tests come first.
-FORMATS = (TFLITE, KERAS, PYTORCH, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF, HUGGING_FACE)
+FORMATS = (TFLITE, LITERTLM, KERAS, PYTORCH, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF, HUGGING_FACE)
 
 
 def labels_of(formats: Iterable[Format]) -> str:

@@ -46,6 +46,7 @@ class Options:
     context: int | None = None
     prefill: Sequence[int] = ()
     has_resizable_cache: bool = False  # it is for LiteRT-LM, which can shrink the cache
+    container: Mapping[str, Any] = field(default_factory=dict)  # describes what held the source
 
     # Operators, rules and families of the user's own.
     allow_custom_ops: bool = False

@@ -16,6 +16,7 @@ from litesmith.compile.passes import PASSES
 from litesmith.diagnostics.problems import Problem
 from litesmith.diagnostics.rendering import render
 from litesmith.diagnostics.wording import counted, printable
+from litesmith.formats.opening import opened
 from litesmith.ir import Model
 from litesmith.options import Options
 from litesmith.program import Program
@@ -180,7 +181,9 @@ def _cost(cost: dict[str, Any]) -> Markup:
 
 def _partitions(report: dict[str, Any], written: Path) -> Markup:
     try:
-        count, left = run("litert.delegation", str(written.resolve()))
+        with opened(written, Options()) as (model, _):  # which takes it out of any container
+            assert isinstance(model, Path)
+            count, left = run("litert.delegation", str(model.resolve()))
     except RunFailure as failure:
         return _tag("p", f"LiteRT could not load the model here: {failure}")
     first = [each for each in report["operators"] if each["subgraph"] == 0]

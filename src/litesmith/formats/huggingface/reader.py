@@ -52,7 +52,7 @@ class LanguageModel(NamedTuple):
         return graph
 
 
-def read(path: Path, options: Options) -> Model:
+def language_model(path: Path, options: Options) -> LanguageModel:
     """`path` is the folder's config.json."""
     hint = "set its lengths with --context and --prefill"
     has_cut = options.inputs or options.outputs or (options.shapes and not options.is_part)
@@ -64,7 +64,13 @@ def read(path: Path, options: Options) -> Model:
     trained = size_of(settings.values, "max_position_embeddings")
     lengths = lengths_of(options, architecture, trained, limit)
     weights = FolderWeights(path.parent, settings, architecture)
-    source = LanguageModel(path.parent, settings.family_name, architecture, weights, lengths)
+    return LanguageModel(path.parent, settings.family_name, architecture, weights, lengths)
+
+
+def read(path: Path, options: Options) -> Model:
+    source = language_model(path, options)
+    lengths = source.lengths
+    weights = source.weights
     counts = {DECODE: 1, **{f"prefill_{chunk}": chunk for chunk in lengths.chunks}}
     for key in options.signatures:
         if key not in counts:

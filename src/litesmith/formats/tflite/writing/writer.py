@@ -30,7 +30,7 @@ CHUNK = 1 << 24  # bytes that are compared at a time
 
 
 def write(program: Program, file: BinaryIO, allows_offsets: bool = True) -> None:
-    """`file` must be empty, and open for reading too."""
+    """`file` must stand at its end, and be open for reading too."""
     if program.file.unchanged:
         import shutil
 
@@ -43,14 +43,15 @@ def write(program: Program, file: BinaryIO, allows_offsets: bool = True) -> None
         largest = max((buffer.size for buffer in program.buffers), default=0)
         require(largest <= MAX_ELEMENTS, f"a constant has {largest:,} elements", "split it")
         head, placeholders = pack(program, by_offset=True)
+    start = file.tell()
     file.write(head)
     _fill(
         head,
         sorted(placeholders, key=lambda placeholder: not placeholder.is_vector),
-        _Vectors(file),
+        _Vectors(file, start),
     )
     file.write(bytes(SPARE_BYTES))
-    file.seek(0)
+    file.seek(start)
     file.write(head)
     if program.file.attachments:
         from litesmith.formats.tflite.attachments import append_attachments
@@ -87,9 +88,11 @@ def _fill(head: bytearray, placeholders: list[Placeholder], vectors: _Vectors) -
 class _Vectors:
     """Appends byte vectors to a file, each after its length. Equal ones are stored once."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, origin: int) -> None:
+        """Positions count from `origin`, where the model starts."""
         self._file = file
-        self._end = file.tell()
+        self._origin = origin
+        self._end = file.tell() - origin
         self._written: dict[Hashable, list[tuple[int, int]]] = {}
 
     def add(self, data: Array, buffer: int) -> tuple[int, int]:
@@ -109,8 +112,8 @@ class _Vectors:
         return position, buffer
 
     def _holds(self, position: int, data: Array) -> bool:
-        self._file.seek(position)
+        self._file.seek(self._origin + position)
         chunks = (data[start : start + CHUNK] for start in range(0, len(data), CHUNK))
         is_same = all(self._file.read(len(chunk)) == chunk.tobytes() for chunk in chunks)
-        self._file.seek(self._end)
+        self._file.seek(self._origin + self._end)
         return is_same

@@ -1,0 +1,1 @@
+"""LiteRT-LM's container: a language model with its tokenizer and its settings for a chat."""
