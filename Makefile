@@ -2,6 +2,7 @@ PYTHON ?= python3
 ONNX2TF_PYTHON ?= python3.12
 CASES = ../shared/acceptance
 MENDED = div_into_weights_then_floor empty_result int64_range_squared integer_power \
+	decode_in_place static_cache_update \
 	loop_without_first_condition tied_embedding_stored_twice verify_fused_no_reset
 PUBLISHED_FOR_MICRO = mlperf_ad01_int8 mlperf_kws_ref_model mlperf_pretrainedresnet_quant \
 	mlperf_str_ww_ref_model microwakeword_okay_nabu_v1 microwakeword_okay_nabu_v2 \
@@ -54,15 +55,23 @@ acceptance: .venv/installed .venv-demo/installed .venv-runtimes/installed
 	.venv/bin/python $(CASES)/released.py
 	TF_ENABLE_ONEDNN_OPTS=1 .venv/bin/python scripts/check_transform.py $(CASES)/cases/tf_*
 
-# Up to 40 minutes and 7 GB of disk. TABLES="tensorflow onnx2tf" chooses some.
+# Up to 50 minutes and 12 GB of disk. TABLES="tensorflow onnx2tf" chooses some.
 bench: .venv/installed
-	-$(MAKE) .venv-onnx2tf/installed
+	-$(MAKE) --keep-going .venv-onnx2tf/installed .venv-litert-torch/installed .llama
 	TF_CPP_MIN_LOG_LEVEL=3 .venv/bin/python -m benchmarks $(if $(TABLES),--only $(TABLES))
 
 .venv-onnx2tf/installed:
 	$(ONNX2TF_PYTHON) -m venv .venv-onnx2tf
 	.venv-onnx2tf/bin/pip install --quiet onnx2tf==2.6.9
 	touch $@
+
+.venv-litert-torch/installed:
+	$(PYTHON) -m venv .venv-litert-torch
+	.venv-litert-torch/bin/pip install --quiet litert-torch==0.10.0
+	touch $@
+
+.llama:
+	micromamba create -q -y -p "$(CURDIR)/.llama" -c conda-forge "llama.cpp=*=cpu*"
 
 # The demo has its own environment, to show that converting needs no TensorFlow.
 .venv-demo/installed: pyproject.toml

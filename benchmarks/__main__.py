@@ -5,11 +5,13 @@ import compileall
 from pathlib import Path
 
 import litesmith
-from benchmarks import rivals, scale, stages
+from benchmarks import language_models, pytorch_models, rivals, scale, stages
 
 TABLES = {
     "tensorflow": rivals.beside_tensorflow,
     "onnx2tf": rivals.beside_onnx2tf,
+    "litert-torch": pytorch_models.beside_litert_torch,
+    "llama.cpp": language_models.beside_llama,
     "stages": stages.by_stage,
     "large": scale.large,
     "repetition": scale.repetition,

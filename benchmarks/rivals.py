@@ -28,7 +28,7 @@ print("converted in", time.perf_counter() - started)
 """
 ONNX2TF = Path(".venv-onnx2tf", "bin", "onnx2tf").absolute()
 _KEEP_LAYOUT = "--keep_shape_absolutely_input_names", "x"
-_OF_THE_FILE = ["Operators", "Size", "Latency"]
+OF_THE_FILE = ["Operators", "Size", "Latency"]
 
 
 def tensorflow(model: Path, output: Path, result: str = "Identity") -> Run:
@@ -39,13 +39,13 @@ def tensorflow(model: Path, output: Path, result: str = "Identity") -> Run:
 def beside_tensorflow(folder: Path) -> Iterator[list[object]]:
     from benchmarks import tensorflow_models
 
-    yield ["Model", "Time", "Time without importing TensorFlow", "Peak memory", *_OF_THE_FILE]
+    yield ["Model", "Time", "Time without importing TensorFlow", "Peak memory", *OF_THE_FILE]
     rows, ours, theirs = [], folder / "ours.tflite", folder / "theirs.tflite"
     for model in tensorflow_models.all_in(folder):
-        own, rival = _around(model, ours, lambda model=model: tensorflow(model, theirs))
+        own, rival = around(model, ours, lambda model=model: tensorflow(model, theirs))
         converting = float(re.findall(r"converted in (\S+)", rival.printed)[0])
         times = [rival.seconds / own.seconds, converting / own.seconds]
-        rows.append([*times, rival.megabytes / own.megabytes, *_compare_files(ours, theirs)])
+        rows.append([*times, rival.megabytes / own.megabytes, *compare_files(ours, theirs)])
         yield [model.name, *rows[-1]]
     yield ["Geometric mean", *map(geometric_mean, zip(*rows, strict=True))]
 
@@ -56,17 +56,17 @@ def beside_onnx2tf(folder: Path) -> Iterator[list[object]]:
     if not ONNX2TF.exists():
         yield ["onnx2tf is not installed. It needs Python 3.12: set ONNX2TF_PYTHON for make"]
         return
-    yield ["Model", "Time", "Peak memory", *_OF_THE_FILE]
+    yield ["Model", "Time", "Peak memory", *OF_THE_FILE]
     ours, copy = folder / "ours.tflite", folder / "copy.onnx"  # onnx2tf overwrites its input
     for model in onnx_models.all_in(folder):
         shutil.copyfile(model, copy)
         command = ONNX2TF, "-i", copy.name, "-o", "onnx2tf", *_KEEP_LAYOUT
-        own, rival = _around(model, ours, lambda c=command: processes.run(*c, cwd=folder))
-        files = _compare_files(ours, folder / "onnx2tf" / "copy_float32.tflite")
+        own, rival = around(model, ours, lambda c=command: processes.run(*c, cwd=folder))
+        files = compare_files(ours, folder / "onnx2tf" / "copy_float32.tflite")
         yield [model.name, rival.seconds / own.seconds, rival.megabytes / own.megabytes, *files]
 
 
-def _around(model: Path, output: Path, run_rival) -> tuple[Run, Run]:
+def around(model: Path, output: Path, run_rival) -> tuple[Run, Run]:
     """Our runs come before and after the rival's, so that a drifting machine slows both."""
     runs = [processes.litesmith(model, output) for _ in range(3)]
     rival = run_rival()
@@ -74,7 +74,7 @@ def _around(model: Path, output: Path, run_rival) -> tuple[Run, Run]:
     return processes.typical(runs), rival
 
 
-def _compare_files(ours: Path, theirs: Path) -> list[float]:
+def compare_files(ours: Path, theirs: Path) -> list[float]:
     """Also checks that both give the same answer."""
     calls = [_call(path) for path in (ours, theirs)]
     own, rival = (call() for call in calls)

@@ -98,10 +98,10 @@ def test_there_is_one_start_token(template, tmp_path, out):
         assert talk.token_count == len(byte_tokenizer().encode(text).ids) + 1  # and the answer
 
 
-def test_the_runtime_can_shrink_the_cache(folder, out):
+def test_the_cache_has_a_prime_length_which_the_runtime_can_shrink(folder, out):
     result = litesmith.convert(folder, out, context=64)
     assert result.signatures["decode"].inputs["mask"] == "float32[1,1,1,67]"
-    assert litert_lm.ModelInfo(out).is_dynamic_context
+    assert litert_lm.ModelInfo(out).max_context_tokens == 64
 
 
 def test_stop_tokens_come_from_every_file(folder, out):

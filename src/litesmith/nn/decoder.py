@@ -132,16 +132,23 @@ class Decoder:
         values = ops.UpdateSlice()(cache.values, _moved(v, (0, 2, 3, 1)), first * [0, 0, 0, 1])
         # The heads that share keys become further rows, so that the cache is not tiled.
         rows = ops.reshape(_moved(q, (0, 2, 1, 3)), [1, shape.key_heads, -1, shape.head_size])
-        scores = ops.MatMul(transpose_y=True)(rows, keys)
+        scores = self._with_cache(rows, keys)
         if shape.score_cap:
             scores = ops.tanh(scores) * shape.score_cap
         shares = ops.Softmax()(scores + self._bias(window))
-        mixed = ops.MatMul(transpose_y=True)(shares, values)
+        mixed = self._with_cache(shares, values)
         if self._count > 1:
             by_head = ops.reshape(mixed, [1, shape.heads, self._count, shape.head_size])
             mixed = ops.transpose(by_head, (0, 2, 1, 3))
         joined = ops.reshape(mixed, [1, self._count, shape.heads * shape.head_size])
         return self._dense("output", layer, joined, shape.width), Cache(keys, values)
+
+    def _with_cache(self, rows: Value, cache: Value) -> Value:
+        """XNNPACK repacks a product's right operand in each run, which one token does not repay."""
+        product = ops.MatMul(transpose_y=True)
+        if self._count > 1:
+            return product(rows, cache)
+        return ops.transpose(product(cache, rows), (0, 1, 3, 2))
 
     def _heads(self, role: str, layer: int, x: Value, count: int) -> Value:
         """[1, tokens, heads, head size]"""
