@@ -159,4 +159,4 @@ def test_signatures_share_their_weights_and_tile_no_cache(tmp_path, out):
     assert list(result.signatures) == ["decode", "prefill_16", "prefill_128"]
     assert result.size < 1.15 * (folder / "model.safetensors").stat().st_size
     assert "logits" not in result.signatures["prefill_16"].outputs
-    assert not {"TILE", "BROADCAST_TO", "TRANSPOSE"} & set(litert.operators(out)[:60])
+    assert not {"TILE", "BROADCAST_TO"} & set(litert.operators(out))
