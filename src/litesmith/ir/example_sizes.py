@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
+from math import prod
 from typing import Any
 
 from litesmith.diagnostics.errors import Refusal
@@ -98,6 +99,10 @@ def _changes(dynamic: list[Dim], stuck: Operation[Any]) -> Iterator[dict[Dim, in
     """The size that an operation insists on is likely to be among those that it shows."""
     shown = [dim for value in (*stuck.inputs, *stuck.outputs) for dim in value.shape]
     hints = {dim for dim in (*shown, len(stuck.outputs)) if isinstance(dim, int) and dim}
+    counts = [
+        prod(d for d in x.shape if isinstance(d, int)) for x in (*stuck.inputs, *stuck.outputs)
+    ]
+    hints.add(counts[-1] // (counts[0] or 1) or 1)  # a reshape keeps the number of elements
     strided = {hint << halvings for hint in hints for halvings in range(1, 6)} - hints
     for group in (*zip(dynamic), *pairwise(dynamic)):
         for size in (*sorted(hints), *TRIED_SIZES, *sorted(strided)):

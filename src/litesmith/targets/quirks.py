@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from litesmith import ops
@@ -121,10 +123,25 @@ def _feeds_step_function(x: Value, depth: int = 3) -> bool:
 @rules.add(ops.Unstack)
 def unstack_what_may_be_empty(root: Operation[ops.Unstack], x: Value) -> Outcome:
     """An unstack becomes slices if the data decides a size, as it fails on an empty tensor."""
-    given = _input_symbols(Builder.current().graph)
-    if all(s.function or s in given for size in x.shape for s in dims.symbols(size)):
+    if not _depend_on_data(x.shape):
         return None
     return [ops.take(x, root.op.axis, index) for index in range(root.op.count)]
+
+
+@rules.add(ops.Reverse)
+def reverse_what_may_be_empty(root: Operation[ops.Reverse], x: Value) -> Outcome:
+    """A reverse becomes a backward slice if a later axis may be empty, on which it crashes."""
+    later = x.shape[min(root.op.axes, default=x.rank) + 1 :]
+    if 0 not in later and not _depend_on_data(later):
+        return None
+    for axis in root.op.axes:
+        x = ops.take(x, axis, ops.Span(None, None, -1))
+    return x
+
+
+def _depend_on_data(sizes: Sequence[dims.Dim]) -> bool:
+    given = _input_symbols(Builder.current().graph)
+    return not all(s.function or s in given for size in sizes for s in dims.symbols(size))
 
 
 @computed_once
