@@ -108,7 +108,8 @@ def test_weights_as_they_lie_in_memory(tmp_path, out):
 
 @pytest.mark.parametrize(("dtype", "name"), [(torch.half, "float16"), (torch.bfloat16, "float32")])
 def test_a_model_in_sixteen_bits(dtype, name, out):
-    result = litesmith.convert(network().to(dtype), out, example_inputs=X.to(dtype))
+    result = litesmith.convert(network().to(dtype), out, example_inputs=X.to(dtype), verify=True)
+    assert result.verification.reference.startswith("PyTorch")
     assert result.signatures["serving_default"].inputs == {"input": f"{name}[2,64]"}
     actual = litert.runner(out)(input=X.to(dtype).float().numpy().astype(name))["output_0"]
     expected = network().to(dtype).float()(X.to(dtype).float()).detach().numpy()
@@ -141,7 +142,7 @@ def test_a_live_module_with_dynamic_shapes_and_a_live_program(out):
     result = litesmith.convert(network(), out, example_inputs=(X,), dynamic_shapes=shapes)
     assert litert.runner(out)(input=floats(5, 64).numpy())["output_0"].shape == (5, 3)
     assert result.warnings == [
-        "a size of 'input' was exported as at most 9, which the file does not check"
+        "axis 0 of 'input' was exported as at most 9, which the file does not check"
     ]
     program = torch.export.export(network(), (X,), dynamic_shapes=shapes)
     assert not litesmith.convert(program, out, shapes={"input": [9, 64]}).warnings

@@ -31,13 +31,13 @@ from litesmith.formats.pytorch.calls import (
 )
 from litesmith.formats.pytorch.lowerings import lowering_for
 from litesmith.formats.pytorch.signatures import signature_of
-from litesmith.formats.pytorch.tensor_types import TensorMeta, stored_dtype_name
+from litesmith.formats.pytorch.tensor_types import TensorMeta, reference_dtype_name
 from litesmith.ir import Array
 from litesmith.options import Options
 from litesmith.samples import Feed
 
 _MEMORY_FORMATS = {1: "contiguous_format", 2: "channels_last", 3: "channels_last_3d"}
-_LEFT_OUT = ("device", "layout", "pin_memory")
+_LEFT_OUT = ("layout", "pin_memory")
 
 
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
@@ -107,7 +107,9 @@ class _Program:
 
     def _argument(self, argument: Mapping[str, Any], values: Mapping[str, Any]) -> Any:
         if "as_scalar_type" in argument:
-            return getattr(torch, stored_dtype_name(argument["as_scalar_type"]))
+            return getattr(torch, reference_dtype_name(argument["as_scalar_type"]))
+        if "as_device" in argument:
+            return torch.device("cpu")
         if "as_memory_format" in argument:
             return getattr(
                 torch, _MEMORY_FORMATS.get(argument["as_memory_format"], "preserve_format")
@@ -180,7 +182,7 @@ def _typed(array: Array, fields: dict[str, Any]) -> Any:
     meta = TensorMeta(fields)
     order = sorted(range(array.ndim), key=lambda axis: -meta.example_strides[axis])
     tensor = torch.from_numpy(array.transpose(order).copy()).permute(np.argsort(order).tolist())
-    return tensor.to(getattr(torch, meta.stored_as))
+    return tensor.to(getattr(torch, reference_dtype_name(fields["dtype"])))
 
 
 def _array(result: Any) -> Array:

@@ -17,8 +17,9 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import DAMAGED_HINT, read_part
+from litesmith.formats.pytorch.spelling import with_users_spelling
 from litesmith.formats.pytorch.tensor_types import TensorMeta
-from litesmith.ir import Array, Constant, Type, Value
+from litesmith.ir import Array, Builder, Constant, Graph, Type, Value
 from litesmith.ir.types import FLOAT32
 
 SCHEMA_VERSION = 8  # the major one, which changes when old readers would go wrong
@@ -47,6 +48,7 @@ class Archive:
         self._name = self._model_name()
         self.program = self._json(f"models/{self._name}.json")
         self._check_version()
+        self.program["graph_module"] = with_users_spelling(self.program["graph_module"])
         self._entries = self._weight_entries("weights") | self._weight_entries("constants")
         self._constants: dict[Hashable, Value] = {}
 
@@ -67,7 +69,8 @@ class Archive:
         return self._constants[key]
 
     def array(self, name: str) -> Array:
-        value = self.tensor(name)
+        with Builder(Graph()):  # in which narrow floats are widened
+            value = self.tensor(name)
         assert isinstance(value, Constant)
         return value.array
 

@@ -56,6 +56,19 @@ class Boundary:
                 )
 
 
+def argument_names(module: Mapping[str, Any]) -> list[str]:
+    """A name for each leaf of what `forward` takes, spelled as the user wrote it."""
+    signature = next((each["signature"] for each in module["module_call_graph"]), None)
+    if not signature or not signature.get("in_spec"):
+        return []
+    _, structure = json.loads(signature["in_spec"])
+    positional, named = structure["children_spec"]
+    named_tuples = module.get("treespec_namedtuple_fields") or {}
+    pairs = zip(signature.get("forward_arg_names") or (), positional["children_spec"], strict=False)
+    paths = [[name, *path] for name, each in pairs for path in _paths(each, named_tuples)]
+    return ["_".join(path) for path in (*paths, *_paths(named, named_tuples))]
+
+
 def _output_names(module: Mapping[str, Any]) -> Iterator[str]:
     """A name for each leaf of what `forward` returns, from the keys and positions on its path."""
     signature = next((each["signature"] for each in module["module_call_graph"]), None)

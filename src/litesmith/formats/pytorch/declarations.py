@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,17 @@ def interface_dtype(name: str, meta: TensorMeta) -> DType:
     return FLOAT32
 
 
-def check_range(name: str, bounds: Mapping[str, Any] | None, size: Dim) -> None:
+def check_sizes(name: str, meta: TensorMeta, shape: Sequence[Dim]) -> None:
+    """A fixed size is a plain number all through the program, so --shape cannot free it."""
+    for axis, (traced, size) in enumerate(zip(meta.shape, shape, strict=True)):
+        require(
+            isinstance(size, int) or not isinstance(traced, int),
+            f"axis {axis} of '{name}' was exported with the fixed size {traced}",
+            "export it again with dynamic_shapes, from an example in which it is at least 2",
+        )
+
+
+def check_range(axis: str, bounds: Mapping[str, Any] | None, size: Dim) -> None:
     """Outside the range that it was traced for, the model may have taken another path."""
     low = (bounds and bounds["min_val"]) or 0
     high = (bounds and bounds["max_val"]) or math.inf
@@ -40,7 +50,7 @@ def check_range(name: str, bounds: Mapping[str, Any] | None, size: Dim) -> None:
         low = 0
     if high < INT32_MAX:
         limits.append(f"at most {high}")
-    traced = f"a size of '{name}' was exported as {' and '.join(limits)}"
+    traced = f"{axis} was exported as {' and '.join(limits)}"
     if isinstance(size, int):
         require(low <= size <= high, f"{traced}, not {size}", "export it with a wider range")
     elif limits:

@@ -20,12 +20,17 @@ from litesmith.formats.named_importer import NamedImporter, OperandFailed, with_
 from litesmith.formats.pytorch.archive import Archive
 from litesmith.formats.pytorch.boundary import Boundary
 from litesmith.formats.pytorch.calls import Name, TorchNode, leaves, names_in, substituted
-from litesmith.formats.pytorch.declarations import as_declared, check_range, interface_dtype
+from litesmith.formats.pytorch.declarations import (
+    as_declared,
+    check_range,
+    check_sizes,
+    interface_dtype,
+)
 from litesmith.formats.pytorch.functionalizing import WRITE_BACK, Body, Functionalizer
 from litesmith.formats.pytorch.lowerings import LOWERINGS, lower_call, lowering_for, write_back
 from litesmith.formats.pytorch.lowerings.promotion import as_tensor
 from litesmith.formats.pytorch.signatures import base_name, signature_of
-from litesmith.ir import Constant, Graph, Model, Type, Value
+from litesmith.ir import Constant, Dim, Graph, Model, Type, Value
 from litesmith.ir.outline import SourceNode
 from litesmith.ir.types import FLOAT32, INT64, is_float
 
@@ -60,6 +65,7 @@ class TorchImporter(NamedImporter[TorchNode]):
         self._updates = {name: last for name, last in written.items() if name in boundary.stored}
         self._initial_state: dict[str, Constant] = {}
         self._float_sources: dict[Value, Any] = {}
+        self._checked_sizes: set[tuple[str, Dim]] = set()
         self._check_unshared_state()
         returned = names_in([results[position] for position in boundary.outputs])
         for name in boundary.inputs:
@@ -95,10 +101,16 @@ class TorchImporter(NamedImporter[TorchNode]):
 
     def input_type(self, name: str) -> Type:
         type = super().input_type(name)
-        symbols = self._metas[name].shape if name in self._metas else []
-        for symbol, size in zip(symbols, type.shape, strict=False):
-            if isinstance(symbol, str):
-                check_range(name, self._archive.program["range_constraints"].get(symbol), size)
+        if name not in self._metas:
+            return type
+        check_sizes(name, self._metas[name], type.shape)
+        ranges = self._archive.program["range_constraints"]
+        for axis, (symbol, size) in enumerate(
+            zip(self._metas[name].shape, type.shape, strict=True)
+        ):
+            if isinstance(symbol, str) and (symbol, size) not in self._checked_sizes:
+                self._checked_sizes.add((symbol, size))
+                check_range(f"axis {axis} of '{name}'", ranges.get(symbol), size)
         return type
 
     def _stored(self, name: str) -> Value:

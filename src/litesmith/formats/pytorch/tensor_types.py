@@ -50,6 +50,11 @@ def stored_dtype_name(number: int) -> str:
     return DTYPE_NAMES[number]
 
 
+def reference_dtype_name(number: int) -> str:
+    """The type in which PyTorch gives answers to compare with. bfloat16 rounds too coarsely."""
+    return stored_dtype_name(number).replace("bfloat16", "float32")
+
+
 def computing_dtype(number: int) -> DType:
     """Floats of every width compute in float32, the only one that LiteRT has all kernels for."""
     name = stored_dtype_name(number)
