@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +38,7 @@ class Conversion:
     quantization: QuantizationCost | None = None
     budget: Budget | None = None  # for a microcontroller
     header: Path | None = None  # the one that was written beside a C source
+    advice: list[str] = field(default_factory=list)
 
 
 def signature_of(graph: Graph) -> Signature:

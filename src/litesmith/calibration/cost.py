@@ -41,6 +41,9 @@ class QuantizationCost:
     top_class: dict[str, float] = field(default_factory=dict)  # only of class scores
     modes: dict[str, str] = field(default_factory=dict)  # of the layers that have their own
     float_reasons: dict[str, str] = field(default_factory=dict)
+    # For a language model: the samples' tokens, and the mean KL divergence over them, in nats.
+    tokens: int | None = None
+    divergence: float | None = None
 
 
 class OutputFigures(NamedTuple):
@@ -59,13 +62,13 @@ def output_figures(model: Model, found: Mapping[Tensor, Deviation]) -> OutputFig
         if deviation.is_float:
             graph = model.graphs[key]
             figures.cosines[name] = deviation.cosine
-            figures.decibels[name] = _decibels(deviation.relative_rms)
+            figures.decibels[name] = decibels(deviation.relative_rms)
             if _is_class_scores(graph.outputs[graph.output_names.index(output)]):
                 figures.top_class[name] = deviation.agreement
     return figures
 
 
-def _decibels(relative_rms: float) -> float:
+def decibels(relative_rms: float) -> float:
     bounded = min(max(relative_rms, 10 ** (-MOST_DECIBELS / 20)), 10 ** (MOST_DECIBELS / 20))
     return -20 * math.log10(bounded)
 

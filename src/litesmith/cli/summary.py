@@ -29,6 +29,7 @@ def summary(result: Conversion) -> str:
         rows += [("  output", line) for line in tensor_lines(signature.outputs)]
     rows.append(("operators", f"{result.operators_before:,} -> {result.operators_after:,}"))
     rows += _cost_rows(result.quantization) if result.quantization else []
+    rows += [("note", line) for line in result.advice]
     if result.budget:
         from litesmith.report.budget import budget_rows
 
@@ -37,7 +38,13 @@ def summary(result: Conversion) -> str:
     return _table([*rows, _wrote(result, result.header)])
 
 
-def _cost_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
+def _divergence_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
+    tokens = counted(cost.tokens or 0, "token")
+    figures = f"mean KL {cost.divergence:.2g}, same top token in {cost.top_class['logits']:.0%}"
+    return [("divergence", f"from float, on {tokens}{_ORIGINS[cost.measured_on]}: {figures}")]
+
+
+def _error_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
     rows = [
         ("error", f"beside float, on {counted(cost.samples, 'sample')}{_ORIGINS[cost.measured_on]}")
     ]
@@ -48,6 +55,11 @@ def _cost_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
         if name in cost.top_class:
             figures.append(f"same top class in {cost.top_class[name]:.0%}")
         rows.append(("  output", f"{name}: {', '.join(figures)}"))
+    return rows
+
+
+def _cost_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
+    rows = _error_rows(cost) if cost.divergence is None else _divergence_rows(cost)
     rows += [("  worst", f"{each.name} adds {each.added:.2%}") for each in cost.layers[:WORST]]
     for mode, names in _by_value(cost.modes).items():
         rows.append((f"  {mode}", _listed(names, WORST)))

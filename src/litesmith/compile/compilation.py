@@ -24,6 +24,7 @@ class Compilation:
         self.seconds: dict[str, float] = {}
         self.rule_counts: dict[str, Counter[str]] = {}
         self.near_misses: list[NearMiss] = []
+        self.advice: list[str] = []  # for the summary; unlike a warning, it tells of no fault
 
     def stage(self, name: str) -> Stage:
         return Stage(name, self.seconds)

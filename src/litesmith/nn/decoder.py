@@ -91,18 +91,28 @@ class Decoder:
 
     def __call__(self, tokens: Value, caches: Sequence[Cache]) -> tuple[Value, list[Cache]]:
         """The logits, as [1, tokens, vocabulary], and each layer's new cache."""
-        shape = self._shape
-        table, _ = self._weights.dense("embedding", None, (shape.vocabulary, shape.width))
-        x = _scaled(ops.Gather()(table, tokens), shape.embedding_scale)
+        x = self.embedding(tokens)
         new_caches = []
         for layer, cache in enumerate(caches):
-            attended, cache = self._attention(self._norm("attention_norm", layer, x), layer, cache)
-            x = self._add(x, attended, "attention_result_norm", layer)
-            fed = self._feed_forward(self._norm("feed_forward_norm", layer, x), layer)
-            x = self._add(x, fed, "feed_forward_result_norm", layer)
+            x, cache = self.layer(x, layer, cache)
             new_caches.append(cache)
+        return self.logits(x), new_caches
+
+    def embedding(self, tokens: Value) -> Value:
+        shape = self._shape
+        table, _ = self._weights.dense("embedding", None, (shape.vocabulary, shape.width))
+        return _scaled(ops.Gather()(table, tokens), shape.embedding_scale)
+
+    def layer(self, x: Value, layer: int, cache: Cache) -> tuple[Value, Cache]:
+        attended, cache = self._attention(self._norm("attention_norm", layer, x), layer, cache)
+        x = self._add(x, attended, "attention_result_norm", layer)
+        fed = self._feed_forward(self._norm("feed_forward_norm", layer, x), layer)
+        return self._add(x, fed, "feed_forward_result_norm", layer), cache
+
+    def logits(self, x: Value) -> Value:
+        shape = self._shape
         logits = self._dense("logits", None, self._norm("final_norm", None, x), shape.vocabulary)
-        return _capped(_scaled(logits, shape.logit_scale), shape.logit_cap), new_caches
+        return _capped(_scaled(logits, shape.logit_scale), shape.logit_cap)
 
     def _add(self, x: Value, result: Value, role: str, layer: int) -> Value:
         if self._shape.normalizes_results:

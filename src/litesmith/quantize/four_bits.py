@@ -5,13 +5,16 @@ The work is done on the transposed matrix, in which the weights of one input lie
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from litesmith.ir import Array, Constant, Quantization, Type, constant
+from litesmith.ir import Array, Constant, Quantization, Type
 from litesmith.ir.constants import BlockQuantized
+from litesmith.ir.rows import row_blocks
 from litesmith.ir.types import FLOAT16, FLOAT32, INT4, INT8, static_shape
+from litesmith.quantize.weights import largest_in
 
 BLOCK = 32  # weights that share a scale
 MIN_BLOCKWISE_ROWS = 4  # with fewer, LiteRT's own kernel ignores the blocks' scales
@@ -20,6 +23,10 @@ DAMPING = 0.01  # the share of the gram's mean diagonal that is added to its dia
 SHRINKAGE = 0.25  # and the share of each diagonal entry, since few samples overstate correlations
 PANEL = 8 * BLOCK  # inputs that receive all earlier errors in one matrix product
 SEARCHED = 1 << 16  # weights that are searched at a time, so that they stay in the cache
+AT_ONCE = 1 << 23  # weights that are rounded at a time, since rows do not depend on each other
+
+# Puts an array away, and returns the function that fetches it.
+Keeper = Callable[[Array], Callable[[], Array]]
 
 
 class _Blocks:
@@ -49,8 +56,12 @@ class _Rows:
         return np.asarray(np.clip(scales, self.min_scale, self.max_scale))
 
 
+def _in_memory(array: Array) -> Callable[[], Array]:
+    return lambda: array
+
+
 def four_bit_weights(
-    weights: Constant, gram: Array | None, in_blocks: bool = True
+    weights: Constant, gram: Array | None, in_blocks: bool = True, keep: Keeper = _in_memory
 ) -> Constant | None:
     """The float32 [out, in] matrix in four bits, or None if no scales can represent it.
 
@@ -60,26 +71,30 @@ def four_bit_weights(
     rows, width = static_shape(weights.shape)
     has_blocks = in_blocks and width % BLOCK == 0 and rows >= MIN_BLOCKWISE_ROWS
     layout = _Blocks() if has_blocks else _Rows()
-    columns = np.ascontiguousarray(weights.array.T)
-    if not (columns.size and _fits(columns, layout)):
+    if not (weights.size and _fits(weights, layout)):
         return None
+    size = BLOCK if has_blocks else width
+    rounded: Callable[[Array], tuple[Array, Array]] = partial(_round_to_nearest, layout=layout)
     if gram is not None and np.isfinite(gram).all() and gram.diagonal().max() > 0:
-        levels, scales = _round_with_feedback(columns, gram, layout)
-    else:
-        levels, scales = _round_to_nearest(columns, layout)
-    source = partial(_unpacked, _packed(levels.T), (rows, width))
+        order = _largest_first(gram.diagonal(), size)
+        rounded = partial(_round_with_feedback, layout, order, *_factorized(gram, order))
+    levels = np.empty((rows, width), INT8)
+    scales = np.empty((rows, width // size), FLOAT32)
+    for part, block in row_blocks(weights, AT_ONCE):
+        levels[part], scales[part] = (each.T for each in rounded(np.ascontiguousarray(block.T)))
+    source = partial(_unpacked, keep(_packed(levels)), (rows, width))
     if has_blocks:
-        stored = constant(np.ascontiguousarray(scales.T, FLOAT16))
+        stored = Constant(Type(FLOAT16, scales.shape), keep(scales.astype(FLOAT16)))
         stored.origins = ()  # they are no weights of the source
         result = BlockQuantized(Constant(Type(INT4, weights.shape), source), stored)
         return result.made_from(weights)
-    quantization = Quantization(tuple(scales[0].tolist()), (0,) * rows)
+    quantization = Quantization(tuple(scales[:, 0].tolist()), (0,) * rows)
     return Constant(Type(INT4, weights.shape, quantization), source).made_from(weights)
 
 
-def _fits(columns: Array, layout: _Blocks | _Rows) -> bool:
+def _fits(weights: Constant, layout: _Blocks | _Rows) -> bool:
     """Whether the largest weight is finite, and has a scale of at least four significant bits."""
-    scale = float(np.abs(columns).max()) / HIGHEST
+    scale = float(largest_in(weights, None)[0]) / HIGHEST
     return scale == 0 or 8 * layout.min_scale <= scale <= layout.max_scale
 
 
@@ -93,15 +108,13 @@ def _round_to_nearest(columns: Array, layout: _Blocks | _Rows) -> tuple[Array, A
 
 
 def _round_with_feedback(
-    columns: Array, gram: Array, layout: _Blocks | _Rows
+    layout: _Blocks | _Rows, order: Array, feedback: Array, importance: Array, columns: Array
 ) -> tuple[Array, Array]:
     """Round one input's weights at a time, and let later inputs make up for the error (GPTQ).
 
     Returns the levels as [in, out], and the scales as [blocks, out].
     """
     size = BLOCK if isinstance(layout, _Blocks) else len(columns)
-    order = _largest_first(gram.diagonal(), size)
-    feedback, importance = _factorized(gram, order)
     errors = columns[order]  # each weight is replaced by its error once it is rounded
     levels = np.empty(columns.shape, INT8)
     scales = np.empty((len(columns) // size, columns.shape[1]), FLOAT32)
@@ -179,12 +192,14 @@ def _nearest(numbers: Array, lowest: int) -> Array:
 
 def _packed(levels: Array) -> Array:
     """Two levels to a byte."""
-    halves = levels.reshape(-1).view(np.uint8) & 15
-    packed: Array = halves[::2].copy()
+    halves = levels.reshape(-1).view(np.uint8)
+    packed: Array = halves[::2] & 15
     packed[: len(halves) // 2] |= halves[1::2] << 4
     return packed
 
 
-def _unpacked(packed: Array, shape: tuple[int, int]) -> Array:
-    halves = np.stack([packed << 4, packed], axis=1).view(INT8) >> 4  # which extends the sign
+def _unpacked(fetch: Callable[[], Array], shape: tuple[int, int]) -> Array:
+    packed = fetch()
+    halves = np.stack([packed << 4, packed], axis=1).view(INT8)
+    halves >>= 4  # which extends the sign
     return np.asarray(halves.reshape(-1)[: shape[0] * shape[1]].reshape(shape))

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from litesmith import ops
 from litesmith.analysis.weights import weight_reads
 from litesmith.diagnostics.locations import Named, name_of
 from litesmith.diagnostics.progress import tracked
-from litesmith.ir import Builder, Constant, Graph, Model, Op, Operation, Type, Use, Value
+from litesmith.ir import Builder, Constant, Graph, Model, Op, Operation, Type, Use, Value, constant
 from litesmith.ir.constants import SMALL
+from litesmith.ir.rows import mapped
 from litesmith.ir.types import FLOAT16, FLOAT32, INT8, UNIT_SCALE
 from litesmith.kernels import unwrapped
 from litesmith.options import Options
 from litesmith.options.recipe import CALIBRATED
 from litesmith.quantize.names import mode_of
-from litesmith.quantize.weights import int8_weights, largest_magnitudes
+from litesmith.quantize.weights import int8_weights, largest_in
 
 _INTEGER_MODES = ("dynamic", "int4", *CALIBRATED)
 
@@ -31,7 +34,10 @@ class Shrinker:
         self._graphs = [part for each in model.graphs.values() for part in each.with_regions()]
         has_one_scale = options.recipe.per_tensor or options.recipe.per_tensor_dense
         self._by_row = options.target.has_dense_scales_by_row and not has_one_scale
-        self._int8: dict[tuple[Value, int | None], Constant | None] = {}
+        # Each signature gets the same constants, which are then computed and stored once.
+        self._int8_weights = cache(int8_weights)
+        self._as_float16 = cache(_as_float16)
+        self._unscaled = cache(_unscaled)
 
     def run(self) -> None:
         wanted = {
@@ -53,6 +59,12 @@ class Shrinker:
                 ] in wanted:
                     self._shrink_layer(operation, positions)
             self._to_float16(graph)
+
+    def four_bit_matrices(self) -> list[Constant]:
+        return [x for x in self._reads if x.dtype == FLOAT32 and self._takes_four_bits(x)]
+
+    def _takes_four_bits(self, x: Constant) -> bool:
+        return all(_is_dense(use) and self._mode(use.user) == "int4" for use in self._reads[x])
 
     def _mode(self, operation: Operation[Op]) -> str:
         return mode_of(operation, self._model, self._recipe)
@@ -99,14 +111,9 @@ class Shrinker:
             return self._int8_weights(x, None)
         if not isinstance(op, ops.FullyConnected):
             return self._int8_weights(x, None if self._recipe.per_tensor else 0)
-        if all(_is_dense(use) and self._mode(use.user) == "int4" for use in self._reads[x]):
+        if self._takes_four_bits(x):
             return self._int4_weights(layer, x)
         return self._int8_weights(x, 0 if self._by_row else None)
-
-    def _int8_weights(self, x: Constant, axis: int | None) -> Constant | None:
-        if (x, axis) not in self._int8:
-            self._int8[x, axis] = int8_weights(x, axis)
-        return self._int8[x, axis]
 
     def _int4_weights(self, layer: Operation[Op], x: Constant) -> Constant | None:
         from litesmith.quantize.calibration import Calibration
@@ -131,7 +138,27 @@ class Shrinker:
             by_row = self._by_row and (partner is not None or is_precise)
         by_row = by_row and gather.op == ops.Gather() and table.rank == 2
         if (levels := self._int8_weights(table, 0 if by_row else None)) is not None:
-            _gather_levels(graph, gather, levels)
+            self._gather_levels(graph, gather, levels)
+
+    def _gather_levels(self, graph: Graph, gather: Operation[Op], table: Constant) -> None:
+        """The kernel takes one scale, so scales by row are looked up beside the rows."""
+        quantization = table.type.quantization
+        indices = gather.inputs[1]
+        assert quantization
+        with Builder(graph, Named(f"{name_of(gather.location)}/quantized")) as builder:
+            if len(quantization.scales) == 1:
+                rows = ops.Quantized(gather.op, INT8, quantization)(table, indices)
+                builder.location = gather.location
+                reals = ops.Dequantize(quantization)(rows)
+            else:
+                levels, scales = self._unscaled(table)
+                rows = ops.Quantized(gather.op, INT8, UNIT_SCALE)(levels, indices)
+                unscaled = ops.Dequantize(UNIT_SCALE)(rows)
+                row_scales = gather.op(scales, indices)
+                builder.location = gather.location
+                reals = unscaled * row_scales
+            graph.replace(gather.result, reals)
+        graph.erase_unused([gather])
 
     def _to_float16(self, graph: Graph) -> None:
         if "fp16" not in self._recipe.modes:
@@ -146,7 +173,8 @@ class Shrinker:
                     if x not in narrowed:
                         readers = [use.user for use in self._reads.get(x, ())]
                         is_agreed = all(map(self._takes_float16, readers))
-                        narrowed[x] = _as_float16(x) if is_agreed else None
+                        narrow = self._as_float16(x) if is_agreed else None
+                        narrowed[x] = None if narrow is None else ops.Widen()(narrow)
                     if (wide := narrowed[x]) is not None:
                         operation.set_operand(position, wide)
 
@@ -160,30 +188,16 @@ def _is_dense(use: Use) -> bool:
     return use.position == 1 and isinstance(unwrapped(use.user.op), ops.FullyConnected)
 
 
-def _as_float16(x: Constant) -> Value | None:
+def _as_float16(x: Constant) -> Constant | None:
     """Zeros may yet be left out, and what is out of range must stay as it is."""
-    largest = largest_magnitudes(x.array, None)[0]
+    largest = largest_in(x, None)[0]
     if not 0 < largest <= np.finfo(FLOAT16).max:
         return None
-    return ops.Widen()(Constant(Type(FLOAT16, x.shape), lambda: x.array.astype(FLOAT16)))
+    return Constant(Type(FLOAT16, x.shape), lambda: mapped(x, lambda _, rows: rows.astype(FLOAT16)))
 
 
-def _gather_levels(graph: Graph, gather: Operation[Op], table: Constant) -> None:
-    """The kernel takes one scale, so scales by row are looked up beside the rows."""
-    quantization = table.type.quantization
-    indices = gather.inputs[1]
-    assert quantization
-    with Builder(graph, Named(f"{name_of(gather.location)}/quantized")) as builder:
-        if len(quantization.scales) == 1:
-            rows = ops.Quantized(gather.op, INT8, quantization)(table, indices)
-            builder.location = gather.location
-            reals = ops.Dequantize(quantization)(rows)
-        else:
-            levels = Constant(table.type._replace(quantization=UNIT_SCALE), lambda: table.array)
-            rows = ops.Quantized(gather.op, INT8, UNIT_SCALE)(levels, indices)
-            unscaled = ops.Dequantize(UNIT_SCALE)(rows)
-            scales = gather.op(np.array(quantization.scales, FLOAT32)[:, None], indices)
-            builder.location = gather.location
-            reals = unscaled * scales
-        graph.replace(gather.result, reals)
-    graph.erase_unused([gather])
+def _unscaled(table: Constant) -> tuple[Constant, Constant]:
+    """A table's levels with a unit scale, and a column of its rows' scales."""
+    assert table.type.quantization
+    levels = Constant(table.type._replace(quantization=UNIT_SCALE), lambda: table.array)
+    return levels, constant(np.array(table.type.quantization.scales, FLOAT32)[:, None])

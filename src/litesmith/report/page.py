@@ -165,10 +165,16 @@ def _cost(cost: dict[str, Any]) -> Markup:
     ]
     largest = f"Largest error on {counted(cost['samples'], 'sample')}"
     parts = [
-        _table(("Output", largest, "Cosine", "Signal to noise, dB", "Same top class"), outputs),
-        _tag("h3", "What each layer adds, as a relative root mean square"),
-        _chart({layer["name"]: layer["added"] for layer in cost["layers"]}, "{:.2%}".format),
+        _table(("Output", largest, "Cosine", "Signal to noise, dB", "Same top class"), outputs)
     ]
+    if cost["divergence"] is None:
+        parts += [
+            _tag("h3", "What each layer adds, as a relative root mean square"),
+            _chart({layer["name"]: layer["added"] for layer in cost["layers"]}, "{:.2%}".format),
+        ]
+    else:
+        tokens = counted(cost["tokens"], "token")
+        parts.append(_tag("p", f"The mean KL divergence on {tokens} is {cost['divergence']:.2g}."))
     if cost["modes"]:
         parts += [
             _tag("h3", "Layers in other modes"),

@@ -69,6 +69,8 @@ def compare_with_source(source: Source, converted: Path, options: Options) -> Ve
     bound = bound_for(added, options.tolerance)
     for key, written in pairs.items():
         _require_same_interface(model.graphs[key], written)
+    if model.language_model and any("logits" in each.output_names for each in pairs.values()):
+        return _of_language_model(model, result, converted, options, bound, is_coarser)
     tried = replace(model, graphs={key: model.graphs[key] for key in pairs})
     references = set()
     runs = 0
@@ -105,9 +107,7 @@ def compare_with_source(source: Source, converted: Path, options: Options) -> Ve
             if limit.largest == np.inf:
                 caveats.append("the model draws random numbers, so only that it runs")
     caveats += _state_caveats(tried, result)
-    if is_coarser:
-        caveats.append(f"it is quantized, so {bound} passed")
-    caveats.append("other inputs, other runtimes and delegates may still give other answers")
+    caveats += _last_caveats(bound, is_coarser)
     return Verification(
         ", ".join(sorted(references)),
         runs,
@@ -116,6 +116,25 @@ def compare_with_source(source: Source, converted: Path, options: Options) -> Ve
         gpu.name,
         max(gpu.float16_errors, default=None),
     )
+
+
+def _of_language_model(
+    model: Model, result: Model, converted: Path, options: Options, bound: Bound, is_coarser: bool
+) -> Verification:
+    from litesmith.verification.language_models import compare_logits
+
+    runs, error = compare_logits(model.language_model, result, converted, options.data, bound)
+    caveats = ["both follow the same config.json, so this shows nothing about how that was read"]
+    if options.target.is_accelerator:
+        caveats.append("a language model is tried only on the CPU")
+    caveats += _last_caveats(bound, is_coarser)
+    return Verification("the float decoder in NumPy", runs, error, caveats)
+
+
+def _last_caveats(bound: Bound, is_coarser: bool) -> Iterator[str]:
+    if is_coarser:
+        yield f"it is quantized, so {bound} passed"
+    yield "other inputs, other runtimes and delegates may still give other answers"
 
 
 def _reference(harness: Harness) -> tuple[str, list[Feed]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import check_fetched, read_json, read_part
 from litesmith.ir import Array, Constant, Type
+from litesmith.ir.rows import ReadByRows
 from litesmith.ir.types import FLOAT32
 
 INDEX = "model.safetensors.index.json"
@@ -47,7 +47,7 @@ class Entry(NamedTuple):
             "convert the float model that it was made from, with --quantize",
         )
         type = Type(FLOAT32, (stop - start, *self.shape[1:]))
-        return Constant(type, partial(self.rows, start, stop))
+        return ReadByRows(type, lambda first, last: self.rows(start + first, start + last))
 
 
 def entries_in(folder: Path) -> dict[str, Entry]:

@@ -21,8 +21,10 @@ def byte_count(value: Constant) -> int:
 def bytes_of(value: Constant) -> Array:
     array = value.array
     if value.dtype == INT4:  # two to a byte, the first in the lower half
-        halves = np.resize(array.view(np.uint8) & 15, (byte_count(value), 2))
-        return np.asarray(halves[:, 0] | halves[:, 1] << 4)
+        halves = array.reshape(-1).view(np.uint8)
+        packed: Array = halves[::2] & 15
+        packed[: len(halves) // 2] |= halves[1::2] << 4
+        return packed
     if value.dtype != STRING:
         return _row_major(array).reshape(-1).view(np.uint8)
     # A count, then where each string starts and where the last ends, then the strings.

@@ -1,0 +1,1 @@
+"""Quantizes a language model's weights, and measures the cost, with one layer in memory."""
