@@ -65,3 +65,12 @@ def test_flipping_what_may_be_empty(least):
         return [kept.flip(0) + 1, kept.flip(0, 1) + 1]
 
     check(function, floats(3, 8))
+
+
+def test_a_cache_for_a_batch_of_one_is_written_without_a_broadcast():
+    def update(cache, new, position):
+        cache[:, :, position] = new
+        return cache
+
+    operators = check(update, floats(1, 2, 8, 4), floats(1, 2, 1, 4), torch.tensor([3]))
+    assert operators == ["CAST", "FLOOR_MOD", "DYNAMIC_UPDATE_SLICE"]

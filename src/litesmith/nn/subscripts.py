@@ -83,6 +83,8 @@ def write(
         return chosen
     indexed = _Indexed(x, subscript)
     sizes = indexed.result_sizes()
+    if 0 < new.rank < len(sizes):  # as a reshape, which may cancel the one that dropped these axes
+        new = ops.expand_dims(new, *range(len(sizes) - new.rank))
     new = ops.broadcast_to(ops.squeeze(new, *range(new.rank - len(sizes))), sizes)
     if reduction == "none" and (block := blocks.block_of(indexed.indices, wraps=wraps)):
         new = ops.reshape(new, indexed.block_sizes(block))
