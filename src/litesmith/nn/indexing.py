@@ -7,9 +7,11 @@ from functools import partial, reduce
 import numpy as np
 
 from litesmith import ops
+from litesmith.diagnostics.errors import require
 from litesmith.ir import Constant, Value, constant
 from litesmith.ir.types import (
     INT32,
+    INT32_MAX,
     INT64,
     STRING,
     normalize_axis,
@@ -26,7 +28,9 @@ from litesmith.ops.operands import (
 def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     axis = normalize_axis(axis, x.rank)
     if isinstance(indices, Constant) and indices.rank == 0:
-        return ops.take(x, axis, integer(indices, "the index"))
+        index = integer(indices, "the index")
+        require(abs(index) < INT32_MAX, "the index is out of range")
+        return ops.take(x, axis, index)
     return ops.Gather(axis)(x, wrapped(indices, ops.size_of(x, axis)))
 
 

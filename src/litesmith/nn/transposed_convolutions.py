@@ -46,7 +46,7 @@ def conv_transpose(
 ) -> Value:
     """`crops` are cut from both ends of each spatial axis of the full result.
 
-    A negative amount after an axis appends zeros.
+    A negative amount adds zeros.
     """
     require_rank(filters, x.rank, "the filter")
     geometry = geometry_of(window_of(filters, filter_layout), strides, dilations)
@@ -140,8 +140,8 @@ def _transposed_and_cropped(
 
 
 def _cropped(y: Value, crops: list[tuple[int, int]]) -> Value:
-    y = pad_space(y, [(0, max(-after, 0)) for _, after in crops])
-    spans = [ops.Span(before, -after if after > 0 else None) for before, after in crops]
+    y = pad_space(y, [(max(-before, 0), max(-after, 0)) for before, after in crops])
+    spans = [ops.Span(max(before, 0), -after if after > 0 else None) for before, after in crops]
     return ops.subscript(y, dict(enumerate(spans, 1)))
 
 

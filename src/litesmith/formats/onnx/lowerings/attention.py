@@ -9,7 +9,7 @@ from litesmith.formats.onnx.lowerings.precision import precision_for
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
 from litesmith.ir import Value
-from litesmith.ir.types import static
+from litesmith.ir.types import is_integer, static
 
 
 def _head_count(name: str, count: int | None) -> int:
@@ -50,6 +50,8 @@ def attention(
         past = ops.size_of(past_keys, 2)
         k = ops.concat([past_keys, k], 2)
         v = ops.concat([past_values, v], 2)
+    if given_mask is not None and is_integer(given_mask.dtype):  # it is added, like a float one
+        given_mask = ops.cast(given_mask, q.dtype)
     mask = nn.attention_mask(
         given_mask,
         queries=ops.size_of(q, 2),

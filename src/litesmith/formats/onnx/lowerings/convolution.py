@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from litesmith import nn, ops
+from litesmith.diagnostics.errors import require
 from litesmith.formats.lowering_table import require_choice
-from litesmith.formats.onnx.lowerings.geometry import checked_window, padding_of
+from litesmith.formats.onnx.lowerings.geometry import checked_window, cropped, padding_of
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.ir import Value
 from litesmith.ir.types import (
@@ -34,13 +35,14 @@ def conv(
     strides: ops.Ints = (),
 ) -> Value:
     checked_window(filters, kernel_shape)
+    x, padding = cropped(x, padding_of(auto_pad, pads))
     return nn.conv(
         x,
         filters,
         bias,
         strides=strides,
         dilations=dilations,
-        padding=padding_of(auto_pad, pads),
+        padding=padding,
         groups=group,
         layout=CHANNELS_FIRST,
         filter_layout=CHANNELS_FIRST,
@@ -64,7 +66,13 @@ def conv_transpose(
 ) -> Value:
     require_rank(filters, x.rank, "the filter")
     window = checked_window(filters, kernel_shape)
-    geometry = geometry_of(window, strides, dilations, padding_of(auto_pad, pads))
+    padding = padding_of(auto_pad, pads)
+    geometry = geometry_of(
+        window, strides, dilations, padding if auto_pad.startswith("SAME") else "valid"
+    )
+    if not isinstance(padding, str):  # a negative amount adds to the result
+        require(len(padding) == len(window), "its pads do not fit its input")
+        geometry = geometry._replace(padding=list(padding))
     extras = output_padding or (0,) * len(window)
     crops = _crops(x, geometry, extras, output_shape[-len(window) :])
     return nn.conv_transpose(
@@ -126,7 +134,7 @@ def columns_to_image(
     pads: ops.Ints = (),
     strides: ops.Ints = (),
 ) -> Value:
-    sizes = integers(image_shape, "the image's shape")
+    sizes = ops.as_sizes(ops.saturate(image_shape))
     window = integers(block_shape, "the block's shape")
     padding = padding_of("NOTSET", pads)
     return nn.fold_patches(

@@ -27,6 +27,17 @@ def padding_of(auto_pad: str, pads: ops.Ints) -> Padding:
     return list(zip(pads[:count], pads[count:], strict=True))
 
 
+def cropped(x: Value, padding: Padding) -> tuple[Value, Padding]:
+    """Negative pads cut the image. Return what is left of it, and of the padding."""
+    if isinstance(padding, str):
+        return x, padding
+    require(len(padding) == x.rank - 2, "its pads do not fit its input")
+    for axis, (before, after) in enumerate(padding, 2):
+        if min(before, after) < 0:
+            x = ops.take(x, axis, ops.Span(max(-before, 0), after if after < 0 else None))
+    return x, [(max(before, 0), max(after, 0)) for before, after in padding]
+
+
 def checked_window(filters: Value, kernel_shape: ops.Ints | None) -> ops.Ints:
     """The filter's window, which the attribute `kernel_shape` may repeat."""
     window = static_shape(filters.shape[2:], "the window's size")

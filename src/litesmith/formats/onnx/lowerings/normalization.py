@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.onnx.lowerings.precision import FLOAT, check_precision
 from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.formats.onnx.nodes import Node
 from litesmith.formats.onnx.tensors import dtype_of
-from litesmith.ir import Value
+from litesmith.ir import Value, constant
 from litesmith.ir.types import normalize_axis, static
 from litesmith.nn.layouts import CHANNELS_FIRST
+from litesmith.ops.operands import require_rank
 
 
 @lowers("BatchNormalization")
@@ -118,6 +121,16 @@ def _axes_from(axis: int, x: Value) -> range:
 @lowers("MeanVarianceNormalization")
 def mean_variance_norm(x: Value, *, axes: ops.Ints = (0, 2, 3), epsilon: float = 1e-9) -> Value:
     return nn.mean_variance_norm(x, axes=axes, epsilon=epsilon)
+
+
+@lowers("ImageScaler")
+def image_scaler(x: Value, *, bias: Sequence[float] = (), scale: float = 1.0) -> Value:
+    """It has left the standard, but files that came from Core ML and Caffe2 start with it."""
+    require_rank(x, 4)
+    if not bias:
+        return x * scale
+    require(len(bias) == x.shape[1], "its bias does not fit its channels")
+    return x * scale + ops.expand_dims(constant(bias, x.dtype), 1, 2)
 
 
 @lowers("LpNormalization")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from litesmith import nn, ops
-from litesmith.formats.onnx.lowerings.geometry import padding_of
+from litesmith.formats.onnx.lowerings.geometry import cropped, padding_of
 from litesmith.formats.onnx.lowerings.registry import lowers
 from litesmith.formats.onnx.nodes import Node
 from litesmith.ir import Value
@@ -31,6 +31,7 @@ def max_pool(
 ) -> list[Value]:
     padding = padding_of(auto_pad, pads)
     if not node.wants(1):
+        x, padding = cropped(x, padding)
         return [
             nn.max_pool(
                 x,
@@ -69,12 +70,13 @@ def average_pool(
     pads: ops.Ints = (),
     strides: ops.Ints = (),
 ) -> Value:
+    x, padding = cropped(x, padding_of(auto_pad, pads))
     return nn.average_pool(
         x,
         window=kernel_shape,
         strides=strides,
         dilations=dilations,
-        padding=padding_of(auto_pad, pads),
+        padding=padding,
         rounds_up=bool(ceil_mode),
         counts_padding=bool(count_include_pad),
         layout=CHANNELS_FIRST,
@@ -93,13 +95,14 @@ def lp_pool(
     pads: ops.Ints = (),
     strides: ops.Ints = (),
 ) -> Value:
+    x, padding = cropped(x, padding_of(auto_pad, pads))
     return nn.lp_pool(
         x,
         order=p,
         window=kernel_shape,
         strides=strides,
         dilations=dilations,
-        padding=padding_of(auto_pad, pads),
+        padding=padding,
         rounds_up=bool(ceil_mode),
         layout=CHANNELS_FIRST,
     )
