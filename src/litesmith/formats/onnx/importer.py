@@ -20,7 +20,14 @@ from litesmith.formats.onnx.dynamic_layers import DynamicLayers
 from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS, lower_node
 from litesmith.formats.onnx.nesting import check_size, function_key, names_read
-from litesmith.formats.onnx.nodes import STANDARD_DOMAINS, Item, Node, Subgraph, location_of
+from litesmith.formats.onnx.nodes import (
+    STANDARD_DOMAINS,
+    Item,
+    Node,
+    Subgraph,
+    location_of,
+    operator_of,
+)
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import ValueInfo, read_sparse, read_tensor
 from litesmith.ir import Model, Quantization, Type, Value
@@ -114,7 +121,7 @@ class OnnxImporter(NamedImporter[OnnxNode]):
         return self._for_lowering(node).plain_attributes()
 
     def is_built_in(self, node: OnnxNode) -> bool:
-        return node.proto.domain in STANDARD_DOMAINS and node.op in self.lowerings
+        return operator_of(node.proto) in self.lowerings
 
     def lower_built_in(self, node: OnnxNode) -> Results:
         results = lower_node(self._for_lowering(node), *self.operands(node))

@@ -53,7 +53,7 @@ class Node:
         bind: Callable[[Any], Subgraph],
     ) -> None:
         """`arguments` are the attributes of the function call that it lies in."""
-        self.op = proto.op_type
+        self.op = operator_of(proto)
         self.opset = opset
         self.context = context
         self._bind = bind
@@ -87,6 +87,12 @@ class Node:
 
     def plain_attributes(self) -> dict[str, Any]:
         return {name: _plain(self.read(name)) for name in sorted(self.attributes)}
+
+
+def operator_of(proto: Any) -> str:
+    """Return the operator's name in the table of lowerings. Another domain's has it as a prefix."""
+    name: str = proto.op_type
+    return name if proto.domain in STANDARD_DOMAINS else f"{proto.domain}.{name}"
 
 
 def _plain(value: Any) -> Any:

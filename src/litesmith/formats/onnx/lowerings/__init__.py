@@ -9,6 +9,7 @@ from litesmith.formats.onnx.lowerings import (  # noqa: F401
     detection,
     indexing,
     matrices,
+    microsoft,
     normalization,
     padding,
     pooling,

@@ -69,7 +69,7 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Value:
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
-    return ops.cast(_dequantized(node.context, x, scale, zero, axis, block_size), dtype)
+    return ops.cast(dequantized(node.context, x, scale, zero, axis, block_size), dtype)
 
 
 @lowers("DynamicQuantizeLinear")
@@ -100,8 +100,8 @@ def quantized_conv(
     pads: ops.Ints = (),
     strides: ops.Ints = (),
 ) -> Value:
-    x = _dequantized(node.context, x, x_scale, x_zero, axis=0)
-    filters = _dequantized(node.context, filters, filter_scale, filter_zero, axis=0)
+    x = dequantized(node.context, x, x_scale, x_zero, axis=0)
+    filters = dequantized(node.context, filters, filter_scale, filter_zero, axis=0)
     if bias is not None:
         bias = ops.cast(bias, FLOAT32) * (x_scale * filter_scale)
     y = conv(
@@ -131,8 +131,8 @@ def quantized_matmul(
     *,
     node: Node,
 ) -> Value:
-    a = _dequantized(node.context, a, a_scale, a_zero, axis=-2)
-    b = _dequantized(node.context, b, b_scale, b_zero, axis=-1)
+    a = dequantized(node.context, a, a_scale, a_zero, axis=-2)
+    b = dequantized(node.context, b, b_scale, b_zero, axis=-1)
     return nn.quantize(nn.matmul(a, b), y_scale, y_zero, sources=node.context.levels)
 
 
@@ -161,8 +161,8 @@ def integer_conv(
         strides=strides,
     )
     y = convolve(
-        _dequantized(node.context, x, constant(1.0), x_zero, axis=-2),
-        _dequantized(node.context, filters, _unit_scales(filter_zero), filter_zero, axis=0),
+        dequantized(node.context, x, constant(1.0), x_zero, axis=-2),
+        dequantized(node.context, filters, _unit_scales(filter_zero), filter_zero, axis=0),
     )
     sums = ops.cast(ops.rint(y), INT32)
     layer = Layer(convolve, filters, filter_zero, 0, 1 - x.rank, has_groups=group != 1)
@@ -176,8 +176,8 @@ def integer_matmul(
     a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None, *, node: Node
 ) -> Value:
     y = nn.matmul(
-        _dequantized(node.context, a, constant(1.0), a_zero, axis=-2),
-        _dequantized(node.context, b, _unit_scales(b_zero), b_zero, axis=-1),
+        dequantized(node.context, a, constant(1.0), a_zero, axis=-2),
+        dequantized(node.context, b, _unit_scales(b_zero), b_zero, axis=-1),
     )
     sums = ops.cast(ops.rint(y), INT32)
     if b.rank == 2:
@@ -187,7 +187,7 @@ def integer_matmul(
     return sums
 
 
-def _dequantized(
+def dequantized(
     context: Context, x: Value, scale: Value, zero: Value | None, axis: int, block_size: int = 0
 ) -> Value:
     return nn.dequantize(

@@ -37,6 +37,7 @@ _HARMLESS = {
     "RNN": ("output_sequence",),
     "LinearAttention": ("chunk_size",),
     "TopK": ("sorted",),
+    "com.microsoft.MatMulNBits": ("accuracy_level",),
 }
 _ALWAYS_HARMLESS = ("consumed_inputs",)  # before opset 6, the operands that may be overwritten
 _HINT = "export the model again, with an opset from 7 to 29"
