@@ -172,7 +172,7 @@ def _mask(
 
 def _penalties(is_kept: Value, masked_score: float, dtype: DType) -> Value:
     lowest, _ = ops.finite_extremes(dtype)
-    return ops.select(is_kept, constant(0, dtype), max(masked_score, lowest / 2))
+    return ops.select(is_kept, constant(0, dtype), max(masked_score, float(lowest) / 2))
 
 
 def _kept_keys(mask: Value, batch: ops.Size, keys: ops.Size) -> Value:
