@@ -58,12 +58,7 @@ def loop_model(kind, limit, first, condition):
 @pytest.mark.parametrize("condition", ["data", "step", "false"])
 @pytest.mark.parametrize("kind", LOOPS)
 def test_the_body_ends_a_loop_that_has_no_first_condition(kind, condition, limit):
-    model = loop_model(kind, limit, "", condition)
-    if (kind, condition) == ("sequence", "data"):
-        with pytest.raises(litesmith.ConversionError, match="the condition must be a constant"):
-            converted(model)
-    else:
-        check(model, *FEEDS)
+    check(loop_model(kind, limit, "", condition), *FEEDS)
 
 
 @pytest.mark.parametrize("first", ["yes", ""])

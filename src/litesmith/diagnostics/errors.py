@@ -33,6 +33,10 @@ class Unsettled(Refusal):
     """Something must be known before the model runs, and is not."""
 
 
+class Misfit(Refusal):
+    """The operands' shapes do not fit together, so the source cannot run this either."""
+
+
 class ConversionError(Exception):
     """The model cannot be converted. `errors` holds every reason that was found."""
 

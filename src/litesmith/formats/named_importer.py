@@ -53,6 +53,7 @@ class NamedImporter(Importer[NamedNodeT]):
         self.source = self.parse()
         self._main_scope = Scope.of(self.source.weights)
         self._input_names: Collection[str] = ()
+        self._has_open_sizes = False
 
     @abstractmethod
     def parse(self) -> NamedGraph[NamedNodeT]:
@@ -90,6 +91,7 @@ class NamedImporter(Importer[NamedNodeT]):
         is_transposed = self.options.channels_last and len(type.shape) == 4
         if is_transposed:
             type = type.with_shape(type.shape[axis] for axis in TO_CHANNELS_LAST)
+        self._has_open_sizes |= not type.is_static
         x = graph.add_input(name, type)
         entry = SourceNode(name, "Input", "input", MAIN, Builder.current().location)
         self._outline_leaf(entry, x, self._main_scope)
@@ -235,7 +237,9 @@ class NamedImporter(Importer[NamedNodeT]):
 
     def hint_for(self, node: NamedNodeT, refusal: Refusal) -> str:
         if isinstance(refusal, Unsettled):
-            return "fix the inputs' sizes with --shape, or export with them"
+            if self._has_open_sizes:
+                return "fix the inputs' sizes with --shape, or export with them"
+            return "it depends on the inputs' values, not their sizes: export it as a constant"
         if not node.inputs:
             return "replace it in the model"
         return f"replace it in the model, or stop just before it: --outputs {node.inputs[0]}"

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
-from litesmith.diagnostics.errors import Refusal
+from litesmith.diagnostics.errors import Misfit
 
 MAX_TERMS = 16  # a polynomial with more terms, or of a higher degree, becomes one opaque symbol
 
@@ -143,7 +143,7 @@ def unify(a: Dim, b: Dim, what: str = "sizes") -> Dim:
     """The better known of two dimensions that a valid run makes equal."""
     if isinstance(b, int):
         if isinstance(a, int) and a != b:
-            raise Refusal(f"{what} must be equal, but are {a} and {b}")
+            raise Misfit(f"{what} must be equal, but are {a} and {b}")
         return b
     return a
 

@@ -56,13 +56,10 @@ def non_max_suppression_by_class(
 
     `boxes` is [images, n, 4], and `scores` is [images, classes, n]. `limit` is for each class.
     """
-    images, classes, count = ops.sizes_of(scores)
+    _, classes, count = ops.sizes_of(scores)
     if limit == 0:
         return constant(np.zeros((0, 3), INT32))
     limit = _tightened(limit, count)
-    if images != 1:
-        for_each_class = ops.broadcast_to(ops.expand_dims(boxes, 1), [images, classes, count, 4])
-        boxes = ops.regroup(for_each_class, [2, 1, 1])
     selection = suppression.suppress(
         boxes, ops.regroup(scores, [2, 1]), limit, max_overlap, min_score
     )

@@ -6,7 +6,6 @@ overlaps nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, INT32
 from litesmith.nn.grids import arange, column, number
 from litesmith.nn.padding import pad
+from litesmith.ops.regions import while_loop
 
 MAX_ROUNDS = 512  # without the kernel, each choice is some twenty operations of its own
 _FLOATS = np.finfo(np.float32)
@@ -35,34 +35,71 @@ def suppress(
 ) -> Selection:
     """From each row of `boxes`, [rows, n, 4], drop those that overlap a better one too much.
 
-    Only scores above `min_score` count. Rows may share their boxes by broadcasting.
+    Only scores above `min_score` count. If there are more rows of scores than of boxes, each row
+    of boxes serves as many of them, one after the other.
     """
-    if not isinstance(rows := scores.shape[0], int) or not rows:
-
-        def drop(overlaps: Value, ranking: Value, current: Value) -> tuple[Value, Value]:
-            return ops.select(overlaps > max_overlap, -np.inf, ranking), current
-
-        situation = "with an unknown batch size or number of classes"
-        return _in_rounds(boxes, scores, limit, min_score, drop, situation)
-    # The kernel orders equal scores by chance, so it gets ranks instead.
-    size = ops.size_of(scores, 1)
     is_candidate = scores > min_score
+    if scores.shape[0] != 1:
+        return _row_by_row(boxes, scores, is_candidate, limit, max_overlap)
+    # A single row needs no loop, and keeps its shapes static.
     ranking = _with_extra_entry(ops.select(is_candidate, scores, -np.inf), -np.inf)
-    ordered, order = ops.TopK().results(ranking, number(size + 1))
-    boxes = _rows_at(_with_positive_areas(_with_extra_entry(boxes, 0), max_overlap), order)
-    ranks = -arange(size + 1, FLOAT32)
-    min_ranks = -ops.cast(_count(is_candidate), FLOAT32)
+    ordered, order = ops.TopK().results(ranking, number(ops.size_of(ranking, 1)))
+    boxes = _rows_at(_with_extra_entry(boxes, 0), order)
+    candidates = ops.reshape(_count(is_candidate), [])
+    chosen, count = _by_kernel(boxes, candidates, limit, max_overlap)
+    chosen = ops.expand_dims(chosen, 0)
+    return _selection(_rows_at(order, chosen), _rows_at(ordered, chosen), ops.reshape(count, [1]))
+
+
+def _row_by_row(
+    boxes: Value, scores: Value, is_candidate: Value, limit: ops.Size, max_overlap: Value
+) -> Selection:
+    """Loop over the rows that have candidates, and work only on those, since they are few."""
+    rows = ops.size_of(scores, 0)
+    rows_for_each = number(rows) // ops.maximum(number(ops.size_of(boxes, 0)), 1)
+    scores = _with_extra_entry(scores, 0)
+    marks = _with_extra_entry(ops.cast(is_candidate, FLOAT32), 0)
+    busy_rows = _positions(ops.reduce_axes("max", marks, [1]))
+
+    def step(state: list[Value]) -> list[Value]:
+        time, indices, counts = state
+        row = ops.Gather()(busy_rows, time)
+        candidates = _positions(ops.Gather()(marks, row))
+        size = number(ops.size_of(candidates, 0))
+        _, order = ops.TopK().results(ops.Gather()(ops.Gather()(scores, row), candidates), size)
+        candidates = ops.Gather()(candidates, order)
+        own_boxes = ops.Gather()(ops.Gather()(boxes, row // rows_for_each), candidates)
+        chosen, count = _by_kernel(ops.expand_dims(own_boxes, 0), size, limit, max_overlap)
+        chosen = ops.expand_dims(ops.Gather()(candidates, chosen), 0)
+        return [
+            time + 1,
+            ops.UpdateSlice()(indices, chosen, row * [1, 0]),
+            ops.UpdateSlice()(counts, ops.reshape(count, [1]), ops.reshape(row, [1])),
+        ]
+
+    steps = number(ops.size_of(busy_rows, 0))
+    zeros = [ops.broadcast_to(constant(0), shape) for shape in ([rows, limit], [rows])]
+    _, indices, counts = while_loop(lambda state: state[0] < steps, step, [constant(0), *zeros])
+    return _selection(indices, _rows_at(scores, indices), counts)
+
+
+def _positions(marks: Value) -> Value:
+    return ops.cast(ops.reshape(ops.NonZero()(marks > 0), [-1]), INT32)
+
+
+def _by_kernel(boxes: Value, candidates: Value, limit: ops.Size, max_overlap: Value) -> list[Value]:
+    """Choose among the first of `boxes`, which is [1, n, 4] with the best first."""
+    # The kernel orders equal scores by chance, so it gets ranks instead.
+    ranks = -arange(ops.size_of(boxes, 1), FLOAT32)
     # It also drops a box at the threshold itself, so it gets the next float.
     above = ops.Bitcast(FLOAT32)(ops.Bitcast(INT32)(abs(max_overlap)) + 1)
-    above = ops.clip(above, _FLOATS.tiny, 1)
-    results = [
-        ops.NonMaxSuppression().results(
-            ops.take(boxes, 0, row), ranks, number(limit), above, ops.take(min_ranks, 0, row)
-        )
-        for row in range(rows)
-    ]
-    chosen, counts = (ops.stack(list(parts), 0) for parts in zip(*results, strict=True))
-    return _selection(_rows_at(order, chosen), _rows_at(ordered, chosen), counts)
+    return ops.NonMaxSuppression().results(
+        ops.squeeze(_with_positive_areas(boxes, max_overlap), 0),
+        ranks,
+        number(limit),
+        ops.clip(above, _FLOATS.tiny, 1),
+        -ops.cast(candidates, FLOAT32),
+    )
 
 
 def suppress_softly(
@@ -72,31 +109,12 @@ def suppress_softly(
 
     LiteRT's kernel for this drops a box that equals a chosen one, and orders ties by chance.
     """
-
-    def decay(overlaps: Value, ranking: Value, current: Value) -> tuple[Value, Value]:
-        current = current * ops.exp(ops.square(overlaps) * (-0.5 / sigma))
-        return ops.minimum(ranking, current), current  # a negative score rises, but not in rank
-
-    return _in_rounds(boxes, scores, limit, min_score, decay, "for soft suppression")
-
-
-def _in_rounds(
-    boxes: Value,
-    scores: Value,
-    limit: ops.Size,
-    min_score: Value,
-    penalize: Callable[[Value, Value, Value], tuple[Value, Value]],
-    situation: str,
-) -> Selection:
-    """Choose one box after another, in all rows at once."""
     bounds = [size for size in (limit, scores.shape[1]) if isinstance(size, int)]
     if not bounds:
-        raise Unsettled(
-            f"{situation}, the number of boxes or the number to keep must be a constant"
-        )
+        raise Unsettled("soft suppression needs a constant number of boxes, or of those to keep")
     rounds = max(min(bounds), 1)
     require(
-        rounds <= MAX_ROUNDS, f"{situation}, at most {MAX_ROUNDS} boxes can be kept, not {rounds}"
+        rounds <= MAX_ROUNDS, f"soft suppression keeps at most {MAX_ROUNDS} boxes, not {rounds}"
     )
     ranking = _with_extra_entry(ops.select(scores > min_score, scores, -np.inf), -np.inf)
     current = _with_extra_entry(ops.select(scores > min_score, scores, 0), 0)
@@ -116,7 +134,8 @@ def _in_rounds(
         shared = height * width
         overlaps = shared / ops.maximum(areas + _rows_at(areas, best) - shared, _FLOATS.tiny)
         ranking = ops.select(ops.equal(all_indices, best), -np.inf, ranking)
-        ranking, current = penalize(overlaps, ranking, current)
+        current = current * ops.exp(ops.square(overlaps) * (-0.5 / sigma))
+        ranking = ops.minimum(ranking, current)  # a negative score rises, but not in rank
     chosen, kept, ranked = (ops.concat(list(parts), 1) for parts in zip(*picks, strict=True))
     counts = ops.minimum(_count(ranked > min_score), number(limit))
     return _selection(with_length(chosen, limit), with_length(kept, limit), counts)

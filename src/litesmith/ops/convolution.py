@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from litesmith.diagnostics.errors import require
+from litesmith.diagnostics.errors import Misfit, require
 from litesmith.ir import Array, Dim, Op, Shape, Type, Value, dims
 from litesmith.ir.types import static, static_shape, unify_shapes
 from litesmith.ops.linear import Weighted
@@ -36,7 +36,8 @@ class Sliding(Op):
                 size - extent + 1 for size, extent in zip(sizes, self.extents(window), strict=True)
             ]
             fits = all(size >= 0 for size in sizes if isinstance(size, int))
-            require(fits, "the window is larger than the input")
+            if not fits:
+                raise Misfit("the window is larger than the input")
         return tuple(map(dims.ceil_divide, sizes, self.strides))
 
     def same_padding(self, sizes: Sequence[Dim], window: Sequence[int]) -> list[tuple[Dim, Dim]]:
@@ -84,7 +85,8 @@ class Conv(Convolution):
         inputs = static(weights.shape[-1])
         if isinstance(channels, int):
             fits = 0 < inputs <= channels and channels % inputs == 0
-            require(fits, f"the filter takes {inputs} channels, but the input has {channels}")
+            if not fits:
+                raise Misfit(f"the filter takes {inputs} channels, but the input has {channels}")
             require(outputs % (channels // inputs) == 0, "the filters do not divide into groups")
 
     def evaluate(self, x: Array, weights: Array, bias: Array) -> Any:

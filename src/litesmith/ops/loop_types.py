@@ -16,7 +16,7 @@ def common_type(a: Type, b: Type, narrowest: Type) -> Type:
     A size of `a` that already differs from that of `narrowest` is such a symbol, and is kept.
     """
     if (a.dtype, len(a.shape)) != (b.dtype, len(b.shape)):
-        hint = "give it one rank and element type on every path, or settle the path with --shape"
+        hint = "give it one rank and element type on every path"
         raise Refusal(f"a value is {a} on one path and {b} on another", hint)
     sizes = zip(a.shape, b.shape, narrowest.shape, strict=True)
     return a.with_shape(x if x == y or x != narrow else dims.fresh() for x, y, narrow in sizes)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from litesmith.diagnostics.errors import Refusal, Unsettled, require
+from litesmith.diagnostics.errors import Misfit, Refusal, Unsettled, require
 from litesmith.ir import Array, Constant, Dim, Op, Value, dims
 from litesmith.ir.constants import SMALL, is_small, known_elements
 from litesmith.ir.types import dtype_name, is_integer, normalize_axis, static
@@ -90,7 +90,7 @@ def require_integers(value: Value, what: str) -> None:
 
 def require_rank(value: Value, rank: int, what: str = "the input") -> None:
     if value.rank != rank:
-        raise Refusal(f"{what} must have rank {rank}, but is {value.type}")
+        raise Misfit(f"{what} must have rank {rank}, but is {value.type}")
 
 
 def require_same_dtype(values: Sequence[Value]) -> None:

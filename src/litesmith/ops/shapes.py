@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from litesmith.diagnostics.errors import Refusal, require
+from litesmith.diagnostics.errors import Misfit, Refusal, require
 from litesmith.ir import Array, Constant, Dim, Op, Type, Value, constant, dims
 from litesmith.ir.types import INT32, broadcast_shapes, normalize_axis
 from litesmith.ops.elementwise import cast
@@ -54,7 +54,7 @@ class Reshape(Movement):
                 sizes[unknown] = _nonzero_size(x.shape) // _nonzero_size(given)
         result = x.type.with_shape(sizes)
         if isinstance(total, int) and isinstance(result.size, int) and total != result.size:
-            raise Refusal(f"{x.type} cannot take the shape {given}")
+            raise Misfit(f"{x.type} cannot take the shape {given}")
         return result
 
     def evaluate(self, x: Array, shape: Array) -> Array:

@@ -16,6 +16,7 @@ from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import FunctionCall, Results
 from litesmith.formats.named_graph import NamedGraph, NamedNode, Scope
 from litesmith.formats.named_importer import NamedImporter, with_all_outputs
+from litesmith.formats.onnx.branches import Branches
 from litesmith.formats.onnx.dynamic_layers import DynamicLayers
 from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.lowerings import LOWERINGS, SEQUENCE_OPERATORS, lower_node
@@ -28,6 +29,7 @@ from litesmith.formats.onnx.nodes import (
     location_of,
     operator_of,
 )
+from litesmith.formats.onnx.packed_sequence import PackedSequence
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import ValueInfo, read_sparse, read_tensor
 from litesmith.ir import Model, Quantization, Type, Value
@@ -72,11 +74,12 @@ class OnnxImporter(NamedImporter[OnnxNode]):
         graph = model.graph
         self._functions = {function_key(each): each for each in model.functions}
         check_size(graph.node, self._functions)
-        # These four and `path` make the `Context` that lowerings see.
+        # These and `path` make the `Context` that lowerings see.
         self.keeps_blocks = "int4" in self.options.narrow_weights
         self.levels: dict[Value, tuple[Value, Quantization]] = {}
         self.dynamic_layers = DynamicLayers("dynamic-kernels" not in self.options.disabled)
         self.inexact_sums: dict[Value, str] = {}
+        self.branches = Branches(self.failures)
         declared = (*graph.value_info, *graph.output, *graph.input)
         self._declarations = {each.name: ValueInfo(each) for each in declared}
         weights = self._weights_of(graph)
@@ -113,7 +116,7 @@ class OnnxImporter(NamedImporter[OnnxNode]):
         while operands and operands[-1] is None:
             operands.pop()
         if node.op not in SEQUENCE_OPERATORS:
-            has_sequence = any(isinstance(x, TensorSequence) for x in operands)
+            has_sequence = any(isinstance(x, TensorSequence | PackedSequence) for x in operands)
             require(not has_sequence, "it takes no sequence here")
         return operands
 

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.locations import Frame, NodeLocation, Position
 from litesmith.formats.onnx import schema
+from litesmith.formats.onnx.branches import Branches
 from litesmith.formats.onnx.dynamic_layers import DynamicLayers
+from litesmith.formats.onnx.packed_sequence import PackedSequence
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.formats.onnx.tensors import read_sparse, read_tensor
 from litesmith.ir import Quantization, Value
 
-Item: TypeAlias = Value | TensorSequence | None
+Item: TypeAlias = Value | TensorSequence | PackedSequence | None
 STANDARD_DOMAINS = ("", "ai.onnx")
 _FRAME = re.compile(r'File "(.+)", line (\d{1,9}), in (\S+)')
 _OLD_FRAME = re.compile(r"^(.+)\((\d{1,9})\): (\S+)$", re.MULTILINE)
@@ -30,6 +32,7 @@ class Context(Protocol):
     # For each result of quantizing: the real value that was rounded, and how.
     levels: dict[Value, tuple[Value, Quantization]]
     dynamic_layers: DynamicLayers
+    branches: Branches
     inexact_sums: dict[Value, str]  # integer sums that may be too large for float32, by operator
 
 
@@ -54,6 +57,7 @@ class Node:
     ) -> None:
         """`arguments` are the attributes of the function call that it lies in."""
         self.op = operator_of(proto)
+        self.proto = proto
         self.opset = opset
         self.context = context
         self._bind = bind

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -10,30 +11,46 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.onnx.lowerings import sequence_loops
 from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
-from litesmith.formats.onnx.nodes import Item, Subgraph
+from litesmith.formats.onnx.nodes import Item, Node, Subgraph, name_of_node
+from litesmith.formats.onnx.packed_sequence import PackedSequence
 from litesmith.formats.onnx.tensor_sequence import TensorSequence
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
-from litesmith.ir.types import BOOL, INT32_MAX, INT64
+from litesmith.ir.types import BOOL, INT64
 from litesmith.nn.grids import number
 from litesmith.nn.recurrent import scan
-from litesmith.ops.operands import array_of, integer, is_all
-from litesmith.ops.regions import conditional, while_loop
-
-MAX_UNROLLED_STEPS = 10_000
+from litesmith.ops.operands import is_all
+from litesmith.ops.regions import while_loop
 
 
 def _tensors(items: Sequence[Item]) -> list[Value]:
     tensors = [item for item in items if isinstance(item, Value)]
-    require(len(tensors) == len(items), "a sequence's length must not depend on the data")
+    require(
+        len(tensors) == len(items), "it must give tensors here, not sequences or empty optionals"
+    )
     return tensors
 
 
 @lowers("If")
-def branch(choice: Value, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Any]:
+def branch(choice: Value, *, node: Node, then_branch: Subgraph, else_branch: Subgraph) -> list[Any]:
     if isinstance(choice, Constant):
         return then_branch() if choice.array.item() else else_branch()
-    return conditional(choice, lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
+    results: list[Item] = []
+
+    def tensors(own: Subgraph, other: Subgraph) -> list[Value]:
+        results[:] = own()
+        if any(isinstance(x, TensorSequence) for x in results):
+            is_open = any(isinstance(x, TensorSequence) and not x for x in results)
+            results[:] = sequence_loops.packed(
+                results, sequence_loops.tried(other) if is_open else []
+            )
+        return _tensors(sequence_loops.tensors_of(results))
+
+    then = partial(tensors, then_branch, else_branch)
+    otherwise = partial(tensors, else_branch, then_branch)
+    chosen = node.context.branches.build(name_of_node(node.proto), choice, then, otherwise)
+    return sequence_loops.items_of(chosen, results)
 
 
 @lowers("Loop")
@@ -43,9 +60,19 @@ def loop(
     """Without an initial condition, the body's own still ends the loop, as in ONNX Runtime."""
     limit = None if max_steps is None else ops.reshape(ops.saturate(max_steps), [])
     condition = constant(True) if condition is None else ops.reshape(condition, [])
-    if any(isinstance(initial_value, TensorSequence) for initial_value in initial):
-        return _unrolled(body, limit, condition, list(initial))
-    state = _tensors(initial)
+    if not any(isinstance(x, TensorSequence | PackedSequence) for x in initial):
+        return _loop_of_tensors(body, limit, condition, _tensors(initial))
+    if results := sequence_loops.unrolled(body, limit, condition, list(initial)):
+        return results
+    state = sequence_loops.packed_state(body, initial)
+    body = sequence_loops.on_tensors(body, state)
+    tensors = _loop_of_tensors(body, limit, condition, _tensors(sequence_loops.tensors_of(state)))
+    return sequence_loops.items_of(tensors, state)
+
+
+def _loop_of_tensors(
+    body: Subgraph, limit: Value | None, condition: Value, state: list[Value]
+) -> list[Value]:
     count = len(state)
     if body.output_count == 1 + count:  # it collects nothing
         return _open_ended(body, limit, condition, state, [])
@@ -132,21 +159,6 @@ def _open_ended(
         ]
         results.append(ops.Reshape()(vector, ops.vector([steps, *sizes])))
     return results
-
-
-def _unrolled(body: Subgraph, limit: Value | None, condition: Value, state: list[Any]) -> list[Any]:
-    """A loop that carries a sequence, whose length must be known at every step."""
-    count = len(state)
-    rows = []
-    steps = INT32_MAX if limit is None else integer(limit, "with a sequence, the number of steps")
-    for time in range(steps):
-        if not array_of(condition, "with a sequence, the condition").item():
-            break
-        require(time < MAX_UNROLLED_STEPS, f"a sequence takes over {MAX_UNROLLED_STEPS:,} steps")
-        condition, *results = body(constant(time, INT64), condition, *state, is_unrolled=True)
-        state = results[:count]
-        rows.append(results[count:])
-    return [*state, *(ops.stack(list(parts), 0) for parts in zip(*rows, strict=True))]
 
 
 @lowers("Scan")

@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from litesmith import nn, ops
+from litesmith.diagnostics.notices import warn
 from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.onnx.lowerings.registry import lowers, lowers_before
 from litesmith.ir import Value, constant
 from litesmith.ir.types import (
     INT64,
     normalize_axis,
-    static,
 )
 from litesmith.nn.grids import number
 from litesmith.nn.layouts import CHANNELS_FIRST
@@ -65,7 +65,9 @@ def listed_axes(operand: Value | None, attribute: ops.Ints = ()) -> list[int]:
 def squeeze(x: Value, axes_operand: Value | None = None, *, axes: ops.Ints = ()) -> Value:
     chosen = listed_axes(axes_operand, axes)
     if not chosen:
-        chosen = [axis for axis, size in enumerate(x.shape) if static(size) == 1]
+        chosen = [axis for axis, size in enumerate(x.shape) if size == 1]
+        if not x.type.is_static:
+            warn(f"a Squeeze without axes assumes that no dynamic size of {x.type} is 1")
     return ops.squeeze(x, *chosen)
 
 
