@@ -1,9 +1,6 @@
 PYTHON ?= python3
 ONNX2TF_PYTHON ?= python3.12
 CASES = ../shared/acceptance
-MENDED = div_into_weights_then_floor empty_result int64_range_squared integer_power \
-	decode_in_place static_cache_update \
-	loop_without_first_condition tied_embedding_stored_twice verify_fused_no_reset
 PUBLISHED_FOR_MICRO = mlperf_ad01_int8 mlperf_kws_ref_model mlperf_pretrainedresnet_quant \
 	mlperf_str_ww_ref_model microwakeword_okay_nabu_v1 microwakeword_okay_nabu_v2 \
 	micro_micro_speech_quantized micro_micro_speech_lstm
@@ -44,7 +41,7 @@ $(VULKAN_DRIVERS):
 acceptance: .venv/installed .venv-demo/installed .venv-runtimes/installed
 	$(call check,.venv-demo) $(addprefix $(CASES)/cases/,tf_dataflow tf_control_flow onnx tflite)
 	$(call check,.venv-demo) $(CASES)/cases/tf_beyond --need 0.93
-	$(call check,.venv) $(CASES)/cases/faults_quantizing $(addprefix $(CASES)/cases/faults/,$(MENDED))
+	$(call check,.venv) $(CASES)/cases/faults_quantizing $(CASES)/cases/faults
 	$(call check,.venv-demo) $(CASES)/cases/faults_old_runtime --target tflite-2.14 \
 		--python $(CURDIR)/.venv-runtimes/bin/python
 	$(call check,.venv-demo) $(CASES)/cases/faults_micro --target micro \

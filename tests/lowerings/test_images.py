@@ -15,7 +15,33 @@ def pair(*numbers):
     return Fixed(np.float32(numbers))
 
 
+WARPS = np.float32(
+    [[0.9, 0.43, -7.2, -0.31, 1.13, 2.2, 0.01, -0.25], [3.1, 0, -9.13, 0.7, 2.3, -1.1, 0, 0]]
+)
+
 CASES = [
+    *(
+        op(
+            "ImageProjectiveTransformV3",
+            data(2, 4, 5, 2),
+            Fixed(WARPS),
+            output_shape=[6, 7],
+            fill_value=1.5,
+            interpolation=kind,
+            fill_mode=mode,
+            dynamic=(1, 2, 3),
+            tolerance=2e-4,
+        )
+        for kind in ("NEAREST", "BILINEAR")
+        for mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
+    ),
+    op(
+        "ImageProjectiveTransformV2",
+        data(2, 4, 5, 1, dtype="uint8", high=255),
+        transforms=np.float32([[1, 0, 0.5, 0, 1, -0.5, 0, 0]]),
+        output_shape=[4, 5],
+        interpolation="NEAREST",
+    ),
     *(
         op("ResizeBicubic", IMAGE, size=size, **mode)
         for size in ([17, 5], [1, 12])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from support.tensorflow_graphs import case, cases, check, data, op
+from support.tensorflow_graphs import Fixed, case, cases, check, data, op
 
 
 def z(*shape, seed=0):
@@ -48,6 +48,28 @@ CASES = [
     op("IRFFT2D", z(2, 4, 4), fft_length=[4, 6]),
     op("RFFT3D", data(2, 3, 4), fft_length=[2, 3, 4], floor=10),
     op("IRFFT3D", z(2, 3, 3), fft_length=[2, 3, 4]),
+    *(
+        op(
+            "AudioSpectrogram",
+            data(70, 2),
+            window_size=size,
+            stride=7,
+            magnitude_squared=is_squared,
+            floor=100,
+        )
+        for size, is_squared in [(16, True), (21, False)]
+    ),
+    op("Mfcc", data(2, 3, 257, low=0), sample_rate=16000, tolerance=2e-4),
+    op(
+        "Mfcc",
+        data(1, 2, 129, low=0),
+        Fixed(np.int32(22050)),
+        lower_frequency_limit=0,
+        upper_frequency_limit=7600,
+        filterbank_channel_count=12,
+        dct_coefficient_count=10,
+        tolerance=2e-4,
+    ),
     case("stft", lambda x: tf.signal.stft(x, 10, 3, 10), data(2, 31), floor=10),
     case("stft-and-back", masked_round_trip, data(2, 31)),
 ]

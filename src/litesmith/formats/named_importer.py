@@ -29,6 +29,7 @@ from litesmith.formats.named_graph import (
     needed_nodes,
 )
 from litesmith.ir import Builder, Graph, Model, Type, Value
+from litesmith.ir.folding import OUT_OF_RANGE
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.options import Options
 
@@ -172,6 +173,8 @@ class NamedImporter(Importer[NamedNodeT]):
     def lower_operator(self, node: NamedNodeT) -> Results:
         try:
             results = super().lower_operator(node)
+        except OverflowError as error:
+            raise Refusal(OUT_OF_RANGE) from error
         except _MALFORMED as error:
             message = f"its operands or attributes are malformed ({error})"
             raise Refusal(message, DAMAGED_HINT) from error

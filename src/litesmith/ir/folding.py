@@ -18,6 +18,7 @@ from litesmith.ir.types import INT32, INT64, Array, DType, Type, static_shape
 GROWTH_BUDGET = 1 << 18  # elements that a fold may make from fewer; more stays an operation
 MAX_DEFERRED_FOLDS = 32  # bounds both the recursion and the repeated work of a read
 _SIZE_TYPES = {INT32, INT64}
+OUT_OF_RANGE = "one of its numbers is infinite, or too large for the integer that it must become"
 
 
 def fold(
@@ -51,6 +52,8 @@ def evaluate(op: Op, arrays: Sequence[Array], types: Sequence[Type]) -> list[Arr
     with np.errstate(all="ignore"):
         try:
             results = _listed(op.evaluate(*arrays))
+        except OverflowError as error:
+            raise Refusal(OUT_OF_RANGE) from error
         except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             raise Refusal(f"its constant operands are invalid: {error}") from error
         return [np.asarray(r, type.dtype) for r, type in zip(results, types, strict=True)]

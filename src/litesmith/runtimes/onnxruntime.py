@@ -20,7 +20,8 @@ from litesmith.ir import Array
 from litesmith.options import Options
 from litesmith.samples import Feed
 
-_INTEGER_PRODUCTS = ("MatMulInteger", "QLinearConv", "QLinearMatMul")
+_INTEGER_PRODUCTS = """DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat
+QAttention QGemm QLinearConv QLinearMatMul""".split()
 
 
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:

@@ -219,7 +219,8 @@ class TensorFlowImporter(Importer[NeededNode]):
         handle = self.item(node.inputs[0])
         if not isinstance(handle, Handle):
             raise Refusal("it writes something that is no variable")
-        self.state.write(node, handle, [self.tensor(output) for output in node.inputs[1:]])
+        items = [self.item(output) for output in node.inputs]
+        self.state.write(node, items, [self.tensor(output) for output in node.inputs])
         return [handle] if handle.is_reference else []
 
     def _lone_switch(self, node: Node) -> Results:

@@ -6,7 +6,7 @@ variable once, and leaves its last value behind at the end.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.variables import Variables, variable_name
 from litesmith.formats.tensorflow.lowerings.indexing import tensor_scatter
+from litesmith.formats.tensorflow.lowerings.optimizers import UPDATES
 from litesmith.formats.tensorflow.lowerings.registry import call_with_attributes
 from litesmith.formats.tensorflow.lowerings.slicing import update_slice
 from litesmith.formats.tensorflow.storage.tensors import read_shape
@@ -62,7 +63,7 @@ _FORMULAS = _WRITES | {
     for name, write in _WRITES.items()
 }
 _SLICE_WRITES = ("StridedSliceAssign", "ResourceStridedSliceAssign")
-WRITES = {*_FORMULAS, *_SLICE_WRITES}
+WRITES = {*_FORMULAS, *_SLICE_WRITES, *UPDATES}
 
 
 class State:
@@ -103,11 +104,20 @@ class State:
     def read(self, variable: str) -> Value:
         return self.current.get(variable, self.at_start[variable])
 
-    def write(self, node: Node, handle: Handle, operands: list[Value]) -> None:
-        old = self.read(handle.variable)
-        require(old.dtype != STRING, "LiteRT cannot read a string variable back")
-        formula = update_slice if node.op in _SLICE_WRITES else _FORMULAS[node.op]
-        new = call_with_attributes(formula, node, old, *operands)
+    def write(self, node: Node, items: Sequence[object], operands: list[Value]) -> None:
+        """`items` are the node's inputs, the variables first, and `operands` their values."""
+        require(operands[0].dtype != STRING, "LiteRT cannot read a string variable back")
+        if node.op in UPDATES:
+            results = call_with_attributes(UPDATES[node.op], node, *operands)
+        else:
+            formula = update_slice if node.op in _SLICE_WRITES else _FORMULAS[node.op]
+            results = [call_with_attributes(formula, node, *operands)]
+        for handle, new in zip(items, results, strict=False):
+            if not isinstance(handle, Handle):
+                raise Refusal("it writes something that is no variable")
+            self._store(handle, new)
+
+    def _store(self, handle: Handle, new: Value) -> None:
         kept = self.initial[handle.variable].type
         fits = kept == new.type if handle.variable in self._resizable else kept.admits(new.type)
         if not fits:

@@ -5,6 +5,7 @@ from litesmith.formats.tensorflow.lowerings import (  # noqa: F401
     arithmetic,
     convolution,
     detection,
+    gradients,
     images,
     indexing,
     linear_algebra,
@@ -20,6 +21,8 @@ from litesmith.formats.tensorflow.lowerings import (  # noqa: F401
     signals,
     slicing,
     sources,
+    sparse,
+    stateless_random,
 )
 from litesmith.formats.tensorflow.lowerings.registry import LIST_OPERANDS, LOWERINGS, lower_node
 

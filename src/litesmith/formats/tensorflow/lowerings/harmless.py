@@ -28,7 +28,7 @@ _HARMLESS = {
     "SparseSegmentSqrtN SparseSegmentSqrtNWithNumSegments": ["sparse_gradient"],
     "SparseSegmentSum SparseSegmentSumWithNumSegments": ["sparse_gradient"],
     # These permit a runtime to do less work, or to do it differently.
-    "Conv2D Conv2DBackpropInput": ["use_cudnn_on_gpu"],
+    "Conv2D Conv2DBackpropFilter Conv2DBackpropInput": ["use_cudnn_on_gpu"],
     "Empty": ["init"],
     "Gather ResourceGather SparseToDense": ["validate_indices"],
     "TopK TopKV2": ["sorted"],

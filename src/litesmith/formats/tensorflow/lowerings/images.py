@@ -8,11 +8,12 @@ from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.tensorflow.lowerings.data_format import layout_of
 from litesmith.formats.tensorflow.lowerings.registry import lowers
-from litesmith.ir import Value
+from litesmith.ir import Value, constant
 from litesmith.ir.types import (
     FLOAT32,
     INT32,
 )
+from litesmith.nn.warping import warp
 from litesmith.ops.operands import (
     integers,
     require_rank,
@@ -134,3 +135,24 @@ def batch_to_space(x: Value, block: Value, crops: Value) -> Value:
 @lowers("BatchToSpace")
 def batch_to_space_2d(x: Value, crops: Value, *, block_size: int) -> Value:
     return ops.BatchToSpace((block_size, block_size))(x, ops.cast(crops, INT32))
+
+
+@lowers("ImageProjectiveTransformV2", "ImageProjectiveTransformV3")
+def projective_transform(
+    images: Value,
+    transforms: Value,
+    shape: Value,
+    filler: Value | None = None,
+    *,
+    interpolation: str,
+    fill_mode: str,
+) -> Value:
+    require(interpolation in ("NEAREST", "BILINEAR"), f"there is no interpolation {interpolation}")
+    return warp(
+        images,
+        transforms,
+        ops.as_sizes(shape),
+        is_linear=interpolation == "BILINEAR",
+        outside=fill_mode.lower(),
+        filler=constant(0.0) if filler is None else filler,
+    )

@@ -1,4 +1,4 @@
-"""Complex numbers and Fourier transforms."""
+"""Complex numbers, Fourier transforms, and the features of speech."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from functools import partial
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.tensorflow.lowerings.registry import lower_directly
+from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
 from litesmith.ir import DType, Value
-from litesmith.nn import complex_numbers
+from litesmith.nn import audio, complex_numbers
 from litesmith.nn.complex_numbers import Parts, pack, parts
 from litesmith.ops.operands import (
     integers,
@@ -53,3 +53,32 @@ lower_directly(
         "IRFFT3D": partial(irfft, 3),
     }
 )
+
+
+@lowers("AudioSpectrogram")
+def spectrogram(x: Value, *, window_size: int, stride: int, magnitude_squared: bool) -> Value:
+    require(window_size > 1 and stride > 0, "the window and the stride must be positive")
+    power = audio.power_spectrogram(ops.transpose(x, (1, 0)), window=window_size, stride=stride)
+    return power if magnitude_squared else ops.sqrt(power)
+
+
+@lowers("Mfcc")
+def mfcc(
+    power: Value,
+    rate: Value,
+    *,
+    lower_frequency_limit: float,
+    upper_frequency_limit: float,
+    filterbank_channel_count: int,
+    dct_coefficient_count: int,
+) -> Value:
+    require(0 <= lower_frequency_limit < upper_frequency_limit, "its frequencies are out of order")
+    require(0 < dct_coefficient_count <= filterbank_channel_count, "it has too few bands")
+    return audio.mfcc(
+        power,
+        rate,
+        low=lower_frequency_limit,
+        high=upper_frequency_limit,
+        bands=filterbank_channel_count,
+        count=dct_coefficient_count,
+    )
