@@ -154,13 +154,25 @@ def _factorized(gram: Array, order: Array) -> tuple[Array, Array]:
     D is what remains of the gram's diagonal: the cost of an error that later inputs cannot undo.
     """
     backwards = order[::-1]
-    matrix = gram[backwards].take(backwards, axis=1).astype(np.float64)
-    matrix /= matrix.diagonal().mean()
-    np.fill_diagonal(matrix, matrix.diagonal() * (1 + SHRINKAGE) + DAMPING)
-    factor = np.linalg.cholesky(matrix).astype(FLOAT32)
+    matrix = gram[backwards].take(backwards, axis=1)
+    matrix /= matrix.diagonal().mean(dtype=np.float64)
+    factor = matrix.astype(FLOAT32, copy=False)  # the damping makes that precise enough
+    np.fill_diagonal(factor, factor.diagonal() * (1 + SHRINKAGE) + DAMPING)
+    _cholesky_in_place(factor)
     roots = factor.diagonal().copy()
     factor /= roots
     return np.ascontiguousarray(factor[::-1, ::-1]).T, roots[::-1] ** 2
+
+
+def _cholesky_in_place(matrix: Array) -> None:
+    """By panels of columns, since NumPy would make three copies in float64."""
+    for start in range(0, len(matrix), PANEL):
+        panel = slice(start, start + PANEL)
+        rest = matrix[start:, panel] - matrix[start:, :start] @ matrix[panel, :start].T
+        corner = np.linalg.cholesky(rest[:PANEL])
+        matrix[:start, panel] = 0
+        matrix[panel, panel] = corner
+        matrix[panel.stop :, panel] = rest[PANEL:] @ np.linalg.inv(corner).T
 
 
 def _best_scales(block: Array, importance: Array, layout: _Blocks | _Rows) -> Array:

@@ -38,13 +38,17 @@ def compare_logits(
     calls = _calls(result, min(len(text), cache_length))
     text = text[: max(stop for _, _, stop in calls)]
     (logits,) = float_logits(source, [text])
-    expected = [{"logits": logits[start]} for key, start, _ in calls if key == DECODE]
+    positions = [start for key, start, _ in calls if key == DECODE]
+    # A first token has huge activations, which integers round badly, and its logits go unused.
+    compared = [index for index, position in enumerate(positions) if position] or [0]
+    expected = [{"logits": logits[positions[index]]} for index in compared]
     try:
         arguments = (str(converted.resolve()), text, calls)
         found: list[Array] = run(
             "language_models.decoded", *arguments, steps=len(calls), activity="verifying"
         )
-        (worst,) = differences([{"logits": x} for x in found], expected, pooled=bool(bound.noise))
+        actual = [{"logits": found[index]} for index in compared]
+        (worst,) = differences(actual, expected, pooled=bool(bound.noise))
         if bound.admits(worst):
             return len(calls), worst.error
         symptom = f"beside the float decoder, the output 'logits' {worst.description}"
