@@ -6,6 +6,8 @@ from support import litert
 from support.onnx_cases import check_graph, graph
 from support.onnx_models import check, converted, ints, model_of, numbers, one_node, session_of
 
+import litesmith
+
 IMAGE = numbers(2, 2, 8, 7)
 DILATED = "kernel_shape = [3, 2], dilations = [2, 2], strides = [2, 3], ceil_mode = 1"
 GRAPHS = [
@@ -15,9 +17,9 @@ GRAPHS = [
         graph(
             f"y0 = AveragePool <{DILATED}, pads = {pads}, count_include_pad = {counts}> (x)", IMAGE
         )
-        for pads in ([0, 0, 0, 0], [1, 0, 1, 1])
-        for counts in (0, 1)
+        for pads, counts in [([0, 0, 0, 0], 0), ([1, 0, 1, 1], 0), ([1, 0, 1, 1], 1)]
     ),
+    graph("y0 = Log1p (x)", np.float32([np.inf, np.nan, 3]), opset=29, by_reference=True),
 ]
 
 
@@ -60,3 +62,16 @@ def test_columns_fold_into_an_image_of_any_size():
         for height, width in ((3, 4), (5, 7))
     ]
     check(model_of(text, block=ints(2, 2)), *feeds)
+
+
+def test_a_negative_pad_may_crop_the_filler_at_the_other_end():
+    text = "g (float[3] x) => (float[1] y) { y = Pad (x, pads, filler) }"
+    model = model_of(text, pads=ints(-4, 2), filler=np.float32(7))
+    assert litert.runner(converted(model))(x=numbers(3))["y"].tolist() == [7]
+
+
+def test_an_average_on_which_onnx_and_its_runtime_disagree_is_refused():
+    window = {"kernel_shape": [3, 2], "dilations": [2, 2], "strides": [2, 3]}
+    model = one_node("AveragePool", IMAGE.shape, ceil_mode=1, count_include_pad=1, **window)
+    with pytest.raises(litesmith.ConversionError, match="runtimes disagree"):
+        converted(model)

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 
 from litesmith import ops
+from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant
 from litesmith.ir.types import (
     INT32_MAX,
@@ -191,6 +192,12 @@ def _padded_averages(x: Value, geometry: Geometry, margins: Margins, counts_padd
             (0, max(full - own, 0) if isinstance(full, int) and isinstance(own, int) else 0)
             for (_, full), (_, own) in zip(margins, given, strict=True)
         ]
+        is_dilated = set(geometry.sliding.dilations) != {1}
+        require(
+            has_margins(given) or not (is_dilated and has_margins(uncounted)),
+            "without pads, runtimes disagree on whether a dilated window counts what ceil_mode adds",
+            "export it with count_include_pad=0, which gives ONNX Runtime's answer",
+        )
     if not has_margins(uncounted):
         return y
     share = pooled("average_pool", pad_space(counted, uncounted), geometry)

@@ -67,7 +67,8 @@ LOWERINGS.update(
         "Exp": ops.exp,
         "Expm1": functions.expm1,
         "Log": ops.log,
-        "Log1p": functions.log1p,
+        # On some processors, XNNPACK's logarithm of infinity or NaN is finite.
+        "Log1p": lambda x: ops.select(x < np.inf, functions.log1p(x), x),
         "Erf": ops.erf,
         "Sin": ops.sin,
         "Cos": ops.cos,

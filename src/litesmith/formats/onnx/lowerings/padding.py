@@ -33,7 +33,9 @@ def pad(
         margins[axis] = (front, back)
     if filler is None or filler.type.size == 0:
         filler = constant(0, x.dtype)
-    return nn.pad_or_crop(x, margins, mode=mode, filler=ops.reshape(filler, []))
+    # A constant filler may be cropped too, by an amount beyond the input's size.
+    layer = pad_then_crop if mode == "constant" else nn.pad_or_crop
+    return layer(x, margins, mode=mode, filler=ops.reshape(filler, []))
 
 
 @lowers_before(11, "Pad")
