@@ -195,7 +195,7 @@ def _padded_averages(x: Value, geometry: Geometry, margins: Margins, counts_padd
         is_dilated = set(geometry.sliding.dilations) != {1}
         require(
             has_margins(given) or not (is_dilated and has_margins(uncounted)),
-            "without pads, runtimes disagree on whether a dilated window counts what ceil_mode adds",
+            "runtimes disagree on whether an unpadded, dilated window counts what ceil_mode adds",
             "export it with count_include_pad=0, which gives ONNX Runtime's answer",
         )
     if not has_margins(uncounted):
