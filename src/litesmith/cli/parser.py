@@ -28,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add = convert.add_argument
     add("--quantize", choices=("fp16", "dynamic", "int8", "int16x8", "int4"), help="use fewer bits")
-    add("--calibration", metavar="FILE.npz", help="samples, or a folder of such files")
+    add("--calibration", metavar="FILE.npz", help="samples, a folder of them, or a text to read")
     add("--io-type", metavar="int8|uint8|int16", help="for inputs and outputs; or two, as IN,OUT")
     add("--keep-float", action="append", default=[], metavar="PATTERN", help="layers to leave out")
     add("--layer-mode", action="append", default=[], metavar="PATTERN=MODE", help="for some layers")
@@ -98,7 +98,11 @@ def _add_checking(command: argparse.ArgumentParser) -> None:
     add(
         "--channels-last", action="store_true", help="ONNX and PyTorch images go in and out as NHWC"
     )
-    add("--data", metavar="FILE.npz", help="the inputs to verify on, and to measure errors on")
+    add(
+        "--data",
+        metavar="FILE.npz",
+        help="the inputs or text to verify on, and to measure errors on",
+    )
     add("--tolerance", type=float, metavar="E", help="as a share of an output's largest value")
     _add_plugin(command)
 
