@@ -1,1 +1,1 @@
-"""Keras files and live models, which become SavedModels through Keras itself."""
+"""Keras files and live models. What cannot be read directly goes through Keras itself."""

@@ -1,0 +1,1 @@
+"""From the files that Keras saves to a tree of layers with their weights."""
