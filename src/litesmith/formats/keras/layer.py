@@ -42,6 +42,12 @@ class Layer:
     def is_model(self) -> bool:
         return self.kind in MODELS and not self.is_custom
 
+    @property
+    def is_operation(self) -> bool:
+        """Whether it stands for a function of `keras.ops`. Every layer has the option trainable."""
+        has_layer_options = "trainable" in self.config or self.kind == "InputLayer"
+        return self.version >= 3 and not has_layer_options and not self.is_model
+
     def with_inner_layers(self) -> Iterator[Layer]:
         yield self
         for inner in (*self.parts.values(), *self.layers):
@@ -60,9 +66,6 @@ class Layer:
             message = f"the weights do not fit: the {name} of '{self.path}' is {stored.type}"
             raise Refusal(f"{message}, and the layer needs [{needed}]", MISFIT_HINT)
         return widened(stored)
-
-    def optional_weight(self, name: str, shape: Sequence[Dim | None], exists: bool) -> Value | None:
-        return self.weight(name, shape) if exists else None
 
 
 def widened(x: Value) -> Value:

@@ -1,0 +1,145 @@
+"""One call of a layer: how its arguments and masks reach its lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from inspect import signature
+from typing import Any
+
+from litesmith import ops
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.keras import nests
+from litesmith.formats.keras.layer import Layer, widened
+from litesmith.formats.keras.lowerings.registry import KEEP_MASKS, is_harmless, lowering_of
+from litesmith.formats.keras.storage.errors import NeedsKeras
+from litesmith.formats.lowering_table import Lowering, bind_attributes, parameters_of
+from litesmith.ir import Constant, Dim, Value
+from litesmith.ir.types import FLOAT32, is_float
+
+
+@dataclass(frozen=True)
+class Masked:
+    """A tensor with the Boolean mask that Keras carries beside it. A mask of None is no mask."""
+
+    value: Value
+    mask: Value | None
+
+
+@dataclass
+class Context:
+    """What all the calls in one model share."""
+
+    # Applies a layer of any kind, also a model or one that a plugin lowers.
+    apply: Callable[[Layer, Sequence[Any], Mapping[str, Any]], Any]
+    first_states: dict[str, Constant] = field(default_factory=dict)
+    new_states: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass
+class Call:
+    layer: Layer
+    context: Context
+    keywords: Mapping[str, Any]  # as the model gives them, without the masks that are filled in
+
+    @property
+    def version(self) -> int:
+        return self.layer.version
+
+    def weight(self, name: str, shape: Sequence[Dim | None]) -> Value:
+        return self.layer.weight(name, shape)
+
+    def optional_weight(self, name: str, shape: Sequence[Dim | None], exists: bool) -> Value | None:
+        return self.weight(name, shape) if exists else None
+
+    def apply(self, inner: Layer, /, *arguments: Any, **keywords: Any) -> Any:
+        """Call an inner layer. Tensors may go in as `Masked`, and may come out so."""
+        return self.context.apply(inner, arguments, keywords)
+
+    def read_state(self, name: str, first: Constant) -> Value:
+        """Return what the layer's last call left in a state, and `first` before any call."""
+        variable = f"{self.layer.path}/{name}"
+        self.context.first_states[variable] = first
+        if variable in self.context.new_states:
+            return self.context.new_states[variable]
+        return ops.ReadVariable(variable, first.type)()
+
+    def write_state(self, name: str, value: Value) -> None:
+        self.context.new_states[f"{self.layer.path}/{name}"] = value
+
+
+def call_built_in(
+    layer: Layer, arguments: Sequence[Any], keywords: Mapping[str, Any], context: Context
+) -> Any:
+    lowering = lowering_of(layer)
+    if lowering is None:
+        raise NeedsKeras(f"the layer '{layer.path}' is a {layer.kind}, which is not supported")
+    names = _positional_names(lowering)
+    operands = dict(zip(names, arguments, strict=False))
+    options = {key: item for key, item in keywords.items() if key not in names}
+    operands |= {key: item for key, item in keywords.items() if key in names}
+    if names and not operands and "inputs" in options:  # most layers call their first one so
+        operands[names[0]] = options.pop("inputs")
+    first_mask = masks_of(operands.get(names[0])) if names else None
+    masks = {f"{name}_mask": masks_of(x) for name, x in operands.items()} | {"mask": first_mask}
+
+    def unwrap(item: Any) -> Any:
+        values = without_masks(item)
+        return values if layer.is_operation else nests.map_leaves(_autocast, values)
+
+    options = {key: unwrap(item) for key, item in options.items() if item is not None}
+    bound = _bound_options(lowering, Call(layer, context, options))
+    for name in parameters_of(lowering).defaults.keys() & masks.keys():
+        if bound.get(name) is None:
+            bound[name] = masks[name]
+    by_name = {name: unwrap(operands[name]) for name in names[len(arguments) :] if name in operands}
+    results = lowering(*map(unwrap, arguments), **by_name, **bound)
+    if layer.kind in KEEP_MASKS and not layer.is_operation and isinstance(results, Value):
+        mask = options.get("mask", first_mask)
+        return Masked(results, mask[0] if isinstance(mask, list) else mask)
+    return results
+
+
+def _bound_options(lowering: Lowering, call: Call) -> dict[str, Any]:
+    """Return the keyword arguments for a lowering. Refuse an option that it does not read."""
+    options = {**call.layer.config, **call.keywords}
+    parameters = parameters_of(lowering)
+    if "training" not in parameters.defaults:  # the layer then does the same in both modes
+        options.pop("training", None)
+    ignored = {name for name in options if is_harmless(name)} | {"mask"}
+    try:
+        return bind_attributes(lowering, options, options.__getitem__, node=call, harmless=ignored)
+    except Refusal as refusal:
+        raise NeedsKeras(refusal.message.replace("attribute", "option")) from None
+
+
+@cache
+def _positional_names(lowering: Lowering) -> tuple[str, ...]:
+    parameters = signature(lowering).parameters.values()
+    return tuple(each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD)
+
+
+def _autocast(item: Any) -> Any:
+    return widened(item) if isinstance(item, Value) else item
+
+
+def without_masks(nest: Any) -> Any:
+    return nests.map_leaves(lambda x: x.value if isinstance(x, Masked) else x, nest)
+
+
+def masks_of(nest: Any) -> Any:
+    """Return the masks in the form of the nest, or None if none of its tensors has one."""
+    masks = nests.map_leaves(lambda x: x.mask if isinstance(x, Masked) else None, nest)
+    return masks if any(mask is not None for mask in nests.leaves(masks)) else None
+
+
+def as_float(x: Value) -> Value:
+    """A layer with float weights or factors takes integers too."""
+    return x if is_float(x.dtype) else ops.cast(x, FLOAT32)
+
+
+def require_inference(training: object) -> None:
+    """For a layer that a model may call with `training=True`, as Monte Carlo dropout does."""
+    hint = "build the model again without training=True in that call"
+    require(not training, "the model calls it with training=True", hint)
