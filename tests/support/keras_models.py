@@ -4,11 +4,11 @@ import keras
 import numpy as np
 import pytest
 import tf_keras
-from support.litert import assert_same, runner
 
 import litesmith
 from litesmith.formats.keras import reader
 from litesmith.options import Options
+from support.litert import assert_same, runner
 
 both_versions = pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
 

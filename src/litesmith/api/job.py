@@ -99,7 +99,7 @@ def _convert(
         explanations=[line for name in watched for line in compilation.explanation(name)],
         verification=verification,
         quantization=cost,
-        advice=compilation.advice,
+        advice=[*compilation.options.notes, *compilation.advice],
         budget=budget,
         header=paths[1] if paths[1:] else None,
     )

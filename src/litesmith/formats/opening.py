@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,12 @@ def opened(given: Any, options: Options) -> Iterator[tuple[Source, Options]]:
         raise UsageError("give each model the name of its signature, as in encode=a.pt2")
     with ExitStack() as cleanup:
         bundle = {}
+        notes: list[str] = []
         for key, model in given.items():
             path, own = cleanup.enter_context(_opened_model(model, options))
             bundle[key] = Part(path, tuple(own.input_order), tuple(own.output_order))
-        yield bundle, options
+            notes += own.notes
+        yield bundle, replace(options, notes=notes)
 
 
 @contextmanager
@@ -57,7 +60,7 @@ def _opened_model(model: Any, options: Options) -> Iterator[tuple[Path, Options]
     has_examples = options.example_inputs is not None or options.dynamic_shapes is not None
     if has_examples and not (is_live(model) and "example_inputs" in format.takes):
         raise UsageError("example_inputs and dynamic_shapes are for a live PyTorch module")
-    if format.exporter and (is_live(model) or not format.reader):
+    if format.exporter and (is_live(model) or format.exports_files):
         with import_module(format.exporter).exported(source, options) as exported:
             yield exported
     else:

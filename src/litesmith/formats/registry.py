@@ -46,7 +46,8 @@ class Format(NamedTuple):
 
     # How it is read. Modules are given by name, and imported on first use.
     reader: str = ""  # has `read(path, options)`
-    exporter: str = ""  # has `exported(model, options)`, for live models, and files with no reader
+    exporter: str = ""  # has `exported(model, options)`, which yields the file to read
+    exports_files: bool = False  # files go through the exporter too, and not only live models
     tensorflow_message: str = ""  # the protocol buffer, for a format that `transform` takes
     # Which of the options that only some formats have it takes.
     takes: tuple[
@@ -163,6 +164,7 @@ LITERTLM = Format(
     matches=lambda content: content.head[:8] == b"LITERTLM",
     suffixes=(".litertlm",),
     exporter="litesmith.formats.litertlm.exporter",
+    exports_files=True,
 )
 KERAS = Format(
     name="a Keras model",
@@ -170,7 +172,10 @@ KERAS = Format(
     matches=_is_keras,
     suffixes=(".keras", ".h5", ".hdf5"),
     is_live=lambda model: hasattr(model, "trainable_weights"),
+    reader="litesmith.formats.keras.reader",
     exporter="litesmith.formats.keras.exporter",
+    exports_files=True,
+    framework="keras",
 )
 ONNX = Format(
     name="an ONNX model",

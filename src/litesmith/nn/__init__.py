@@ -15,6 +15,7 @@ _LAYERS = {
     "activations": [
         "celu",
         "elu",
+        "gated_linear_unit",
         "gelu",
         "hard_sigmoid",
         "hardmax",
@@ -25,8 +26,10 @@ _LAYERS = {
         "selu",
         "shrink",
         "softmax",
+        "softmax_over",
         "softplus",
         "softsign",
+        "sparsemax",
         "swish",
         "thresholded_relu",
     ],
@@ -49,6 +52,7 @@ _LAYERS = {
     "fake_quantization": ["fake_quantize", "fake_quantize_symmetrically"],
     "fourier": ["fft", "irfft", "rfft"],
     "generators": ["eye", "linspace", "progression"],
+    "images": ["resize_image"],
     "indexing": [
         "gather",
         "gather_elements",
@@ -74,6 +78,7 @@ _LAYERS = {
         "batch_norm_by_own_statistics",
         "group_norm",
         "instance_norm",
+        "l2_normalize",
         "layer_norm",
         "layer_norm_with_statistics",
         "local_response_norm",
@@ -127,6 +132,7 @@ if TYPE_CHECKING:
     from litesmith.nn.fake_quantization import *
     from litesmith.nn.fourier import *
     from litesmith.nn.generators import *
+    from litesmith.nn.images import *
     from litesmith.nn.indexing import *
     from litesmith.nn.linear_algebra import *
     from litesmith.nn.linear_attention import *

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from litesmith import ops
 from litesmith.ir import Value
@@ -12,7 +12,7 @@ from litesmith.ir.types import (
 )
 from litesmith.nn.attention_masks import softmax_or_zeros
 from litesmith.nn.functions import expm1
-from litesmith.nn.grids import arange, column
+from litesmith.nn.grids import arange, column, number
 
 SELU_ALPHA = 1.6732632423543772
 SELU_SCALE = 1.0507009873554805
@@ -70,6 +70,12 @@ def swish(x: Value, *, alpha: float = 1.0) -> Value:
     return x * ops.sigmoid(x if alpha == 1 else x * alpha)
 
 
+def gated_linear_unit(x: Value, *, axis: int = -1) -> Value:
+    """The first half of the axis, times the sigmoid of the second."""
+    passed, gate = ops.split(x, axis, 2)
+    return passed * ops.sigmoid(gate)
+
+
 def shrink(x: Value, *, threshold: float, amount: float) -> Value:
     """Zero within `threshold` of zero. Other elements move toward zero by `amount`."""
     real = x if is_float(x.dtype) else ops.cast(x, FLOAT32)
@@ -79,6 +85,26 @@ def shrink(x: Value, *, threshold: float, amount: float) -> Value:
 
 def softmax(x: Value, *, axis: int = -1) -> Value:
     return _along(axis, ops.Softmax(), x)
+
+
+def softmax_over(x: Value, *, axes: Sequence[int]) -> Value:
+    """The results sum to 1 over all of these axes together."""
+    powers = ops.exp(x - ops.reduce_axes("max", x, axes, keep_dims=True))
+    return powers / ops.reduce_axes("sum", powers, axes, keep_dims=True)
+
+
+def sparsemax(x: Value, *, axis: int = -1) -> Value:
+    """The nearest point whose elements along the axis are not negative and sum to 1."""
+    return _along(axis, _sparsemax_of_rows, x)
+
+
+def _sparsemax_of_rows(x: Value) -> Value:
+    size = ops.size_of(x, -1)
+    descending, _ = ops.TopK().results(x, number(size))
+    counts = ops.cast(arange(size) + 1, x.dtype)
+    # The threshold that keeps the k largest is greatest at the right k.
+    thresholds = (ops.Cumsum(x.rank - 1)(descending) - 1) / counts
+    return ops.relu(x - ops.reduce_axes("max", thresholds, [-1], keep_dims=True))
 
 
 def safe_softmax(x: Value, *, axis: int = -1) -> Value:

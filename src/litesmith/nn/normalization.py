@@ -154,6 +154,13 @@ def unit_norm(x: Value, *, axis: int, order: int) -> Value:
     return ops.cast(wide / ops.select(total > 0, length, 1), x.dtype)
 
 
+def l2_normalize(x: Value, *, axes: Iterable[int], least_square: float) -> Value:
+    """`x` over its length along the axes. A squared length counts as `least_square` at least."""
+    wide = _widened(x)
+    total = ops.reduce_axes("sum", ops.square(wide), axes, keep_dims=True)
+    return ops.cast(wide * ops.rsqrt(ops.maximum(total, least_square)), x.dtype)
+
+
 def local_response_norm(
     x: Value, *, size: int, bias: float, alpha: float, beta: float, layout: Layout
 ) -> Value:

@@ -35,6 +35,7 @@ class Options:
     # The names as a Keras model orders them, which its SavedModel no longer does.
     input_order: Sequence[str] = ()
     output_order: Sequence[str] = ()
+    notes: Sequence[str] = ()  # what the summary says about how the source was opened
     # For one of several files, which share --shape and the variables that any of them writes.
     is_part: bool = False
     shared_state: Collection[str] = ()

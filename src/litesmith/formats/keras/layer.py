@@ -9,8 +9,9 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.files import DAMAGED_HINT
+from litesmith.formats.keras.dtypes import is_narrow
 from litesmith.ir import Constant, Dim, Value
-from litesmith.ir.types import FLOAT32, is_float
+from litesmith.ir.types import FLOAT32
 
 MODELS = ("Functional", "Model", "Sequential")  # old versions call a functional model Model
 MISFIT_HINT = "give the weights that were saved from this model"
@@ -70,5 +71,4 @@ class Layer:
 
 def widened(x: Value) -> Value:
     """Layers compute in float32 at least, whatever their policy."""
-    is_narrow = is_float(x.dtype) and x.dtype.itemsize < FLOAT32.itemsize
-    return ops.cast(x, FLOAT32) if is_narrow else x
+    return ops.cast(x, FLOAT32) if is_narrow(x.dtype) else x

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 
@@ -23,3 +23,11 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, list | tuple):
         return [map_leaves(function, item) for item in nest]
     return function(nest)
+
+
+def leaves_as_written(nest: Any) -> Iterator[Any]:
+    if isinstance(nest, Mapping | list | tuple):
+        for item in nest.values() if isinstance(nest, Mapping) else nest:
+            yield from leaves_as_written(item)
+    else:
+        yield nest

@@ -1,7 +1,8 @@
-"""Saves a live Keras model as a SavedModel."""
+"""Saves a live Keras model: as a .keras file, or as a SavedModel."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import import_module
@@ -12,6 +13,9 @@ from typing import Any
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.stages import Stage
 from litesmith.formats.interface import DEFAULT_SIGNATURE
+from litesmith.formats.keras import nests
+from litesmith.formats.keras.layer import MODELS
+from litesmith.formats.keras.storage.errors import INSTALL
 
 KERAS_ERRORS = (
     ArithmeticError,
@@ -25,15 +29,41 @@ KERAS_ERRORS = (
 )
 
 
+def _is_keras_3(model: Any) -> bool:
+    return hasattr(model, "operations") or hasattr(model, "_build_shapes_dict")
+
+
+def package_of(model: Any) -> str:
+    return "keras" if _is_keras_3(model) or not find_spec("tf_keras") else "tf_keras"
+
+
+def save_archive(model: Any, path: Path) -> str:
+    """Write the .keras file. Return why it cannot stand for the model, or else nothing."""
+    if not getattr(model, "inputs", None) or type(model).__name__ not in MODELS:
+        return "it is a subclassed model, or has no inputs"
+    for layer in model._flatten_layers():
+        states = getattr(layer, "states", None) if getattr(layer, "stateful", False) else None
+        if any(state is not None and state.numpy().any() for state in nests.leaves(states)):
+            return f"'{layer.name}' has a state, which a Keras file does not hold"
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they are about loading the file in Keras
+            model.save(str(path))
+    except KERAS_ERRORS as error:
+        return f"Keras cannot save it: {summary_of(error)}"
+    return ""
+
+
 def save(model: Any, folder: Path) -> tuple[list[str], list[str]]:
     """Write the SavedModel, and return its inputs' and outputs' names in the model's own order.
 
     Tracing records the Python stacks, so that errors point into the user's own layers.
     """
+    require(find_spec("tensorflow"), "this model needs TensorFlow to be exported", INSTALL)
     import tensorflow as tf
 
-    is_keras_3 = hasattr(model, "operations") or hasattr(model, "_build_shapes_dict")
-    keras = import_module("keras" if is_keras_3 or not find_spec("tf_keras") else "tf_keras")
+    is_keras_3 = _is_keras_3(model)
+    keras = import_module(package_of(model))
     backend = keras.backend.backend()
     hint = "set KERAS_BACKEND=tensorflow, or export the model to ONNX"
     require(backend == "tensorflow", f"Keras runs on {backend}", hint)
@@ -69,25 +99,27 @@ def save(model: Any, folder: Path) -> tuple[list[str], list[str]]:
 
 def input_names(model: Any) -> list[str]:
     with Stage("keras"):
+        if getattr(model, "inputs", None):  # then TensorFlow is not needed
+            return [x.name.partition(":")[0] for x in nests.leaves_as_written(_inputs_of(model))]
         return _names_as_written(_input_specs(model))
 
 
 def _names_as_written(specs: Any) -> list[str]:
     """Return the names in a nest of specs in order. TensorFlow would sort a dict by its keys."""
-    if isinstance(specs, Mapping):
-        specs = list(specs.values())
-    if isinstance(specs, list | tuple):
-        return [name for each in specs for name in _names_as_written(each)]
-    return [specs.name]
+    return [spec.name for spec in nests.leaves_as_written(specs)]
+
+
+def _inputs_of(model: Any) -> Any:
+    """Keras 3 and Keras 2 keep the nesting of the inputs only under these private names."""
+    return getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", model.inputs[0]))
 
 
 def _input_specs(model: Any) -> Any:
     """Return a named TensorSpec for each input, nested as the model takes them."""
     import tensorflow as tf
 
-    if tensors := getattr(model, "inputs", None):
-        # Keras 3 and Keras 2 keep the nesting only under these private names.
-        structure = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", tensors[0]))
+    if getattr(model, "inputs", None):
+        structure = _inputs_of(model)
     elif saved := hasattr(model, "save_spec") and model.save_spec():
         arguments, _keywords = saved
         structure = arguments[0]

@@ -9,11 +9,13 @@ from inspect import signature
 from typing import Any
 
 from litesmith import ops
-from litesmith.diagnostics.errors import Refusal, require
+from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.keras import nests
+from litesmith.formats.keras.dtypes import is_narrow, policy_dtype
 from litesmith.formats.keras.layer import Layer, widened
 from litesmith.formats.keras.lowerings.registry import KEEP_MASKS, is_harmless, lowering_of
-from litesmith.formats.keras.storage.errors import NeedsKeras
+from litesmith.formats.keras.storage.errors import NeedsKeras, ways_on
+from litesmith.formats.keras.wiring import FUNCTION_LAYERS
 from litesmith.formats.lowering_table import Lowering, bind_attributes, parameters_of
 from litesmith.ir import Constant, Dim, Value
 from litesmith.ir.types import FLOAT32, is_float
@@ -74,7 +76,11 @@ def call_built_in(
 ) -> Any:
     lowering = lowering_of(layer)
     if lowering is None:
-        raise NeedsKeras(f"the layer '{layer.path}' is a {layer.kind}, which is not supported")
+        if layer.kind == "Lambda" or layer.is_custom:
+            message = f"the layer '{layer.path}' holds own code: {layer.kind}"
+            raise NeedsKeras(message, ways_on(layer.kind, needs_code=True))
+        message = f"the layer '{layer.path}' has the class {layer.kind}, which is not supported"
+        raise NeedsKeras(message, ways_on(layer.kind, needs_code=not layer.is_operation))
     names = _positional_names(lowering)
     operands = dict(zip(names, arguments, strict=False))
     options = {key: item for key, item in keywords.items() if key not in names}
@@ -84,9 +90,13 @@ def call_built_in(
     first_mask = masks_of(operands.get(names[0])) if names else None
     masks = {f"{name}_mask": masks_of(x) for name, x in operands.items()} | {"mask": first_mask}
 
+    def autocast(item: Any) -> Any:
+        is_float_tensor = isinstance(item, Value) and is_float(item.dtype)
+        return _in_compute_dtype(item, layer) if is_float_tensor else item
+
     def unwrap(item: Any) -> Any:
         values = without_masks(item)
-        return values if layer.is_operation else nests.map_leaves(_autocast, values)
+        return values if layer.is_operation else nests.map_leaves(autocast, values)
 
     options = {key: unwrap(item) for key, item in options.items() if item is not None}
     bound = _bound_options(lowering, Call(layer, context, options))
@@ -120,8 +130,11 @@ def _positional_names(lowering: Lowering) -> tuple[str, ...]:
     return tuple(each.name for each in parameters if each.kind == each.POSITIONAL_OR_KEYWORD)
 
 
-def _autocast(item: Any) -> Any:
-    return widened(item) if isinstance(item, Value) else item
+def _in_compute_dtype(x: Value, layer: Layer) -> Value:
+    dtype = policy_dtype(layer.config.get("dtype"))
+    if layer.kind in FUNCTION_LAYERS or layer.config.get("autocast") is False:
+        return widened(x)
+    return ops.cast(x, FLOAT32 if is_narrow(dtype) else dtype)
 
 
 def without_masks(nest: Any) -> Any:
@@ -141,5 +154,5 @@ def as_float(x: Value) -> Value:
 
 def require_inference(training: object) -> None:
     """For a layer that a model may call with `training=True`, as Monte Carlo dropout does."""
-    hint = "build the model again without training=True in that call"
-    require(not training, "the model calls it with training=True", hint)
+    if training:
+        raise NeedsKeras("the model calls it with training=True, which is not supported")

@@ -2,8 +2,25 @@
 
 from __future__ import annotations
 
+from importlib.util import find_spec
+
 from litesmith.diagnostics.errors import Refusal
 
 
 class NeedsKeras(Refusal):
     """The file is sound, but holds something that cannot be read without Keras."""
+
+
+INSTALL = "pip install 'litesmith[keras]'"
+LIVE_MODEL_HINT = f"load it yourself, and pass the live model to litesmith.convert ({INSTALL})"
+
+
+def has_extra() -> bool:
+    return bool(find_spec("keras") and find_spec("tensorflow"))
+
+
+def ways_on(kind: str, needs_code: bool = False) -> str:
+    """The next steps for a layer of this class that cannot be read directly."""
+    by_keras = LIVE_MODEL_HINT if needs_code or has_extra() else f"let Keras export it: {INSTALL}"
+    name = kind if needs_code else f"keras.{kind}"
+    return f"{by_keras}; or write a --plugin with a lowering for '{name}'"

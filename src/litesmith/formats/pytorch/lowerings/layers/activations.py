@@ -128,8 +128,7 @@ def mish(x: Value) -> Value:
 
 @lowers("glu")
 def glu(x: Value, dim: int) -> Value:
-    passed, gate = ops.split(x, dim, 2)
-    return passed * ops.sigmoid(gate)
+    return nn.gated_linear_unit(x, axis=dim)
 
 
 @lowers("softplus")

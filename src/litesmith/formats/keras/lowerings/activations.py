@@ -1,0 +1,154 @@
+"""The activations that a layer names in its options, and the layers that are activations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from litesmith import nn, ops
+from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.lowerings.call import Call, as_float, without_masks
+from litesmith.formats.keras.lowerings.registry import lowers
+from litesmith.formats.keras.storage.errors import NeedsKeras
+from litesmith.ir import Value
+from litesmith.ir.types import BOOL, normalize_axis
+
+MASKED_SCORE = -1e9
+
+# By their names in Keras 3.
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "celu": nn.celu,
+    "elu": ops.elu,
+    "exponential": ops.exp,
+    "gelu": ops.gelu,
+    "glu": nn.gated_linear_unit,
+    "hard_shrink": partial(nn.shrink, threshold=0.5, amount=0),
+    "hard_sigmoid": nn.hard_sigmoid,
+    "hard_silu": ops.hard_swish,
+    "hard_swish": ops.hard_swish,
+    "hard_tanh": ops.relu_n1_to_1,
+    "leaky_relu": partial(nn.leaky_relu, alpha=0.2),
+    "linear": lambda x: x,
+    "log_sigmoid": lambda x: -nn.softplus(-x),
+    "log_softmax": nn.log_softmax,
+    "mish": nn.mish,
+    "relu": ops.relu,
+    "relu6": ops.relu6,
+    "selu": nn.selu,
+    "sigmoid": ops.sigmoid,
+    "silu": nn.swish,
+    "soft_shrink": partial(nn.shrink, threshold=0.5, amount=0.5),
+    "softmax": nn.softmax,
+    "softplus": nn.softplus,
+    "softsign": nn.softsign,
+    "sparse_plus": lambda x: ops.select(x < 1, ops.square(ops.relu(x + 1)) * 0.25, x),
+    "sparse_sigmoid": partial(nn.hard_sigmoid, slope=0.5),
+    "sparsemax": nn.sparsemax,
+    "squareplus": lambda x: (x + ops.sqrt(ops.square(x) + 4)) * 0.5,
+    "swish": nn.swish,
+    "tanh": ops.tanh,
+    "tanh_shrink": lambda x: x - ops.tanh(x),
+}
+_KERAS_2_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    **ACTIVATIONS,
+    "hard_sigmoid": partial(nn.hard_sigmoid, slope=0.2),
+    "softmax_v2": nn.softmax,
+}
+# The modules whose functions are known to be those of the table.
+_OWN_MODULES = ("keras", "tf_keras", "tensorflow")
+
+
+def activate(x: Value, activation: Any, node: Call) -> Value:
+    """Apply what an option such as `activation` holds: nothing, a name, a function or a layer."""
+    match activation:
+        case None:
+            return x
+        case str(name):
+            pass
+        case {"class_name": "function", "config": str(name), "module": str(module)} if (
+            module.partition(".")[0] in _OWN_MODULES
+        ):
+            pass
+        case {"class_name": str(kind), "config": dict(config)} if kind != "__lambda__":
+            path = f"{node.layer.path}/activation"
+            is_custom = str(activation.get("module", "keras")).partition(".")[0] not in _OWN_MODULES
+            layer = node.layer.parts.get("activation")
+            layer = layer or Layer(kind, config, path, node.version, is_custom)
+            result: Value = without_masks(node.apply(layer, x))
+            return result
+        case _:
+            raise NeedsKeras("its activation is a function, which holds own code")
+    table = ACTIVATIONS if node.version >= 3 else _KERAS_2_ACTIVATIONS
+    if name not in table:
+        raise NeedsKeras(f"its activation '{name}' is not one of Keras's, so it holds own code")
+    return x if name == "linear" else table[name](as_float(x))
+
+
+@lowers("Activation", keeps_mask=True)
+def activation(inputs: Value, *, node: Call, activation: Any) -> Value:
+    return activate(inputs, activation, node)
+
+
+@lowers("ELU", keeps_mask=True)
+def elu(inputs: Value, *, alpha: float = 1.0) -> Value:
+    return nn.elu(inputs, alpha=float(alpha))
+
+
+@lowers("LeakyReLU", keeps_mask=True)
+def leaky_relu(inputs: Value, *, negative_slope: float = 0.3, alpha: float | None = None) -> Value:
+    return nn.leaky_relu(inputs, alpha=float(negative_slope if alpha is None else alpha))
+
+
+@lowers("PReLU", keeps_mask=True)
+def prelu(inputs: Value, *, node: Call, shared_axes: Sequence[int] | None = None) -> Value:
+    shape = list(inputs.shape[1:])
+    for axis in shared_axes or ():
+        shape[axis - 1] = 1
+    return nn.prelu(inputs, node.weight("alpha", shape))
+
+
+@lowers("ReLU", keeps_mask=True)
+def relu(
+    inputs: Value,
+    *,
+    max_value: float | None = None,
+    negative_slope: float = 0.0,
+    threshold: float = 0.0,
+) -> Value:
+    x = inputs
+    slope = float(negative_slope)
+    threshold = float(threshold)
+    if slope and max_value is None and not threshold:
+        return nn.leaky_relu(x, alpha=slope)
+    y = nn.thresholded_relu(x, threshold=threshold) if threshold else ops.relu(x)
+    if threshold < 0 and max_value is not None:
+        y = ops.relu(y)
+    if max_value is not None:
+        y = ops.minimum(y, float(max_value))
+    return y + ops.minimum(x - threshold, 0) * slope if slope else y
+
+
+@lowers("ThresholdedReLU", keeps_mask=True)
+def thresholded_relu(inputs: Value, *, theta: float = 1.0) -> Value:
+    return nn.thresholded_relu(inputs, threshold=float(theta))
+
+
+@lowers("Softmax", keeps_mask=True)
+def softmax(
+    inputs: Value,
+    *,
+    node: Call,
+    axis: int | Sequence[int] = -1,
+    robust_masking: bool = False,
+    mask: Value | None = None,
+) -> Value:
+    x = inputs
+    if mask is not None and (robust_masking or node.version >= 3):
+        mask = mask if mask.dtype == BOOL else as_float(mask) > 0.5
+        x = ops.select(mask, x, MASKED_SCORE)
+    elif mask is not None:
+        x = x + (1 - ops.cast(mask, x.dtype)) * MASKED_SCORE
+    axes = [normalize_axis(each, x.rank) for each in ([axis] if isinstance(axis, int) else axis)]
+    y = nn.softmax(x, axis=axes[0]) if len(axes) == 1 else nn.softmax_over(x, axes=axes)
+    return ops.select(mask, y, 0) if mask is not None and node.version >= 3 else y
