@@ -21,9 +21,13 @@ from litesmith.ir import Constant, Dim, Value
 from litesmith.ir.types import FLOAT32, is_float
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Masked:
-    """A tensor with the Boolean mask that Keras carries beside it. A mask of None is no mask."""
+    """A tensor with the Boolean mask that Keras carries beside it. A mask of None is no mask.
+
+    One object stands for one of Keras's tensors. Keras 3's MultiHeadAttention takes the masks off
+    its operands, and so changes what their later readers compute.
+    """
 
     value: Value
     mask: Value | None
@@ -44,6 +48,7 @@ class Call:
     layer: Layer
     context: Context
     keywords: Mapping[str, Any]  # as the model gives them, without the masks that are filled in
+    operands: Mapping[str, Any] = field(default_factory=dict)  # by name, and still `Masked`
 
     @property
     def version(self) -> int:
@@ -99,7 +104,7 @@ def call_built_in(
         return values if layer.is_operation else nests.map_leaves(autocast, values)
 
     options = {key: unwrap(item) for key, item in options.items() if item is not None}
-    bound = _bound_options(lowering, Call(layer, context, options))
+    bound = bound_options(lowering, Call(layer, context, options, operands))
     for name in parameters_of(lowering).defaults.keys() & masks.keys():
         if bound.get(name) is None:
             bound[name] = masks[name]
@@ -107,21 +112,35 @@ def call_built_in(
     results = lowering(*map(unwrap, arguments), **by_name, **bound)
     if layer.kind in KEEP_MASKS and not layer.is_operation and isinstance(results, Value):
         mask = options.get("mask", first_mask)
+        first = operands.get(names[0])
+        if isinstance(first, Masked) and results is first.value and mask is first.mask:
+            return first  # as dropout returns the very tensor that it got
         return Masked(results, mask[0] if isinstance(mask, list) else mask)
     return results
 
 
-def _bound_options(lowering: Lowering, call: Call) -> dict[str, Any]:
+def bound_options(lowering: Lowering, call: Call) -> dict[str, Any]:
     """Return the keyword arguments for a lowering. Refuse an option that it does not read."""
     options = {**call.layer.config, **call.keywords}
     parameters = parameters_of(lowering)
     if "training" not in parameters.defaults:  # the layer then does the same in both modes
         options.pop("training", None)
     ignored = {name for name in options if is_harmless(name)} | {"mask"}
+    others = {}
+    if _takes_other_options(lowering):
+        known = {*parameters.required, *parameters.defaults, *ignored}
+        others = {name: options.pop(name) for name in options.keys() - known}
     try:
-        return bind_attributes(lowering, options, options.__getitem__, node=call, harmless=ignored)
+        bound = bind_attributes(lowering, options, options.__getitem__, node=call, harmless=ignored)
     except Refusal as refusal:
         raise NeedsKeras(refusal.message.replace("attribute", "option")) from None
+    return others | bound
+
+
+@cache
+def _takes_other_options(lowering: Lowering) -> bool:
+    """A recurrent layer takes its cell's options so, and binds them in turn."""
+    return any(each.kind == each.VAR_KEYWORD for each in signature(lowering).parameters.values())
 
 
 @cache
