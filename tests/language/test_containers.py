@@ -104,6 +104,16 @@ def test_the_cache_has_a_prime_length_which_the_runtime_can_shrink(folder, out):
     assert litert_lm.ModelInfo(out).max_context_tokens == 64
 
 
+@pytest.mark.parametrize("lengths", [{"context": 64, "prefill": [13]}, {"context": 61}])
+def test_a_prime_chunk_is_shortened_so_that_the_runtime_can_run_it(lengths, folder, out):
+    result = litesmith.convert(folder, out, **lengths)
+    assert result.signatures.keys() & {"prefill_12", "prefill_60"}
+    assert any("a prime" in each for each in result.warnings) == ("prefill" in lengths)
+    with engine(out) as runtime, runtime.create_conversation(max_output_tokens=1) as talk:
+        talk.send_message("Hello")
+        assert talk.token_count > 20
+
+
 def test_stop_tokens_come_from_every_file(folder, out):
     edit_settings(folder, eos_token_id=[7, 100_000])
     write_json(folder / "generation_config.json", eos_token_id=8)

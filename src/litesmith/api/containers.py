@@ -30,12 +30,13 @@ def for_container(options: Options) -> Options:
         raise UsageError(f"a .litertlm file takes no metadata and no microcontroller: {hint}")
     if options.signatures:
         raise UsageError(f"LiteRT-LM needs every signature, but --signature chooses: {hint}")
-    return _with_resizable_cache(options)
+    return _for_litert_lm(options)
 
 
-def _with_resizable_cache(options: Options) -> Options:
+def _for_litert_lm(options: Options) -> Options:
     """An accelerator's rewrites may put the cache's length in constants, so there it is fixed."""
-    return replace(options, has_resizable_cache=not options.target.is_accelerator)
+    is_resizable = not options.target.is_accelerator
+    return replace(options, is_for_litert_lm=True, has_resizable_cache=is_resizable)
 
 
 def writer_for(source: Source, options: Options) -> Writer:
@@ -60,4 +61,4 @@ def bare_model(file: Path, options: Options) -> Iterator[tuple[Path, Options]]:
     with opened(file, Options()) as (model, found):
         assert isinstance(model, Path)
         context = options.context or found.container.get("context")
-        yield model, _with_resizable_cache(replace(options, context=context))
+        yield model, _for_litert_lm(replace(options, context=context))

@@ -46,7 +46,8 @@ class Options:
     # A language model's lengths, in tokens.
     context: int | None = None
     prefill: Sequence[int] = ()
-    has_resizable_cache: bool = False  # it is for LiteRT-LM, which can shrink the cache
+    is_for_litert_lm: bool = False
+    has_resizable_cache: bool = False  # LiteRT-LM may shrink the cache
     container: Mapping[str, Any] = field(default_factory=dict)  # describes what held the source
 
     # Operators, rules and families of the user's own.

@@ -33,9 +33,19 @@ def lengths_of(options: Options, shape: Architecture, trained: int, limit: int |
     chunks = sorted(options.prefill or {min(chunk, context) for chunk in DEFAULT_CHUNKS})
     message = f"a chunk of {chunks[-1]:,} tokens does not fit in a context of {context:,}"
     require(chunks[-1] <= context, message, "lower --prefill, or raise --context")
-    if not options.has_resizable_cache:
+    if not options.is_for_litert_lm:
         return Lengths(context, context, chunks)
+    for chunk in filter(_is_resized, options.prefill):
+        warn(f"LiteRT-LM cannot run a chunk of {chunk} tokens, a prime, so it has {chunk - 1}")
+    chunks = sorted({chunk - 1 if _is_resized(chunk) else chunk for chunk in chunks})
+    if not options.has_resizable_cache:
+        return Lengths(context, context + 1 if _is_resized(context) else context, chunks)
     return Lengths(context, _prime_above(context, _other_sizes(shape, chunks)), chunks)
+
+
+def _is_resized(length: int) -> bool:
+    """LiteRT-LM takes a prime length above 10 for one that it may change as it loads the model."""
+    return length > 10 and all(length % divisor for divisor in range(2, math.isqrt(length) + 1))
 
 
 def _other_sizes(shape: Architecture, chunks: list[int]) -> list[int]:
@@ -46,7 +56,6 @@ def _prime_above(context: int, sizes: Collection[int]) -> int:
     """LiteRT-LM shrinks a prime length to the context in use, along with every multiple of it."""
     return next(
         length
-        for length in count(max(context, 10) + 1)
-        if all(length % divisor for divisor in range(2, math.isqrt(length) + 1))
-        if all(size % length for size in sizes)
+        for length in count(context + 1)
+        if _is_resized(length) and all(size % length for size in sizes)
     )
