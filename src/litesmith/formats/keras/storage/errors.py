@@ -1,10 +1,12 @@
-"""The refusal that sends a file on to Keras itself, where Keras is installed."""
+"""The refusals that are particular to Keras files."""
 
 from __future__ import annotations
 
 from importlib.util import find_spec
 
 from litesmith.diagnostics.errors import Refusal
+from litesmith.formats.files import DAMAGED_HINT
+from litesmith.formats.keras.layer import MISFIT_HINT
 
 
 class NeedsKeras(Refusal):
@@ -24,3 +26,14 @@ def ways_on(kind: str, needs_code: bool = False) -> str:
     by_keras = LIVE_MODEL_HINT if needs_code or has_extra() else f"let Keras export it: {INSTALL}"
     name = kind if needs_code else f"keras.{kind}"
     return f"{by_keras}; or write a --plugin with a lowering for '{name}'"
+
+
+class WeightsMisfit(Refusal):
+    """The stored weights are not those that the configuration calls for."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"the weights do not fit: {cause}", MISFIT_HINT)
+
+
+def damaged(file: object, cause: object) -> Refusal:
+    return Refusal(f"{file} is damaged: {str(cause)[:200]}", DAMAGED_HINT)

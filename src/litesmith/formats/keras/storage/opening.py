@@ -1,0 +1,148 @@
+"""Opens a Keras file of any form, and gives its model with the weights still on disk."""
+
+from __future__ import annotations
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from litesmith.diagnostics.errors import Refusal, require
+from litesmith.formats.content import Content
+from litesmith.formats.files import DAMAGED_HINT, check_readable
+from litesmith.formats.keras.json_values import decoded
+from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.storage import hdf5
+from litesmith.formats.keras.storage.archive import Archive, Folder
+from litesmith.formats.keras.storage.by_order import assign_by_order
+from litesmith.formats.keras.storage.by_path import assign_by_path
+from litesmith.formats.keras.storage.companions import is_configuration, weights_of
+from litesmith.formats.keras.storage.errors import NeedsKeras, WeightsMisfit, damaged
+from litesmith.formats.keras.storage.regions import Region
+from litesmith.formats.keras.storage.tree import TreeBuilder
+from litesmith.formats.keras.storage.vocabularies import (
+    check_vocabulary,
+    is_lookup,
+    read_vocabulary,
+)
+
+_MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+_SAVE_AGAIN = "if you trust it, load it in the Keras that wrote it, and save it as model.keras"
+
+
+def open_model(path: Path) -> Layer:
+    """Open a .keras or .h5 file, an unzipped .keras file, or a configuration in JSON."""
+    if path.is_dir():
+        path = path / "config.json"
+    check_readable(path)
+    content = Content(path)
+    try:
+        if content.is_zip:
+            model = _from_archive(path)
+        elif content.is_hdf5:
+            model = _from_hdf5(path)
+        elif is_configuration(content):
+            model = _from_configuration(path)
+        else:
+            raise damaged(path, "it is neither a zip archive nor an HDF5 file")
+        for layer in filter(is_lookup, model.with_inner_layers()):
+            check_vocabulary(layer)
+    except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise damaged(f"the configuration in {path}", cause) from None
+    return model
+
+
+def _from_archive(path: Path) -> Layer:
+    archive = Archive(path)
+    version = json.loads(archive.read("metadata.json"))["keras_version"]
+    model = _model_of(_parsed(archive.read("config.json")), version)
+    if "model.weights.npz" in archive and "model.weights.h5" not in archive:
+        raise Refusal(f"{path} holds its weights as pickles, which can run code", _SAVE_AGAIN)
+    index = "model.weights.json"
+    _add_weights(model, archive, index if index in archive else "model.weights.h5")
+    return model
+
+
+def _from_configuration(path: Path) -> Layer:
+    folder = Folder(path.parent)
+    weights = weights_of(path)
+    item = _parsed(folder.read(path.name))
+    version = item.get("keras_version")
+    if version is None and path.name == "config.json" and "metadata.json" in folder:
+        version = json.loads(folder.read("metadata.json")).get("keras_version")
+    model = _model_of(item, version or "3")  # Keras 3 alone leaves its version out
+    _add_weights(model, folder, weights.name)
+    return model
+
+
+def _from_hdf5(path: Path) -> Layer:
+    with hdf5.opened(Region.whole(path)) as file:
+        text = file.text("", "model_config")
+        if text is None:
+            hint = "put the model's to_json() beside it and give that, or save the whole model"
+            raise Refusal(f"{path} holds weights but no model", hint)
+        model = _model_of(_parsed(text), file.text("", "keras_version") or "2")
+        _add_listed_weights(model, file, "model_weights")
+    return model
+
+
+def _parsed(text: str | bytes) -> Any:
+    return json.loads(text, object_hook=decoded)
+
+
+def _model_of(item: dict[str, Any], version: str) -> Layer:
+    major = int(version.partition(".")[0])
+    require(
+        major != 1, f"the model is from Keras {version}", "load it in Keras 2 and save it again"
+    )
+    return TreeBuilder(2 if major == 2 else 3).layer(item)  # Keras 3's previews were 0.x
+
+
+def _add_weights(model: Layer, members: Archive | Folder, name: str) -> None:
+    names = _shards(members, name) if name.lower().endswith(".json") else [name]
+    with ExitStack() as stack:
+        files = [stack.enter_context(hdf5.opened(members.region(each))) for each in names]
+        if files[0].names("", "layer_names") is not None:
+            _add_listed_weights(model, files[0], "")
+            return
+        try:
+            places = assign_by_path(model, files)
+        except WeightsMisfit:
+            _blame_custom_layer(model)
+            raise
+    for layer, place in places:
+        if is_lookup(layer):
+            read_vocabulary(layer, place, members)
+
+
+def _shards(members: Archive | Folder, index: str) -> list[str]:
+    try:
+        listed = json.loads(members.read(index))["weight_map"].values()
+        names = {name for each in listed for name in ([each] if isinstance(each, str) else each)}
+        require(names, f"{index} in {members.path} lists no shards", DAMAGED_HINT)
+        return sorted(names)
+    except _MALFORMED:
+        raise damaged(f"{index} in {members.path}", "it has no weight_map") from None
+
+
+def _add_listed_weights(model: Layer, file: hdf5.Hdf5, root: str) -> None:
+    if not model.is_model:
+        return
+    if file.text(root, "backend") == "theano":
+        has_flipped_kernels = any("Conv" in layer.kind for layer in model.with_inner_layers())
+        hint = "load it in Keras 2.2 on TensorFlow, which flips its kernels, and save it again"
+        require(not has_flipped_kernels, f"{file.region.name} was saved from Theano", hint)
+    try:
+        assign_by_order(model, file, root)
+    except WeightsMisfit:
+        _blame_custom_layer(model)
+        raise
+
+
+def _blame_custom_layer(model: Layer) -> None:
+    """Weights that seem not to fit may lie with a custom layer that shares a built-in one."""
+    for layer in model.with_inner_layers():
+        if layer.is_custom:
+            message = f"the weights cannot be told from those of the custom layer '{layer.path}'"
+            raise NeedsKeras(message) from None

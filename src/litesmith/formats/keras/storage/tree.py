@@ -1,0 +1,102 @@
+"""From a model's configuration to its tree of layers, as yet without weights."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from litesmith.formats.keras.layer import Layer
+
+MAX_DEPTH = 48
+_KERAS_PACKAGES = ("keras", "keras_core", "tf_keras", "tensorflow", "tensorflow_model_optimization")
+_ENTRY_KEYS = ("name", "inbound_nodes", "build_config")
+# Their configurations lack the option by which a layer is told from an operation.
+_LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing", "Pipeline")
+
+_WRAPPERS = {"TimeDistributed", "SpectralNormalization"}
+_CELLS = {"SimpleRNN": "SimpleRNNCell", "GRU": "GRUCell", "LSTM": "LSTMCell"}
+_CELLS |= {f"ConvLSTM{rank}D": "ConvLSTMCell" for rank in (1, 2, 3)}
+_LOOP_OPTIONS = {"return_sequences", "return_state", "go_backwards", "stateful", "unroll"}
+_LOOP_OPTIONS |= {"time_major", "zero_output_for_mask", "use_cudnn", "num_constants", "name"}
+_LOOP_OPTIONS |= {"input_dim", "input_length"}
+_ATTENTION = ("MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttention")
+
+
+class TreeBuilder:
+    """A malformed configuration raises the error that Python gives for it."""
+
+    def __init__(self, version: int) -> None:
+        self._version = version
+        self._shared: dict[int, Layer] = {}
+
+    def layer(self, item: dict[str, Any], parent: Layer | None = None, depth: int = 0) -> Layer:
+        """A layer that two models share gives two records, with one path and one set of weights."""
+        if depth > MAX_DEPTH:
+            raise ValueError(f"its layers are nested over {MAX_DEPTH} deep")
+        entry = {key: item[key] for key in _ENTRY_KEYS if key in item}
+        identity = item.get("shared_object_id")
+        if identity in self._shared:
+            return replace(self._shared[identity], entry=entry)
+
+        package, _, kind = item["class_name"].rpartition(">")  # as a registered class is named
+        module = item.get("module") or ("" if package else "keras")
+        config = item["config"]
+        config = {"layers": config} if isinstance(config, list) else {**config}
+        is_custom = module.partition(".")[0] not in _KERAS_PACKAGES
+        layer = Layer(kind, config, "", self._version, is_custom, entry)
+        if parent:
+            layer.path = _inside(parent, layer.name)
+        if module == "keras.layers" or kind in _LAYERS_WITHOUT_TRAINABLE:
+            config.setdefault("trainable", True)
+        if not is_custom:
+            self._take_inner_layers(layer, depth + 1)
+        if identity is not None:
+            self._shared[identity] = layer
+        return layer
+
+    def _take_inner_layers(self, layer: Layer, depth: int) -> None:
+        config = layer.config
+        if layer.is_model and "layers" not in config:
+            layer.is_custom = True  # a subclass that has the name of its base
+        elif layer.is_model or layer.kind in ("Pipeline", "StackedRNNCells"):
+            items = config.pop("cells" if layer.kind == "StackedRNNCells" else "layers")
+            layer.layers += [self.layer(item, layer, depth) for item in items]
+        elif layer.kind in _WRAPPERS:
+            layer.parts["layer"] = self.layer(config.pop("layer"), layer, depth)
+        elif layer.kind == "RNN":
+            layer.parts["cell"] = self.layer(config.pop("cell"), layer, depth)
+        elif layer.kind == "Bidirectional":
+            # It makes its own copies of the layer that it is given, so they share no weights.
+            forward = {**config.pop("layer"), "shared_object_id": None}
+            backward = config.pop("backward_layer", None) or _reversed(forward)
+            layer.parts["forward_layer"] = self.layer(forward, layer, depth)
+            layer.parts["backward_layer"] = self.layer(backward, layer, depth)
+        elif layer.kind in _CELLS:
+            options = {key: item for key, item in config.items() if key not in _LOOP_OPTIONS}
+            _add_part(layer, "cell", _CELLS[layer.kind], options)
+        elif layer.kind in _ATTENTION:
+            gate = ["gate"] if config.get("use_gate") else []
+            for role in ("query", "key", *gate, "value", "output"):
+                bias_axes = "any" if config.get("use_bias", True) else None
+                _add_part(layer, f"{role}_dense", "EinsumDense", {"bias_axes": bias_axes})
+
+
+def _add_part(layer: Layer, name: str, kind: str, options: dict[str, Any]) -> None:
+    """Add a layer that another makes for itself, and that the configuration does not list."""
+    config = {**options, "name": name, "trainable": layer.config.get("trainable", True)}
+    layer.parts[name] = Layer(kind, config, _inside(layer, name), layer.version)
+
+
+def _reversed(item: dict[str, Any]) -> dict[str, Any]:
+    config = item["config"]
+    changes = {"name": f"backward_{config.get('name')}"}
+    return {**item, "config": {**config, **changes, "go_backwards": not config.get("go_backwards")}}
+
+
+def _inside(parent: Layer, name: str) -> str:
+    return f"{parent.path}/{name}" if parent.path else name
+
+
+def identity_of(layer: Layer) -> int:
+    """Return a key that the records of one shared layer have in common."""
+    return id(layer.weights)
