@@ -29,6 +29,10 @@ LAYER_MODULES = (
     "pooling",
     "reshaping",
     "merging",
+    "recurrent",
+    "wrappers",
+    "attention_heads",
+    "attention",
 )
 OPERATION_MODULES: tuple[str, ...] = ()
 
