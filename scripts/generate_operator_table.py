@@ -3,6 +3,7 @@
 import textwrap
 from pathlib import Path
 
+from litesmith.formats.keras.lowerings import registry as keras
 from litesmith.formats.onnx import lowerings as onnx
 from litesmith.formats.pytorch import lowerings as pytorch
 from litesmith.formats.tensorflow.graph.nodes import OWNERS
@@ -38,7 +39,10 @@ def page():
     title, count, *lists = section("PyTorch", names)
     forms = "A name without an overload stands for all of them, and for its in-place form."
     torch = [title, f"{count} {forms}", *(each.replace("_", r"\_") for each in lists)]
-    return "\n\n".join([heading, *tensorflow, *section("ONNX", onnx.LOWERINGS), *torch]) + "\n"
+    keras.load_all()
+    sections = [*tensorflow, *section("ONNX", onnx.LOWERINGS), *torch]
+    sections += section("Keras layers", keras.LAYERS) + section("keras.ops", keras.OPERATIONS)
+    return "\n\n".join([heading, *sections]) + "\n"
 
 
 if __name__ == "__main__":
