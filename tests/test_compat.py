@@ -210,7 +210,7 @@ def test_a_keras_model_keeps_the_order_of_its_inputs(k):
     model = k.Model([z, a], k.layers.Concatenate()([hidden, a]))
     converter = lite.TFLiteConverter.from_keras_model(model)
     converter.optimizations = [lite.Optimize.DEFAULT]
-    feed = [numbers(16, 40), numbers(16, 3)]
+    feed = [numbers(15, 40), numbers(15, 3)]  # too few to hold any out, so the ranges cover all
     converter.representative_dataset = lambda: [feed]
     content = converter.convert()
     assert [each["name"] for each in litert.interpreter(content).get_input_details()] == ["z", "a"]

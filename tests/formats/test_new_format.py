@@ -120,7 +120,7 @@ def test_a_bad_graph_is_refused(toy, nodes, message, out):
 def test_the_format_is_among_those_that_an_error_lists(toy, tmp_path, out):
     (tmp_path / "notes").write_text("no model")
     (problem,) = problems(tmp_path / "notes", out)
-    assert "checkpoint, GraphDef or toy file" in problem.hint
+    assert "Hugging Face or toy file" in problem.hint
 
 
 @pytest.mark.parametrize("bad", [node("y", "scale", "x", "x"), node("y", "scale", "x", factor="a")])

@@ -101,7 +101,10 @@ def test_statements_and_white_space(text, folder, runtime):
 
 
 def test_the_runtime_gets_an_untranslated_template_wrong(folder, runtime):
-    assert rendered(TEMPLATE, runtime) != expected(TEMPLATE, folder)
+    text = "{% for m in messages %}{{ m.content }}{% endfor %}"
+    assert rendered(text, runtime) != expected(text, folder)
+    with pytest.raises(RuntimeError, match="Failed to apply template"):
+        rendered(TEMPLATE, runtime)
 
 
 @pytest.mark.parametrize("text", [DROPS_REASONING, ENDS_THE_TEXT])

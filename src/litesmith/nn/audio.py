@@ -6,10 +6,9 @@ import math
 
 import numpy as np
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32
-from litesmith.nn.fourier import rfft
 from litesmith.nn.grids import arange, column, number
 
 _MEL_BREAK = 700.0  # hertz; the scale's factor cancels out here
@@ -24,7 +23,7 @@ def power_spectrogram(x: Value, *, window: int, stride: int) -> Value:
     frames = ops.maximum((number(ops.size_of(x, 1)) - window) // stride + 1, 0)
     indices = column(arange(ops.as_size(frames)) * stride) + arange(window)
     hann = constant(np.sin(np.arange(window) * np.pi / window) ** 2, FLOAT32)
-    spectrum = rfft(ops.Gather(1)(x, indices) * hann, [1 << (window - 1).bit_length()])
+    spectrum = nn.rfft(ops.Gather(1)(x, indices) * hann, [1 << (window - 1).bit_length()])
     return ops.square(spectrum.real) + ops.square(spectrum.imag)
 
 
