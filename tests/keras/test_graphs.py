@@ -6,7 +6,6 @@ import zipfile
 import keras
 import numpy as np
 import pytest
-import tf_keras
 from support import litert
 from support.keras_models import (
     assert_agrees,
@@ -64,7 +63,14 @@ def test_a_sequential_model_that_was_built_by_a_call(k, suffix, tmp_path):
     model = k.Sequential([k.layers.Dense(3, name="first"), k.layers.ReLU()])
     model.build((None, 4))
     seed_weights(model).save(str(tmp_path / f"m{suffix}"))
-    assert_agrees(model, converted_directly(tmp_path / f"m{suffix}"), [X])
+    loaded = k.models.load_model(str(tmp_path / f"m{suffix}"))
+    assert_agrees(loaded, converted_directly(tmp_path / f"m{suffix}"), [X])
+
+
+def test_a_live_model_keeps_the_name_of_an_input_that_keras_chose(out):
+    model = seed_weights(keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)]))
+    assert litesmith.convert(model, out, verify=True).advice == []
+    assert_agrees(model, out, [X])
 
 
 @both_versions
@@ -105,14 +111,12 @@ def test_cutting_by_the_names_of_layers(k, tmp_path, out):
     litert.assert_same(actual, np.asarray(model.get_layer("inner").get_layer("shared")(Y)))
 
 
-def test_only_keras_2_keeps_the_training_flag_of_a_call(tmp_path, out):
-    def build(k):
-        return lambda x: k.Sequential([k.layers.Dropout(0.5)])(x, training=True)
-
-    check(tmp_path, keras, build(keras), X)
-    result = litesmith.convert(functional(tf_keras, build(tf_keras), [X]), out)
-    assert "training=True" in result.advice[0]
-    assert "RANDOM_UNIFORM" in litert.operators(out)
+@both_versions
+def test_dropout_that_is_called_as_in_training_goes_through_keras(k, out):
+    model = functional(k, lambda x: k.Sequential([k.layers.Dropout(0.5)])(x, training=True), [X])
+    assert "training=True" in litesmith.convert(model, out).advice[0]
+    (y,) = litert.runner(out)(x0=np.ones((50, 4), np.float32)).values()
+    assert set(y.flat) == {0, 2}
 
 
 @both_versions

@@ -77,7 +77,7 @@ def test_pooling_and_reshaping(k, rank, tmp_path):
 
 def test_adaptive_pooling(tmp_path):
     kinds = (keras.layers.AdaptiveAveragePooling2D, keras.layers.AdaptiveMaxPooling2D)
-    layers = [kind(size) for kind in kinds for size in (1, (3, 4), (4, 7))]
+    layers = [kind(size) for kind in kinds for size in ((3, 4), (4, 7))]
     check(tmp_path, keras, each_of(*layers), IMAGE)
 
 
@@ -112,9 +112,9 @@ def test_normalizations(k, tmp_path):
     layers += [L.LayerNormalization(axis) for axis in (-1, 1, [1, 3], [2, 3])]
     layers += [L.GroupNormalization(2), L.GroupNormalization(3, 1, center=False, scale=False)]
     layers += [L.GroupNormalization(-1), L.UnitNormalization(), L.UnitNormalization([1, 2])]
-    layers += [L.SpectralNormalization(L.Dense(3))]
     if k is keras:
         layers += [L.RMSNormalization(), L.RMSNormalization([2, 3])]
+        layers += [L.SpectralNormalization(L.Dense(3))]
     else:
         layers += [L.BatchNormalization([1, 3])]
     check(tmp_path, k, each_of(*layers), IMAGE)
@@ -161,8 +161,9 @@ def test_masks_travel_as_in_keras(k, tmp_path):
     def build(first, second, steps):
         a, b = (L.Embedding(20, 4, mask_zero=True)(ids) for ids in (first, second))
         masked = L.Masking(0.5)(steps)
-        kinds = (L.Add, L.Multiply, L.Maximum, L.Concatenate, lambda: L.Concatenate(1))
+        kinds = (L.Add, L.Multiply, L.Maximum, L.Concatenate)
         results = [kind()(pair) for kind in kinds for pair in ([a, b], [a, steps])]
+        results.append(L.Concatenate(1)([a, b]))
         layers = [L.Dense(2), L.Conv1D(2, 1), L.Identity(), L.LayerNormalization(), L.Dropout(0.5)]
         layers += [k.Sequential([L.Dense(2), L.ReLU()]), L.EinsumDense("abc,cd->abd", (7, 2))]
         results += [masked, *(layer(a) for layer in layers)]

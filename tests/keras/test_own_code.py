@@ -6,8 +6,9 @@ import sys
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from support import litert
-from support.keras_models import assert_agrees, floats, functional
+from support.keras_models import assert_agrees, both_versions, check, floats, functional
 
 import litesmith
 
@@ -87,3 +88,23 @@ def test_a_plugin_for_an_operator_of_tensorflow_still_applies(tmp_path, out):
     (tmp_path / "tanh.py").write_text(plugin)
     litesmith.convert(model, out, plugins=[tmp_path / "tanh.py"])
     np.testing.assert_array_equal(litert.runner(out)(x0=X)["output_0"], -X)
+
+
+@both_versions
+def test_own_code_under_one_of_keras_names_is_not_mistaken(k, out):
+    def relu(x):
+        return x * 3
+
+    class Dropout(k.layers.Layer):
+        def call(self, x):
+            return x + 1
+
+    for layer in k.layers.Dense(2, relu), Dropout():
+        model = functional(k, layer, [X])
+        assert litesmith.convert(model, out).advice
+        assert_agrees(model, out, [X])
+
+
+@both_versions
+def test_an_activation_of_tensorflow_is_read_directly(k, tmp_path):
+    check(tmp_path, k, k.layers.Dense(3, tf.nn.softmax), X)

@@ -11,7 +11,7 @@ import numpy as np
 
 from litesmith.diagnostics.errors import require
 from litesmith.formats.keras import nests
-from litesmith.formats.keras.flattening import FlatModel
+from litesmith.formats.keras.flattening import FlatModel, flattened
 from litesmith.formats.keras.loading import load
 from litesmith.formats.keras.saving import package_of
 from litesmith.formats.keras.signature import output_names
@@ -23,7 +23,7 @@ from litesmith.samples import Feed
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
     require(not options.inputs, "it cannot start at other inputs")
     model = load(Path(path), Path())  # this process runs in a temporary folder
-    flat = FlatModel(open_model(Path(path)))
+    flat = flattened(open_model(Path(path)), options.input_order)
     tensors = dict(zip(nests.leaves(flat.outputs()), model.outputs, strict=True))
     known = _layer_results(model) | {name: tensors[x] for name, x in output_names(flat).items()}
     names = options.outputs or list(output_names(flat))
@@ -38,7 +38,7 @@ def intermediate_answers(
     model = load(Path(path), Path())
     known = _layer_results(model)
     wanted = {name: known[name] for name in names if name in known}
-    return _run(model, FlatModel(open_model(Path(path))), wanted, feeds)
+    return _run(model, flattened(open_model(Path(path)), options.input_order), wanted, feeds)
 
 
 def _layer_results(model: Any) -> dict[str, Any]:

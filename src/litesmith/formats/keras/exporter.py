@@ -30,15 +30,16 @@ def exported(model: Any, options: Options) -> Iterator[tuple[Path, Options]]:
         yield model, options
         return
     from litesmith.formats.keras.loading import load
-    from litesmith.formats.keras.saving import save, save_archive
+    from litesmith.formats.keras.saving import input_names, save, save_archive
 
     with scratch_folder() as scratch:
         if not is_file:
             archive = scratch / "model.keras"
             reason = save_archive(model, archive)
-            obstacles = [Problem(reason)] if reason else _obstacles(archive, options)
+            named = options if reason else replace(options, input_order=input_names(model))
+            obstacles = [Problem(reason)] if reason else _obstacles(archive, named)
             if not obstacles:
-                yield archive, options
+                yield archive, named
                 return
         folder = scratch / "model"
         with Stage("keras"):

@@ -6,6 +6,7 @@ second result of a call is `lstm:1`.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -86,9 +87,8 @@ class FlatModel:
         for name, calls in self.wiring.calls.items():
             for index, arguments in enumerate(calls):
                 positional, keywords = nests.map_leaves(self._named, arguments)
-                if self.model.version >= 3:  # here the outermost call decides for all
-                    keywords.pop("training", None)
-                elif training and keywords.get("training") is None:
+                # In some releases of Keras 3, the outer call's flag wins over the layer's own.
+                if training and (keywords.get("training") is None or self.model.version >= 3):
                     keywords["training"] = training
                 call = self._calls[name, index]
                 if isinstance(call, FlatModel):
@@ -137,6 +137,15 @@ class FlatModel:
 
     def _named(self, leaf: Any) -> Any:
         return TensorName(self.name_of(leaf)) if isinstance(leaf, Reference) else leaf
+
+
+def flattened(model: Layer, input_names: Sequence[str] = ()) -> FlatModel:
+    """A live model's inputs may have other names than their layers, which a file does not keep."""
+    flat = FlatModel(model)
+    for node, name in zip(flat.input_nodes(keeps_order=True), input_names, strict=False):
+        node.name = node.outputs[0] = name
+    flat.connect()
+    return flat
 
 
 def _set_arguments(node: LayerNode, arguments: Arguments) -> None:

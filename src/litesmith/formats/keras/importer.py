@@ -13,7 +13,7 @@ from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import Results
 from litesmith.formats.keras import nests
 from litesmith.formats.keras.dtypes import is_narrow, policy_dtype
-from litesmith.formats.keras.flattening import FlatModel, LayerNode, TensorName
+from litesmith.formats.keras.flattening import FlatModel, LayerNode, TensorName, flattened
 from litesmith.formats.keras.layer import Layer, widened
 from litesmith.formats.keras.lowerings.call import Context, Masked, call_built_in, without_masks
 from litesmith.formats.keras.lowerings.registry import lowering_of
@@ -51,8 +51,7 @@ class KerasImporter(NamedImporter[LayerNode]):
             message = f"{self.path} is a subclassed model, which holds own code: {model.kind}"
             raise NeedsKeras(message, LIVE_MODEL_HINT)
         try:
-            flat = FlatModel(model)
-            flat.connect()
+            flat = flattened(model, self.options.input_order)
             inputs = flat.input_nodes(keeps_order=True)
             declarations = {node.name: declared_type(node.layer) for node in inputs}
             self._outputs = output_names(flat)

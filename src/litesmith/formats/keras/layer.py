@@ -72,3 +72,7 @@ class Layer:
 def widened(x: Value) -> Value:
     """Layers compute in float32 at least, whatever their policy."""
     return ops.cast(x, FLOAT32) if is_narrow(x.dtype) else x
+
+
+def is_framework_module(module: object) -> bool:
+    return str(module).partition(".")[0] in ("keras", "tf_keras", "tensorflow")

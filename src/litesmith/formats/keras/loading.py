@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import shutil
+import sys
 import zipfile
 from importlib import import_module
 from importlib.util import find_spec
@@ -23,14 +24,15 @@ def load(path: Path, scratch: Path) -> Any:
     require(path.is_file(), f"{path} does not exist", "check the path")
     check_fetched(path)
     hint = "install it with: pip install 'litesmith[keras]'; a SavedModel needs nothing"
-    require(find_spec("keras") and find_spec("tensorflow"), f"{path} needs Keras to be read", hint)
+    require(find_spec("keras"), f"{path} needs Keras to be read", hint)
     is_archive = zipfile.is_zipfile(path)
     try:
         version, config = _archive_header(path) if is_archive else _hdf5_header(path)
     except (OSError, LookupError, ValueError, zipfile.BadZipFile):
         raise Refusal(f"{path} is damaged, or holds weights but no model", DAMAGED_HINT) from None
-    _require_no_code_or_files(config, path)
-    keras = import_module("tf_keras" if version < "3" and find_spec("tf_keras") else "keras")
+    package = "tf_keras" if version < "3" and find_spec("tf_keras") else "keras"
+    _require_no_code_or_files(config, path, sys.modules.get(package))
+    keras = import_module(package)
     copy = scratch / ("model.keras" if is_archive else "model.h5")  # Keras goes by the suffix
     shutil.copyfile(path, copy)
     try:
@@ -74,8 +76,11 @@ def _hdf5_attributes(source: Any, path: Path) -> dict[str, Any]:
         return dict(file.attrs)
 
 
-def _require_no_code_or_files(config: Any, path: Path) -> None:
-    """Keras 2's safe mode does not reach everything that can run code or open files."""
+def _require_no_code_or_files(config: Any, path: Path, keras: Any) -> None:
+    """Keras 2's safe mode does not reach everything that can run code or open files.
+
+    `keras` is None until this process imports it, and till then no class can be registered.
+    """
     pending = [config]
     while pending:
         entry = pending.pop()
@@ -83,6 +88,9 @@ def _require_no_code_or_files(config: Any, path: Path) -> None:
             kind = entry.get("class_name")
             module = str(entry.get("module") or "keras")
             is_known = module.partition(".")[0] in ("keras", "tf_keras") or module == "builtins"
+            name = entry.get("config" if kind == "function" else "registered_name")
+            if keras and isinstance(name, str) and keras.saving.get_registered_object(name):
+                is_known = True
             require(
                 kind not in _LAYERS_THAT_RUN_CODE and is_known,
                 f"{path} holds own code: {kind}",

@@ -14,7 +14,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.diagnostics.stages import Stage
 from litesmith.formats.interface import DEFAULT_SIGNATURE
 from litesmith.formats.keras import nests
-from litesmith.formats.keras.layer import MODELS
+from litesmith.formats.keras.layer import MODELS, is_framework_module
 from litesmith.formats.keras.storage.errors import INSTALL
 
 KERAS_ERRORS = (
@@ -42,6 +42,11 @@ def save_archive(model: Any, path: Path) -> str:
     if not getattr(model, "inputs", None) or type(model).__name__ not in MODELS:
         return "it is a subclassed model, or has no inputs"
     for layer in model._flatten_layers():
+        for option in "activation", "recurrent_activation":
+            # A file holds only its name, which may be that of one of Keras's too.
+            function = getattr(layer, option, None)
+            if function and not is_framework_module(getattr(function, "__module__", "")):
+                return f"the {option} of '{layer.name}' is own code"
         states = getattr(layer, "states", None) if getattr(layer, "stateful", False) else None
         if any(state is not None and state.numpy().any() for state in nests.leaves(states)):
             return f"'{layer.name}' has a state, which a Keras file does not hold"

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from litesmith import nn, ops
-from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.layer import Layer, is_framework_module
 from litesmith.formats.keras.lowerings.call import Call, as_float, without_masks
 from litesmith.formats.keras.lowerings.registry import lowers
 from litesmith.formats.keras.storage.errors import NeedsKeras
@@ -55,8 +55,6 @@ _KERAS_2_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "hard_sigmoid": partial(nn.hard_sigmoid, slope=0.2),
     "softmax_v2": nn.softmax,
 }
-# The modules whose functions are known to be those of the table.
-_OWN_MODULES = ("keras", "tf_keras", "tensorflow")
 
 
 def activate(x: Value, activation: Any, node: Call) -> Value:
@@ -64,15 +62,11 @@ def activate(x: Value, activation: Any, node: Call) -> Value:
     match activation:
         case None:
             return x
-        case str(name):
-            pass
-        case {"class_name": "function", "config": str(name), "module": str(module)} if (
-            module.partition(".")[0] in _OWN_MODULES
-        ):
-            pass
+        case str(name) | {"class_name": "function", "config": str(name)}:
+            pass  # Keras too loads a function such as tf.nn.relu as its own of that name
         case {"class_name": str(kind), "config": dict(config)} if kind != "__lambda__":
             path = f"{node.layer.path}/activation"
-            is_custom = str(activation.get("module", "keras")).partition(".")[0] not in _OWN_MODULES
+            is_custom = not is_framework_module(activation.get("module", "keras"))
             layer = node.layer.parts.get("activation")
             layer = layer or Layer(kind, config, path, node.version, is_custom)
             result: Value = without_masks(node.apply(layer, x))
