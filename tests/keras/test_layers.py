@@ -20,7 +20,7 @@ def each_of(*layers):
 
 @both_versions
 def test_every_activation(k, tmp_path):
-    names = [name for name in ACTIVATIONS if k is keras or hasattr(k.activations, name)]
+    names = [name for name in ACTIVATIONS if hasattr(k.activations, name)]
     check(tmp_path, k, each_of(*map(k.layers.Activation, names)), STEPS * 3)
 
 

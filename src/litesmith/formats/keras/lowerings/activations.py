@@ -40,6 +40,7 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "silu": nn.swish,
     "soft_shrink": partial(nn.shrink, threshold=0.5, amount=0.5),
     "softmax": nn.softmax,
+    "softmax_v2": nn.softmax,  # TensorFlow's name for it
     "softplus": nn.softplus,
     "softsign": nn.softsign,
     "sparse_plus": lambda x: ops.select(x < 1, ops.square(ops.relu(x + 1)) * 0.25, x),
@@ -53,7 +54,6 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 _KERAS_2_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     **ACTIVATIONS,
     "hard_sigmoid": partial(nn.hard_sigmoid, slope=0.2),
-    "softmax_v2": nn.softmax,
 }
 
 
