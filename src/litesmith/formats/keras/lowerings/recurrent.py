@@ -70,7 +70,9 @@ def recurrent(
         hiddens, *last = nn.recurrent_layer(layer, x, weights, state)
         results = CellResults(hiddens, last[0], last)
     else:
-        running = None if mask is None else in_running_order(ops.cast(mask, BOOL))
+        running = None
+        if mask is not None:  # widened first, so that both directions share that work
+            running = in_running_order(ops.expand_dims(ops.cast(mask, BOOL), *range(mask.rank, 3)))
         results = run_cell(
             cell.step, rows, state, mask=running, zeroes_masked=zero_output_for_mask, unrolls=unroll
         )
