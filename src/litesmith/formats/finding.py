@@ -10,6 +10,7 @@ from pathlib import Path
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
+from litesmith.formats.keras_forms import is_configuration
 from litesmith.formats.registry import (
     HUGGING_FACE,
     LITERTLM,
@@ -122,7 +123,10 @@ def _models_among(files: list[Path]) -> list[Path]:
         return saved_models[:1]
     models = [file for file in files if _is_model(file)]
     checkpoints = [file for file in models if _is_checkpoint(file)]
-    return checkpoints or models
+    # A Keras model in JSON often lies beside the same model in one file.
+    whole = [file for file in models if not is_configuration(Content(file))]
+    has_whole = not all(map(_is_our_output, whole))
+    return checkpoints or (whole if has_whole else models)
 
 
 def _is_model(file: Path) -> bool:

@@ -16,6 +16,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
 from litesmith.formats.files import DAMAGED_HINT, check_readable
 from litesmith.formats.interface import DEFAULT_SIGNATURE
+from litesmith.formats.keras_forms import is_keras, keras_parts
 from litesmith.formats.parts import onnx_model_of, onnx_parts, tensorflow_parts
 from litesmith.formats.unreadable import kind_of
 from litesmith.formats.wire import Fields, inner_fields
@@ -81,14 +82,6 @@ class Format(NamedTuple):
 
 def _is_tflite(content: Content) -> bool:
     return content.head[4:8] == b"TFL3"
-
-
-def _is_keras(content: Content) -> bool:
-    members = set(content.zip_members or ())
-    if {"config.json", "metadata.json"} <= members:
-        return not members.isdisjoint(["model.weights.h5", "model.weights.npz"])
-    # A file of weights alone may have a group named top_level_model_weights.
-    return content.has_hdf5_name(rb"model_(config\0|weights(?<!_model_weights))")
 
 
 def _is_torch_object(model: Any) -> bool:
@@ -169,7 +162,8 @@ LITERTLM = Format(
 KERAS = Format(
     name="a Keras model",
     label="Keras",
-    matches=_is_keras,
+    matches=is_keras,
+    parts=keras_parts,
     suffixes=(".keras", ".h5", ".hdf5"),
     is_live=lambda model: hasattr(model, "trainable_weights"),
     reader="litesmith.formats.keras.reader",

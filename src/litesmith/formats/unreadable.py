@@ -10,6 +10,7 @@ from typing import NamedTuple
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.content import Content
 from litesmith.formats.files import DAMAGED_HINT
+from litesmith.formats.keras_forms import SHARD_INDEX_SUFFIX, is_configuration
 
 # torch.save pickled this number first, before it wrote zip archives.
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
@@ -24,9 +25,6 @@ _ONNX_JSON = (
 _ONNX_TEXTPROTO = r"ir_version\s*:\s*\d+\s+(producer_\w+|domain|model_version|doc_string|graph)\b"
 _ONNX_SYNTAX = r"<\s*ir_version\s*:"
 _GRAPH_DEF_JSON = r'\{\s*"node"\s*:\s*\[\s*\{\s*"(name|op|attr)"'
-_KERAS_JSON = (
-    r'\{\s*("module"\s*:\s*"[\w.]+"\s*,\s*)?"class_name"\s*:\s*"(Sequential|Functional|Model)"'
-)
 _TFLITE_JSON = r'\{\s*"?version"?\s*:\s*3\s*,\s*"?(operator_codes|subgraphs)\b'
 _SHARD_INDEX_JSON = r'\{\s*("metadata"\s*:\s*\{[^{}]*\}\s*,\s*)?"weight_map"\s*:'
 
@@ -190,13 +188,18 @@ KINDS = (
     ),
     Kind(
         "a Keras model in JSON form, which holds no weights",
-        _text_starts_with(_KERAS_JSON),
-        "build it with keras.models.model_from_json, load its weights, and save it as model.keras",
+        is_configuration,
+        'save them beside it: model.save_weights("model.weights.h5")',
     ),
     Kind(
         "a .tflite model in JSON form",
         _text_starts_with(_TFLITE_JSON),
         "make a binary file of it with LiteRT's schema: flatc -b schema.fbs {shell}",
+    ),
+    Kind(
+        "the index of a Keras model's weights, and holds no model",
+        lambda content: content.path.name.lower().endswith(SHARD_INDEX_SUFFIX),
+        "put the file of its model.to_json() beside it, and give that",
     ),
     Kind(
         "the index of a sharded checkpoint",
@@ -216,7 +219,7 @@ KINDS = (
     Kind(
         "an HDF5 file that holds weights but no model",
         lambda content: content.is_hdf5,
-        "build the model in Keras, and save all of it: "
+        "give the file of its model.to_json(), or build the model in Keras and save all of it: "
         'model.load_weights({python}); model.save("model.keras")',
     ),
     Kind(
@@ -273,8 +276,8 @@ def folder_refusal(folder: Path) -> Refusal | None:
     if not config.is_file():
         return None
     if (folder / "metadata.json").is_file() and (folder / "model.weights.h5").is_file():
-        hint = 'save it as one file: keras.saving.load_model({python}).save("model.keras")'
-        return Refusal(f"{folder} is an unzipped Keras model", _with_path(hint, folder))
+        message = f"{folder} is an unzipped Keras model whose config.json is damaged"
+        return Refusal(message, DAMAGED_HINT)
     if re.search(r'"(model_type|architectures?)"\s*:', Content(config).text):
         return Refusal(f"{folder} is a Hugging Face model of no known family", _FROM_WEIGHTS)
     return None

@@ -2,78 +2,110 @@
 
 from __future__ import annotations
 
-import io
 import json
 import shutil
 import sys
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.files import DAMAGED_HINT, check_fetched
+from litesmith.formats.content import Content
+from litesmith.formats.files import DAMAGED_HINT, check_readable, read_json
 from litesmith.formats.keras.saving import KERAS_ERRORS, summary_of
+from litesmith.formats.keras.storage import hdf5
+from litesmith.formats.keras.storage.archive import Archive
+from litesmith.formats.keras.storage.opening import configuration_version
+from litesmith.formats.keras.storage.regions import Region
+from litesmith.formats.keras_forms import (
+    SHARD_INDEX_SUFFIX,
+    is_configuration,
+    is_unzipped,
+    weights_of,
+)
 
 PASS_LIVE_MODEL = "load it yourself, and pass the live model to litesmith.convert"
 _LAYERS_THAT_RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper")
 
 
 def load(path: Path, scratch: Path) -> Any:
-    require(path.is_file(), f"{path} does not exist", "check the path")
-    check_fetched(path)
+    check_readable(path)
     hint = "install it with: pip install 'litesmith[keras]'; a SavedModel needs nothing"
     require(find_spec("keras"), f"{path} needs Keras to be read", hint)
-    is_archive = zipfile.is_zipfile(path)
     try:
-        version, config = _archive_header(path) if is_archive else _hdf5_header(path)
-    except (OSError, LookupError, ValueError, zipfile.BadZipFile):
+        copy = _copy(path, scratch)
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise Refusal(f"{path} is damaged, or holds weights but no model", DAMAGED_HINT) from None
-    package = "tf_keras" if version < "3" and find_spec("tf_keras") else "keras"
-    _require_no_code_or_files(config, path, sys.modules.get(package))
+    package = "tf_keras" if copy.version < "3" and find_spec("tf_keras") else "keras"
+    _require_no_code_or_files(copy.config, path, sys.modules.get(package))
     keras = import_module(package)
-    copy = scratch / ("model.keras" if is_archive else "model.h5")  # Keras goes by the suffix
-    shutil.copyfile(path, copy)
     try:
-        return keras.models.load_model(str(copy), compile=False, safe_mode=True)
+        if not copy.holds_only_weights:
+            return keras.models.load_model(str(copy.file), compile=False, safe_mode=True)
+        model = keras.models.model_from_json(json.dumps(copy.config))
+        model.load_weights(str(copy.file))
     except KERAS_ERRORS as error:
         raise Refusal(f"Keras cannot load {path}: {summary_of(error)}", PASS_LIVE_MODEL) from error
+    return model
 
 
-def _archive_header(path: Path) -> tuple[str, Any]:
-    with zipfile.ZipFile(path) as archive:
-        version = json.loads(archive.read("metadata.json"))["keras_version"]
-        for name in archive.namelist():
-            if name.endswith(".h5"):
-                _hdf5_attributes(io.BytesIO(archive.read(name)), path)
-        return str(version), json.loads(archive.read("config.json"))
+class _Copy(NamedTuple):
+    """A file without links to others, under a name that suits Keras, which goes by the suffix."""
+
+    file: Path
+    version: str
+    config: Any
+    holds_only_weights: bool = False
 
 
-def _hdf5_header(path: Path) -> tuple[str, Any]:
-    attributes = _hdf5_attributes(path, path)
-    version = attributes["keras_version"]
-    text = version.decode() if isinstance(version, bytes) else str(version)
-    return text, json.loads(attributes["model_config"])
+def _copy(path: Path, scratch: Path) -> _Copy:
+    content = Content(path)
+    if content.is_zip:
+        return _checked_archive(shutil.copyfile(path, scratch / "model.keras"), Archive(path))
+    if not is_configuration(content):
+        with _checked(Region.whole(path)) as file:
+            version = file.text("", "keras_version") or "2"
+            config = json.loads(file.text("", "model_config") or "")
+        return _Copy(shutil.copyfile(path, scratch / "model.h5"), version, config)
+    weights = weights_of(path)
+    is_sharded = weights.name.lower().endswith(SHARD_INDEX_SUFFIX)
+    require(not is_sharded, f"the weights of {path} are in shards", PASS_LIVE_MODEL)
+    if is_unzipped(path):
+        zipped = _zipped(path.parent, weights, scratch / "model.keras")
+        return _checked_archive(zipped, Archive(zipped))
+    with _checked(Region.whole(weights)) as file:
+        name = "model.weights.h5" if file.names("", "layer_names") is None else "weights.h5"
+    copy = shutil.copyfile(weights, scratch / name)
+    return _Copy(copy, configuration_version(path), read_json(path), holds_only_weights=True)
 
 
-def _hdf5_attributes(source: Any, path: Path) -> dict[str, Any]:
-    """Return the root's attributes. Links to other files, which Keras 2 follows, are refused."""
-    import h5py
+def _zipped(folder: Path, weights: Path, file: Path) -> Path:
+    members = [folder / "config.json", folder / "metadata.json"]
+    with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
+        archive.write(weights, "model.weights.h5")
+        for member in (*members, *folder.glob("assets/**/vocabulary.txt")):
+            archive.write(member, member.relative_to(folder))
+    return file
 
-    def points_outside(name: str, link: Any) -> bool | None:
-        """h5py stops visiting at the first result that is not None."""
-        if not isinstance(link, h5py.HardLink):
-            return True
-        entry = file[name]
-        if isinstance(entry, h5py.Dataset) and (entry.external or entry.is_virtual):
-            return True
-        return None
 
-    with h5py.File(source, "r") as file:
-        has_links = file.visititems_links(points_outside)
-        require(not has_links, f"{path} refers to other files", PASS_LIVE_MODEL)
-        return dict(file.attrs)
+def _checked_archive(file: Path, archive: Archive) -> _Copy:
+    for name in archive:
+        if name.endswith(".h5"):
+            with _checked(archive.region(name)):
+                pass
+    version = json.loads(archive.read("metadata.json"))["keras_version"]
+    return _Copy(file, str(version), json.loads(archive.read("config.json")))
+
+
+@contextmanager
+def _checked(region: Region) -> Iterator[hdf5.Hdf5]:
+    with hdf5.opened(region) as file:
+        file.check_all_datasets()
+        yield file
 
 
 def _require_no_code_or_files(config: Any, path: Path, keras: Any) -> None:

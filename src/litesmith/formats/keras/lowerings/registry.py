@@ -33,6 +33,7 @@ LAYER_MODULES = (
     "wrappers",
     "attention_heads",
     "attention",
+    "quantized",
 )
 OPERATION_MODULES: tuple[str, ...] = ()
 

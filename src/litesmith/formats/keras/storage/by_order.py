@@ -68,6 +68,9 @@ def _matched(layer: Layer, stored: list[Stored]) -> list[tuple[Variable, Stored]
     if not variables and len(unlisted) == 1:
         return [(Variable(unlisted[0], weight.name), weight) for weight in stored]
     require_count(layer, len(variables), len(stored))
+    named = {weight.short_name: weight for weight in stored}
+    if len(named) == len(stored) and named.keys() == {each.stored_name for each in variables}:
+        return [(variable, named[variable.stored_name]) for variable in variables]
     pairs = list(zip(variables, stored, strict=True))
     for variable, weight in pairs:
         if weight.short_name in _TELLING_NAMES and weight.short_name != variable.name:

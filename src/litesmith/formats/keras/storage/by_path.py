@@ -14,8 +14,8 @@ from functools import cache, partial
 from litesmith.formats.keras.layer import Layer
 from litesmith.formats.keras.storage.errors import WeightsMisfit
 from litesmith.formats.keras.storage.hdf5 import Hdf5
-from litesmith.formats.keras.storage.tree import identity_of
-from litesmith.formats.keras.storage.variables import own_variables, require_count
+from litesmith.formats.keras.storage.tree import identity_of, is_implicit
+from litesmith.formats.keras.storage.variables import Variable, own_variables, require_count
 from litesmith.ir import Constant
 
 _MAX_PATH_PARTS = 256
@@ -29,6 +29,7 @@ class Group:
     path: str = ""
     variables: dict[str, Callable[[], Constant]] = field(default_factory=dict)
     children: dict[str, Group] = field(default_factory=dict)
+    exists: bool = False
 
     def child(self, *names: str) -> Group:
         """Return the first child with one of these names, or else an empty group."""
@@ -44,7 +45,7 @@ class Group:
 
 def assign_by_path(model: Layer, files: Iterable[Hdf5]) -> list[tuple[Layer, str]]:
     """Give each layer its weights. Return each with its path, which its assets have too."""
-    root = Group()
+    root = Group(exists=True)
     for file in files:
         _add_groups(root, file)
     assignment = _Assignment()
@@ -61,7 +62,7 @@ def _add_groups(root: Group, file: Hdf5) -> None:
         group = root
         for name in names[:-1] if is_variable else names:
             if name not in group.children:
-                group.children[name] = Group(f"{group.path}/{name}")
+                group.children[name] = Group(f"{group.path}/{name}", exists=True)
             group = group.children[name]
         if is_variable:
             group.variables[last] = partial(file.constant, path)
@@ -70,47 +71,81 @@ def _add_groups(root: Group, file: Hdf5) -> None:
 class _Assignment:
     def __init__(self) -> None:
         self.visited: dict[int, tuple[Layer, str]] = {}
+        self._namesakes: dict[tuple[str, str], list[Layer]] = {}
 
     def visit(self, layer: Layer, group: Group) -> None:
         if identity_of(layer) in self.visited:
             return  # a shared layer is stored where Keras first meets it
+        if not group.exists and (original := self._original_of(layer)):
+            self._share(original, layer)
+            return
         self.visited[identity_of(layer)] = layer, group.path
+        self._namesakes.setdefault((layer.kind, layer.name), []).append(layer)
         variables = own_variables(layer)
         if variables is None:
             if layer.path:  # the weights of a subclassed model are of no use without its code
                 layer.weights.update((name, read()) for name, read in group.all_variables())
             return
         if not layer.is_model:
-            stored = [str(index) for index in range(len(group.variables))]
-            require_count(layer, len(variables), len(group.variables.keys() & stored))
-            for variable, key in zip(variables, stored, strict=True):
-                variable.assign(group.variables[key]())
+            _assign_own(layer, variables, group)
         for name, part in layer.parts.items():
             self.visit(part, group.child(name, f"_{name}"))
         if layer.layers:
             self._visit_list(layer, group.child(*_LISTS))
 
+    def _original_of(self, layer: Layer) -> Layer | None:
+        """Keras loses the mark of a shared layer that it first meets in a nested model."""
+        namesakes = self._namesakes.get((layer.kind, layer.name), [])
+        return namesakes[0] if len(namesakes) == 1 and not is_implicit(layer) else None
+
+    def _share(self, original: Layer, copy: Layer) -> None:
+        pairs = zip(original.with_inner_layers(), copy.with_inner_layers(), strict=True)
+        for first, second in pairs:
+            second.path = first.path
+            second.weights.update(first.weights)
+            _, place = self.visited.get(identity_of(first), (first, ""))
+            self.visited[identity_of(second)] = second, place
+
     def _visit_list(self, owner: Layer, container: Group) -> None:
+        layers = [layer for layer in owner.layers if not layer.is_operation]
         stored: dict[str, list[str]] = {}
         for name in sorted(container.children, key=_numbered):
             stored.setdefault(_numbered(name)[0], []).append(name)
+        totals = Counter(map(_stem, layers))
         counts: Counter[str] = Counter()
         unused = dict(container.children)
-        for layer in owner.layers:
-            # Keras 3 counts a layer that it has already stored, and Keras 2 does not.
-            if layer.is_operation or (owner.version < 3 and identity_of(layer) in self.visited):
-                continue
-            stem = _snake_case(_CLASS_NAMES.get(layer.kind, layer.kind))
+        for layer in layers:
+            stem = _stem(layer)
             index = counts[stem]
-            counts[stem] += 1
             name = f"{stem}_{index}" if index else stem
-            if owner.version < 3 and index < len(stored.get(stem, ())):
-                name = stored[stem][index]  # some versions count in steps of two
+            if owner.version < 3:
+                # Keras 2 does not count a layer that it has already stored.
+                names = stored.get(stem, [])
+                is_seen = len(names) < totals[stem] and self._original_of(layer)
+                if is_seen or identity_of(layer) in self.visited:
+                    self.visit(layer, Group())
+                    continue
+                name = names[index] if index < len(names) else ""  # some versions count in twos
+            counts[stem] += 1
             unused.pop(name, None)
             self.visit(layer, container.child(name))
         for group in unused.values():
             if any(group.all_variables()):
                 raise WeightsMisfit(f"the model has no layer for those at {group.path[1:]}")
+
+
+def _assign_own(layer: Layer, variables: list[Variable], group: Group) -> None:
+    if len(variables) > len(group.variables):  # a wrapper may have taken some over
+        variables = [each for each in variables if each.name not in each.owner.weights]
+    require_count(layer, len(variables), len(group.variables))
+    for index, variable in enumerate(variables):
+        if str(index) not in group.variables:
+            raise WeightsMisfit(f"the file lacks the {variable.name} of '{layer.path}'")
+        variable.assign(group.variables[str(index)]())
+
+
+def _stem(layer: Layer) -> str:
+    return _snake_case(_CLASS_NAMES.get(layer.kind, layer.kind))
 
 
 def _numbered(name: str) -> tuple[str, int]:

@@ -9,14 +9,13 @@ from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
-from litesmith.formats.files import DAMAGED_HINT, check_readable
+from litesmith.formats.files import DAMAGED_HINT, check_readable, read_json
 from litesmith.formats.keras.json_values import decoded
 from litesmith.formats.keras.layer import Layer
 from litesmith.formats.keras.storage import hdf5
 from litesmith.formats.keras.storage.archive import Archive, Folder
 from litesmith.formats.keras.storage.by_order import assign_by_order
 from litesmith.formats.keras.storage.by_path import assign_by_path
-from litesmith.formats.keras.storage.companions import is_configuration, weights_of
 from litesmith.formats.keras.storage.errors import NeedsKeras, WeightsMisfit, damaged
 from litesmith.formats.keras.storage.regions import Region
 from litesmith.formats.keras.storage.tree import TreeBuilder
@@ -25,6 +24,7 @@ from litesmith.formats.keras.storage.vocabularies import (
     is_lookup,
     read_vocabulary,
 )
+from litesmith.formats.keras_forms import is_configuration, is_unzipped, weights_of
 
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _SAVE_AGAIN = "if you trust it, load it in the Keras that wrote it, and save it as model.keras"
@@ -67,13 +67,17 @@ def _from_archive(path: Path) -> Layer:
 def _from_configuration(path: Path) -> Layer:
     folder = Folder(path.parent)
     weights = weights_of(path)
-    item = _parsed(folder.read(path.name))
-    version = item.get("keras_version")
-    if version is None and path.name == "config.json" and "metadata.json" in folder:
-        version = json.loads(folder.read("metadata.json")).get("keras_version")
-    model = _model_of(item, version or "3")  # Keras 3 alone leaves its version out
+    model = _model_of(_parsed(folder.read(path.name)), configuration_version(path))
     _add_weights(model, folder, weights.name)
     return model
+
+
+def configuration_version(path: Path) -> str:
+    """Keras 3 leaves its version out of `to_json`, and has another name for an input's shape."""
+    if is_unzipped(path):
+        return str(read_json(path.with_name("metadata.json"))["keras_version"])
+    item = read_json(path)
+    return str(item.get("keras_version") or (2 if "'batch_input_shape'" in str(item) else 3))
 
 
 def _from_hdf5(path: Path) -> Layer:
@@ -100,9 +104,11 @@ def _model_of(item: dict[str, Any], version: str) -> Layer:
 
 
 def _add_weights(model: Layer, members: Archive | Folder, name: str) -> None:
-    names = _shards(members, name) if name.lower().endswith(".json") else [name]
     with ExitStack() as stack:
-        files = [stack.enter_context(hdf5.opened(members.region(each))) for each in names]
+        files = [
+            stack.enter_context(hdf5.opened(members.region(each)))
+            for each in _hdf5_names(members, name)
+        ]
         if files[0].names("", "layer_names") is not None:
             _add_listed_weights(model, files[0], "")
             return
@@ -116,7 +122,10 @@ def _add_weights(model: Layer, members: Archive | Folder, name: str) -> None:
             read_vocabulary(layer, place, members)
 
 
-def _shards(members: Archive | Folder, index: str) -> list[str]:
+def _hdf5_names(members: Archive | Folder, index: str) -> list[str]:
+    """Return the shards that an index lists. A file of weights stands for itself."""
+    if not index.lower().endswith(".json"):
+        return [index]
     try:
         listed = json.loads(members.read(index))["weight_map"].values()
         names = {name for each in listed for name in ([each] if isinstance(each, str) else each)}

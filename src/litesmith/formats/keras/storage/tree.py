@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.storage.tfmot import PRUNING_WRAPPER, QUANTIZE_WRAPPERS
 
 MAX_DEPTH = 48
 _KERAS_PACKAGES = ("keras", "keras_core", "tf_keras", "tensorflow", "tensorflow_model_optimization")
@@ -13,7 +14,7 @@ _ENTRY_KEYS = ("name", "inbound_nodes", "build_config")
 # Their configurations lack the option by which a layer is told from an operation.
 _LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing", "Pipeline")
 
-_WRAPPERS = {"TimeDistributed", "SpectralNormalization"}
+_WRAPPERS = {"TimeDistributed", "SpectralNormalization", PRUNING_WRAPPER, *QUANTIZE_WRAPPERS}
 _CELLS = {"SimpleRNN": "SimpleRNNCell", "GRU": "GRUCell", "LSTM": "LSTMCell"}
 _CELLS |= {f"ConvLSTM{rank}D": "ConvLSTMCell" for rank in (1, 2, 3)}
 _LOOP_OPTIONS = {"return_sequences", "return_state", "go_backwards", "stateful", "unroll"}
@@ -39,7 +40,8 @@ class TreeBuilder:
             return replace(self._shared[identity], entry=entry)
 
         package, _, kind = item["class_name"].rpartition(">")  # as a registered class is named
-        module = item.get("module") or ("" if package else "keras")
+        is_registered = package or item.get("registered_name")  # a script's class has no module
+        module = item.get("module") or ("" if is_registered else "keras")
         config = item["config"]
         config = {"layers": config} if isinstance(config, list) else {**config}
         is_custom = module.partition(".")[0] not in _KERAS_PACKAGES
@@ -79,12 +81,20 @@ class TreeBuilder:
             for role in ("query", "key", *gate, "value", "output"):
                 bias_axes = "any" if config.get("use_bias", True) else None
                 _add_part(layer, f"{role}_dense", "EinsumDense", {"bias_axes": bias_axes})
+        elif _is_layer_with_weights(config.get("activation")):
+            layer.parts["activation"] = self.layer(config["activation"], layer, depth)
+
+
+def _is_layer_with_weights(activation: object) -> bool:
+    return isinstance(activation, dict) and activation.get("class_name") == "PReLU"
 
 
 def _add_part(layer: Layer, name: str, kind: str, options: dict[str, Any]) -> None:
     """Add a layer that another makes for itself, and that the configuration does not list."""
-    config = {**options, "name": name, "trainable": layer.config.get("trainable", True)}
-    layer.parts[name] = Layer(kind, config, _inside(layer, name), layer.version)
+    config = {**options, "trainable": layer.config.get("trainable", True)}
+    layer.parts[name] = Layer(
+        kind, config, _inside(layer, name), layer.version, entry={"name": name}
+    )
 
 
 def _reversed(item: dict[str, Any]) -> dict[str, Any]:
@@ -95,6 +105,10 @@ def _reversed(item: dict[str, Any]) -> dict[str, Any]:
 
 def _inside(parent: Layer, name: str) -> str:
     return f"{parent.path}/{name}" if parent.path else name
+
+
+def is_implicit(layer: Layer) -> bool:
+    return "name" not in layer.config
 
 
 def identity_of(layer: Layer) -> int:

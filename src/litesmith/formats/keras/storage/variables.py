@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.storage import tfmot
 from litesmith.formats.keras.storage.errors import NeedsKeras, WeightsMisfit
 from litesmith.ir import Constant
 
@@ -21,6 +22,11 @@ class Variable(NamedTuple):
     name: str
     is_learned: bool = True  # unless its layer is frozen
 
+    @property
+    def stored_name(self) -> str:
+        is_renamed = self.owner.version < 3 and self.owner.kind.startswith("DepthwiseConv")
+        return "depthwise_kernel" if is_renamed and self.name == "kernel" else self.name
+
     def assign(self, value: Constant) -> None:
         self.owner.weights.setdefault(self.name, value)
 
@@ -34,6 +40,8 @@ def own_variables(layer: Layer) -> list[Variable] | None:
         inner = layer.parts["layer"]
         kernel = Variable(inner, "embeddings" if inner.kind == "Embedding" else "kernel")
         return [kernel, Variable(layer, "vector_u", is_learned=False)]
+    if layer.kind in ("QuantizeLayer", tfmot.PRUNING_WRAPPER, *tfmot.QUANTIZE_WRAPPERS):
+        return _tfmot_variables(layer)
     names = _names(layer.kind, layer.config)
     if names is None:
         return [] if layer.parts or layer.layers else None
@@ -87,14 +95,31 @@ def _names(kind: str, config: dict[str, Any]) -> list[str] | None:
     return None
 
 
+def _tfmot_variables(layer: Layer) -> list[Variable]:
+    borrowed: list[Variable] = []  # a wrapper lists some variables of its layer too, even twice
+    if layer.kind == "QuantizeLayer":
+        quantizer = tfmot.quantizer_of(layer)
+        names = [*(quantizer.variables if quantizer else ()), "optimizer_step"]
+    elif layer.kind == tfmot.PRUNING_WRAPPER:
+        inner = layer.parts["layer"]
+        if inner.parts:
+            raise NeedsKeras(f"the layer '{layer.path}' is a pruned {inner.kind}")
+        names = [*(("mask", "threshold") if tfmot.pruned_weight(layer) else ()), "pruning_step"]
+    else:
+        inner = layer.parts["layer"]
+        scheme = tfmot.scheme_of(layer)
+        if layer.kind == "QuantizeWrapperV2" and inner.config.get("trainable", True):
+            borrowed += [variable for variable in own_variables(inner) or () if variable.is_learned]
+        borrowed += [Variable(inner, name) for name in scheme.weights]
+        names = ["optimizer_step", *scheme.variables]
+    return [*borrowed, *(Variable(layer, name, is_learned=False) for name in names)]
+
+
 def _require_plain(layer: Layer) -> None:
-    """Refuse the options that give a layer other variables than those listed."""
+    """A quantized dtype policy, such as int8_from_float32, gives a layer other variables."""
     policy = layer.config.get("dtype")
     if "_from_" in str(policy) or "'mode'" in str(policy):
         raise NeedsKeras(f"the layer '{layer.path}' was quantized by Keras")
-    activation = layer.config.get("activation")
-    if isinstance(activation, dict) and activation.get("class_name") == "PReLU":
-        raise NeedsKeras(f"the activation of '{layer.path}' is a layer with weights")
 
 
 def require_count(layer: Layer, needed: int, stored: int) -> None:

@@ -1,4 +1,4 @@
-"""Finds the weights that belong to a configuration in JSON, which lie in a file beside it."""
+"""Tells the forms of a Keras model apart, and finds the weights beside a configuration in JSON."""
 
 from __future__ import annotations
 
@@ -18,15 +18,35 @@ _SHARD = re.compile(r"(.*)_\d{5}\.weights\.h5")
 
 
 def is_configuration(content: Content) -> bool:
-    """Keras writes other objects in the same form, but only a model's lists layers."""
-    if not content.head.lstrip()[:1] or not re.match(_CONFIGURATION, content.text):
+    """Keras writes other objects in the same form, such as tokenizers."""
+    if not re.match(_CONFIGURATION, content.text):
         return False
-    is_unzipped = content.path.name == "config.json" and _has_metadata(content.path.parent)
-    return is_unzipped or bool(re.search(r'"(Sequential|Functional|Model)"', content.text))
+    return is_unzipped(content.path) or bool(
+        re.search(r'"(Sequential|Functional|Model)"', content.text)
+    )
 
 
-def _has_metadata(folder: Path) -> bool:
-    return (folder / "metadata.json").is_file()
+def is_unzipped(configuration: Path) -> bool:
+    return (
+        configuration.name == "config.json" and configuration.with_name("metadata.json").is_file()
+    )
+
+
+def is_keras(content: Content) -> bool:
+    members = set(content.zip_members or ())
+    if {"config.json", "metadata.json"} <= members:
+        return any(f"model.weights.{form}" in members for form in ("h5", "json", "npz"))
+    if is_configuration(content):
+        return bool(weight_files(content.path.parent))
+    return is_whole_hdf5_model(content)
+
+
+def keras_parts(model: Content) -> list[Path]:
+    if not is_configuration(model):
+        return []
+    folder = model.path.parent
+    others = ("metadata.json", "*.weights.h5", "assets/**/vocabulary.txt")
+    return [*weight_files(folder), *(file for pattern in others for file in folder.glob(pattern))]
 
 
 def is_whole_hdf5_model(content: Content) -> bool:
@@ -58,8 +78,7 @@ def _holds_only_weights(file: Path) -> bool:
 def weights_of(configuration: Path) -> Path:
     """Return the only file of weights in the folder, or the one with the configuration's name."""
     files = weight_files(configuration.parent)
-    is_unzipped = configuration.name == "config.json" and _has_metadata(configuration.parent)
-    stem = "model" if is_unzipped else _stem(configuration)
+    stem = "model" if is_unzipped(configuration) else _stem(configuration)
     files = [file for file in files if _stem(file) == stem] or files
     if len(files) == 1:
         return files[0]
