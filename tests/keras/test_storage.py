@@ -127,7 +127,8 @@ def test_a_custom_layer_leaves_the_others_their_weights(k, suffix, tmp_path):
 @both_suffixes
 def test_an_activation_with_weights(k, suffix, tmp_path):
     model = functional(k, k.layers.Dense(3, k.layers.PReLU()), [X])
-    assert_converts(model, saved(model, tmp_path / f"m{suffix}"))
+    model(X)  # Keras 3 builds the activation only now
+    assert_converts(model, saved(seed_weights(model), tmp_path / f"m{suffix}"))
 
 
 def test_low_rank_adaptation_is_merged(tmp_path):
@@ -163,7 +164,8 @@ def test_weights_from_another_instance_of_the_model(tmp_path):
         clone.add(type(layer).from_config({**layer.get_config(), "name": None}))
     (tmp_path / "net.json").write_text(clone.to_json())
     plain(tf_keras).save_weights(str(tmp_path / "net.h5"))
-    assert_converts(plain(tf_keras), tmp_path / "net.json")
+    clone.set_weights(plain(tf_keras).get_weights())
+    assert_converts(clone, tmp_path / "net.json")
 
 
 def test_sharded_weights(tmp_path):

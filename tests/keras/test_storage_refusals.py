@@ -143,10 +143,10 @@ def test_absurd_nesting(depth, tmp_path):
 
 def test_a_vocabulary_in_another_file(tmp_path):
     (tmp_path / "words.txt").write_text("a\nb")
-    x = keras.Input((1,), dtype="string")
-    model = keras.Model(x, keras.layers.StringLookup(vocabulary=str(tmp_path / "words.txt"))(x))
-    model.save(tmp_path / "m.h5")
-    assert_refused(tmp_path / "m.h5", "from another file")
+    x = tf_keras.Input((1,), dtype="string")
+    layer = tf_keras.layers.StringLookup(vocabulary=str(tmp_path / "words.txt"))
+    tf_keras.Model(x, layer(x)).save(str(tmp_path / "m.keras"))
+    assert_refused(tmp_path / "m.keras", "from another file")
 
 
 @pytest.mark.parametrize("mode", ["int8", "float8"])

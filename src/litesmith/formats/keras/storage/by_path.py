@@ -137,6 +137,8 @@ class _Assignment:
 def _assign_own(layer: Layer, variables: list[Variable], group: Group) -> None:
     if len(variables) > len(group.variables):  # a wrapper may have taken some over
         variables = [each for each in variables if each.name not in each.owner.weights]
+        if not variables:
+            return
     require_count(layer, len(variables), len(group.variables))
     for index, variable in enumerate(variables):
         if str(index) not in group.variables:

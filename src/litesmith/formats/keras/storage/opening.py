@@ -68,7 +68,12 @@ def _from_configuration(path: Path) -> Layer:
     folder = Folder(path.parent)
     weights = weights_of(path)
     model = _model_of(_parsed(folder.read(path.name)), configuration_version(path))
-    _add_weights(model, folder, weights.name)
+    try:
+        _add_weights(model, folder, weights.name)
+    except WeightsMisfit as misfit:
+        # Keras would overlook some of this, so the file must not go on to it.
+        hint = f"replace {weights} by the weights that were saved from this model"
+        raise Refusal(misfit.message, hint) from None
     return model
 
 

@@ -104,7 +104,10 @@ def _tfmot_variables(layer: Layer) -> list[Variable]:
         inner = layer.parts["layer"]
         if inner.parts:
             raise NeedsKeras(f"the layer '{layer.path}' is a pruned {inner.kind}")
-        names = [*(("mask", "threshold") if tfmot.pruned_weight(layer) else ()), "pruning_step"]
+        names = ["pruning_step"]
+        if pruned := tfmot.pruned_weight(layer):
+            borrowed = [Variable(inner, pruned)]
+            names = ["mask", "threshold", *names]
     else:
         inner = layer.parts["layer"]
         scheme = tfmot.scheme_of(layer)
