@@ -37,14 +37,15 @@ def seed_weights(model):
     return model
 
 
-def functional(k, build, samples, dynamic=(0,)):
+def functional(k, build, samples, dynamic=(0,), seeded=True):
     """`build` takes one symbolic tensor for each sample. The `dynamic` axes get no size."""
     inputs = []
     for index, x in enumerate(samples):
         shape = [None if axis in dynamic else size for axis, size in enumerate(x.shape)]
         dtype = "string" if x.dtype.kind in "OSU" else x.dtype.name
         inputs.append(k.Input(shape[1:], batch_size=shape[0], name=f"x{index}", dtype=dtype))
-    return seed_weights(k.Model(inputs if len(inputs) > 1 else inputs[0], build(*inputs)))
+    model = k.Model(inputs if len(inputs) > 1 else inputs[0], build(*inputs))
+    return seed_weights(model) if seeded else model
 
 
 def converted_directly(path, **options):

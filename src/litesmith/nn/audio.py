@@ -27,6 +27,16 @@ def power_spectrogram(x: Value, *, window: int, stride: int) -> Value:
     return ops.square(spectrum.real) + ops.square(spectrum.imag)
 
 
+def mel_bands(*, bins: int, rate: float, low: float, high: float, bands: int) -> Value:
+    """The [bins, bands] weights of triangles that are evenly spaced on the mel scale."""
+    first, last = (math.log1p(hertz / _MEL_BREAK) for hertz in (low, high))
+    mels = np.log1p(np.linspace(0, rate / 2, bins) / _MEL_BREAK)
+    places = (mels - first) * ((bands + 1) / (last - first))  # a band's center is at its number
+    triangles = np.maximum(1 - np.abs(places[:, None] - np.arange(1, bands + 1)), 0)
+    triangles[0] = 0
+    return constant(triangles, FLOAT32)
+
+
 def mfcc(power: Value, rate: Value, *, low: float, high: float, bands: int, count: int) -> Value:
     """`count` coefficients for each power spectrum, from triangular bands on the mel scale."""
     bins = ops.size_of(power, -1)

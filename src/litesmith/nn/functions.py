@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from litesmith import ops
+from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.notices import warn
 from litesmith.ir import DType, Value
-from litesmith.ir.types import dtype_name, is_integer
+from litesmith.ir.types import FLOAT32, dtype_name, is_float, is_integer
 
 # erfc(z) = t * exp(P(t) - z*z) with t = 1 / (1 + z/2), to a relative error of 1.2e-7 for z >= 0.
 _ERFC = (
@@ -22,6 +23,20 @@ _ERF_SERIES = [
 
 def warn_of_float32(dtype: DType) -> None:
     warn(f"{dtype_name(dtype)} arithmetic runs in float32; inputs and outputs keep their types")
+
+
+def of_floats(function: Callable[..., Value]) -> Callable[..., Value]:
+    """Wrap a formula that holds only for real numbers, and whose constants suit float32."""
+
+    def wrapped(*operands: Value) -> Value:
+        dtype = operands[0].dtype
+        require(dtype.kind != "c", "complex numbers are not supported")
+        require(is_float(dtype), f"the operand must be floats, not {operands[0].type}")
+        if dtype.itemsize > FLOAT32.itemsize:
+            warn_of_float32(dtype)
+        return ops.cast(function(*(ops.cast(x, FLOAT32) for x in operands)), dtype)
+
+    return wrapped
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

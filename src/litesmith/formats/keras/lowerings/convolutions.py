@@ -89,7 +89,7 @@ def conv(
     return activate(y, activation, node)
 
 
-def _depthwise(
+def convolve_depthwise(
     x: Value, kernel: Value, strides: Sizes, padding: str, dilation_rate: Sizes
 ) -> Value:
     """`x` has its channels last."""
@@ -126,7 +126,7 @@ def depthwise_conv(
     layout = layout_of(data_format)
     x = to_channels_last(as_float(inputs), layout)
     kernel = node.weight("kernel", [*per_axis(kernel_size, x), x.shape[-1], depth_multiplier])
-    y = _depthwise(x, kernel, strides, padding, dilation_rate)
+    y = convolve_depthwise(x, kernel, strides, padding, dilation_rate)
     if use_bias:
         y = y + node.weight("bias", [y.shape[-1]])
     return activate(from_channels_last(y, layout), activation, node)
@@ -152,7 +152,7 @@ def separable_conv(
     x = to_channels_last(as_float(inputs), layout)
     window = per_axis(kernel_size, x)
     depthwise = node.weight("depthwise_kernel", [*window, x.shape[-1], depth_multiplier])
-    y = _depthwise(x, depthwise, strides, padding, dilation_rate)
+    y = convolve_depthwise(x, depthwise, strides, padding, dilation_rate)
     pointwise = node.weight("pointwise_kernel", [*[1] * len(window), y.shape[-1], filters])
     y = nn.conv(y, pointwise, node.optional_weight("bias", [filters], use_bias))
     return activate(from_channels_last(y, layout), activation, node)

@@ -34,8 +34,20 @@ LAYER_MODULES = (
     "attention_heads",
     "attention",
     "quantized",
+    "preprocessing.numbers",
+    "preprocessing.images",
+    "tensorflow_functions.layers",
+    "preprocessing.categories",
+    "preprocessing.audio",
 )
-OPERATION_MODULES: tuple[str, ...] = ()
+OPERATION_MODULES = (
+    "operations.arithmetic",
+    "operations.reductions",
+    "operations.shapes",
+    "operations.indexing",
+    "operations.layers",
+    "operations.images",
+)
 
 LAYERS = LoweringTable()
 OPERATIONS = LoweringTable()  # the classes behind `keras.ops`, some of which have a layer's name

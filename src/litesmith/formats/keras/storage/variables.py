@@ -81,6 +81,8 @@ def _names(kind: str, config: dict[str, Any]) -> list[str] | None:
             return ["scale"]
         case "Normalization":
             return ["mean", "variance", "count"] if config.get("mean") is None else []
+        case "Discretization" if config.get("bin_boundaries") is None:
+            return ["summary"]
         case "PReLU":
             return ["alpha"]
         case "Attention":

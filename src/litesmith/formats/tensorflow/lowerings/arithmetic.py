@@ -13,26 +13,12 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
 from litesmith.ir import DType, Op, Value, constant
-from litesmith.ir.types import FLOAT32, is_float, is_integer
+from litesmith.ir.types import is_float, is_integer
 from litesmith.nn import bits, complex_numbers, functions, gamma, trigonometry
 
 
 def _unless_integer(op: ops.Unary) -> Callable[[Value], Value]:
     return lambda x: x if is_integer(x.dtype) else op(x)
-
-
-def _of_floats(function: Callable[..., Value]) -> Callable[..., Value]:
-    """Wrap a formula that holds only for real numbers, and whose constants suit float32."""
-
-    def lowering(*operands: Value) -> Value:
-        dtype = operands[0].dtype
-        require(dtype.kind != "c", "complex numbers are not supported")
-        require(is_float(dtype), f"the operand must be floats, not {operands[0].type}")
-        if dtype.itemsize > FLOAT32.itemsize:
-            functions.warn_of_float32(dtype)
-        return ops.cast(function(*(ops.cast(x, FLOAT32) for x in operands)), dtype)
-
-    return lowering
 
 
 def _squared_difference(x: Value, y: Value) -> Value:
@@ -61,18 +47,18 @@ lower_directly(
         "Sin": ops.sin,
         "Cos": ops.cos,
         "Tan": trigonometry.tan,
-        "Asin": _of_floats(trigonometry.asin),
-        "Acos": _of_floats(trigonometry.acos),
-        "Atan": _of_floats(trigonometry.atan),
-        "Sinh": _of_floats(trigonometry.sinh),
-        "Cosh": _of_floats(trigonometry.cosh),
-        "Asinh": _of_floats(trigonometry.asinh),
-        "Acosh": _of_floats(trigonometry.acosh),
-        "Atanh": _of_floats(trigonometry.atanh),
-        "Lgamma": _of_floats(gamma.lgamma),
-        "Digamma": _of_floats(gamma.digamma),
-        "Zeta": _of_floats(gamma.zeta),
-        "Erfinv": _of_floats(functions.erfinv),
+        "Asin": functions.of_floats(trigonometry.asin),
+        "Acos": functions.of_floats(trigonometry.acos),
+        "Atan": functions.of_floats(trigonometry.atan),
+        "Sinh": functions.of_floats(trigonometry.sinh),
+        "Cosh": functions.of_floats(trigonometry.cosh),
+        "Asinh": functions.of_floats(trigonometry.asinh),
+        "Acosh": functions.of_floats(trigonometry.acosh),
+        "Atanh": functions.of_floats(trigonometry.atanh),
+        "Lgamma": functions.of_floats(gamma.lgamma),
+        "Digamma": functions.of_floats(gamma.digamma),
+        "Zeta": functions.of_floats(gamma.zeta),
+        "Erfinv": functions.of_floats(functions.erfinv),
         "Erf": ops.erf,
         "Erfc": ops.erfc,
         "Floor": ops.floor,

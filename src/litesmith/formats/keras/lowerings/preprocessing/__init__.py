@@ -1,0 +1,1 @@
+"""The layers that prepare images, numbers, categories and sound."""
