@@ -86,6 +86,15 @@ def test_one_frozen_variable_which_the_configuration_does_not_show(tmp_path):
 
 
 @both_versions
+def test_one_frozen_part_which_the_configuration_does_not_show(k, tmp_path):
+    both_ways = k.layers.Bidirectional(k.layers.SimpleRNN(2, return_sequences=True))
+    attention = k.layers.MultiHeadAttention(2, 3)
+    model = functional(k, lambda x: both_ways(attention(x, x)), [X])
+    both_ways.forward_layer.trainable = attention._query_dense.trainable = False
+    assert_converts(model, saved(model, tmp_path / "m.h5"))
+
+
+@both_versions
 @both_suffixes
 def test_a_layer_that_several_models_share(k, suffix, tmp_path):
     shared = k.layers.Dense(6, name="shared")

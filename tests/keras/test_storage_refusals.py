@@ -168,3 +168,27 @@ def test_keras_loads_the_other_forms_too(k, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     for name in ("unzipped/config.json", "m.json"):
         np.testing.assert_equal(load(tmp_path / name, scratch).get_weights(), model.get_weights())
+
+
+def test_a_custom_layer_whose_weights_have_no_telling_names(tmp_path, out):
+    class Shift(tf_keras.layers.Layer):
+        def __init__(self, **options):
+            super().__init__(**options)
+            self.shift = self.add_weight("amount", ())
+
+        def call(self, x):
+            return x + self.shift
+
+    base = tf_keras.Sequential([Shift(name="shift"), tf_keras.layers.Dense(2)], name="base")
+    tf_keras.Sequential([tf_keras.Input((3,)), base]).save(str(tmp_path / "m.h5"))
+    with pytest.raises(litesmith.ConversionError, match="'base/.*' is a Shift"):
+        litesmith.convert(tmp_path / "m.h5", out)
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_a_file_that_is_cut_short(suffix, tmp_path):
+    dense_model(keras, 4).save(path := tmp_path / f"m{suffix}")
+    data = path.read_bytes()
+    for length in range(1, len(data), 499):
+        path.write_bytes(data[:length])
+        assert_refused(path, "is damaged")

@@ -46,7 +46,7 @@ class KerasImporter(NamedImporter[LayerNode]):
             self.options = replace(self.options, outputs=list(self._outputs.values()))
 
     def parse(self) -> NamedGraph[LayerNode]:
-        model = open_model(self.path)
+        model = open_model(self.path, _is_known)
         if not model.is_model:
             message = f"{self.path} is a subclassed model, which holds own code: {model.kind}"
             raise NeedsKeras(message, LIVE_MODEL_HINT)
@@ -168,6 +168,10 @@ class KerasImporter(NamedImporter[LayerNode]):
         if isinstance(refusal, Unsettled) and self._has_open_sizes:
             return super().hint_for(node, refusal)
         return ways_on(node.layer.kind)
+
+
+def _is_known(layer: Layer) -> bool:
+    return layer.kind in ("InputLayer", *FUNCTION_LAYERS) or lowering_of(layer) is not None
 
 
 def _apply_plugin(

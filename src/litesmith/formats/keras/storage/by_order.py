@@ -21,6 +21,10 @@ _MAX_SCOPES = 64
 # The names that Keras gives. Old files have others, which say nothing about a weight's place.
 _TELLING_NAMES = {"kernel", "recurrent_kernel", "pointwise_kernel", "bias", "embeddings", "alpha"}
 _TELLING_NAMES |= {"gamma", "beta", "moving_mean", "moving_variance", "mean", "variance", "count"}
+# How the name that Keras gives to a part starts.
+_PART_SCOPES = {"forward_layer": "forward_", "backward_layer": "backward_"}
+_PART_SCOPES |= {f"{role}_dense": role for role in ("query", "key", "gate", "value")}
+_PART_SCOPES |= {"output_dense": "attention_output"}
 
 
 class Stored(NamedTuple):
@@ -63,6 +67,8 @@ def _stored_in(file: Hdf5, group: str) -> list[Stored]:
 
 
 def _matched(layer: Layer, stored: list[Stored]) -> list[tuple[Variable, Stored]]:
+    if pairs := _matched_by_part(layer, stored):
+        return pairs
     variables = _distinct(variable for half in _halves(layer) for variable in half)
     unlisted = [each for each in layer.with_inner_layers() if own_variables(each) is None]
     if not variables and len(unlisted) == 1:
@@ -77,6 +83,23 @@ def _matched(layer: Layer, stored: list[Stored]) -> list[tuple[Variable, Stored]
             place = f"the {variable.name} of '{variable.owner.path}'"
             raise WeightsMisfit(f"the file holds '{weight.name}' in the place of {place}")
     return pairs
+
+
+def _matched_by_part(layer: Layer, stored: list[Stored]) -> list[tuple[Variable, Stored]] | None:
+    """The configuration does not show that one direction, or one projection, was frozen."""
+    if layer.kind == "TimeDistributed":
+        return _matched_by_part(layer.parts["layer"], stored)
+    starts = {_PART_SCOPES[name]: name for name in layer.parts if name in _PART_SCOPES}
+    shares: dict[str, list[Stored]] = {name: [] for name in starts.values()}
+    for weight in stored:
+        scopes = reversed(weight.name.split("/")[:-1])
+        owners = (starts[start] for scope in scopes for start in starts if scope.startswith(start))
+        if (owner := next(owners, None)) is None:
+            return None
+        shares[owner].append(weight)
+    if not all(shares.values()):
+        return None
+    return [pair for name in shares for pair in _matched(layer.parts[name], shares[name])]
 
 
 def _matched_by_name(model: Layer, stored: list[Stored]) -> list[tuple[Variable, Stored]] | None:

@@ -14,7 +14,7 @@ from functools import cache, partial
 from litesmith.formats.keras.layer import Layer
 from litesmith.formats.keras.storage.errors import WeightsMisfit
 from litesmith.formats.keras.storage.hdf5 import Hdf5
-from litesmith.formats.keras.storage.tree import identity_of, is_implicit
+from litesmith.formats.keras.storage.tree import identity_of, is_implicit, share
 from litesmith.formats.keras.storage.variables import Variable, own_variables, require_count
 from litesmith.ir import Constant
 
@@ -77,7 +77,7 @@ class _Assignment:
         if identity_of(layer) in self.visited:
             return  # a shared layer is stored where Keras first meets it
         if not group.exists and (original := self._original_of(layer)):
-            self._share(original, layer)
+            share(original, layer)
             return
         self.visited[identity_of(layer)] = layer, group.path
         self._namesakes.setdefault((layer.kind, layer.name), []).append(layer)
@@ -97,14 +97,6 @@ class _Assignment:
         """Keras loses the mark of a shared layer that it first meets in a nested model."""
         namesakes = self._namesakes.get((layer.kind, layer.name), [])
         return namesakes[0] if len(namesakes) == 1 and not is_implicit(layer) else None
-
-    def _share(self, original: Layer, copy: Layer) -> None:
-        pairs = zip(original.with_inner_layers(), copy.with_inner_layers(), strict=True)
-        for first, second in pairs:
-            second.path = first.path
-            second.weights.update(first.weights)
-            _, place = self.visited.get(identity_of(first), (first, ""))
-            self.visited[identity_of(second)] = second, place
 
     def _visit_list(self, owner: Layer, container: Group) -> None:
         layers = [layer for layer in owner.layers if not layer.is_operation]

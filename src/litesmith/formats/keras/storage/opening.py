@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,15 @@ from litesmith.formats.keras.storage import hdf5
 from litesmith.formats.keras.storage.archive import Archive, Folder
 from litesmith.formats.keras.storage.by_order import assign_by_order
 from litesmith.formats.keras.storage.by_path import assign_by_path
-from litesmith.formats.keras.storage.errors import NeedsKeras, WeightsMisfit, damaged
+from litesmith.formats.keras.storage.errors import (
+    LIVE_MODEL_HINT,
+    NeedsKeras,
+    WeightsMisfit,
+    damaged,
+)
 from litesmith.formats.keras.storage.regions import Region
 from litesmith.formats.keras.storage.tree import TreeBuilder
+from litesmith.formats.keras.storage.variables import own_variables
 from litesmith.formats.keras.storage.vocabularies import (
     check_vocabulary,
     is_lookup,
@@ -30,21 +38,28 @@ _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeEr
 _SAVE_AGAIN = "if you trust it, load it in the Keras that wrote it, and save it as model.keras"
 
 
-def open_model(path: Path) -> Layer:
-    """Open a .keras or .h5 file, an unzipped .keras file, or a configuration in JSON."""
+# A model without weights, and the function that adds them.
+_Opened = tuple[Layer, Callable[[], None]]
+
+
+def open_model(
+    path: Path, is_known: Callable[[Layer], bool] = lambda layer: not layer.is_custom
+) -> Layer:
+    """Open a .keras or .h5 file, an unzipped .keras file, or a configuration in JSON.
+
+    An .h5 file does not mark its custom layers, so `is_known` says which to blame for a misfit.
+    """
     if path.is_dir():
         path = path / "config.json"
     check_readable(path)
     content = Content(path)
     try:
-        if content.is_zip:
-            model = _from_archive(path)
-        elif content.is_hdf5:
-            model = _from_hdf5(path)
-        elif is_configuration(content):
-            model = _from_configuration(path)
-        else:
-            raise damaged(path, "it is neither a zip archive nor an HDF5 file")
+        with ExitStack() as stack:
+            model, add_weights = _opened(content, stack)
+            try:
+                add_weights()
+            except WeightsMisfit as misfit:
+                raise _explained(misfit, model, content, is_known) from None
         for layer in filter(is_lookup, model.with_inner_layers()):
             check_vocabulary(layer)
     except _MALFORMED as error:
@@ -53,28 +68,46 @@ def open_model(path: Path) -> Layer:
     return model
 
 
-def _from_archive(path: Path) -> Layer:
+def _opened(content: Content, stack: ExitStack) -> _Opened:
+    if content.is_zip:
+        return _from_archive(content.path)
+    if content.is_hdf5:
+        return _from_hdf5(stack.enter_context(hdf5.opened(Region.whole(content.path))))
+    if is_configuration(content):
+        return _from_configuration(content.path)
+    raise damaged(content.path, "it is neither a zip archive nor an HDF5 file")
+
+
+def _explained(
+    misfit: WeightsMisfit, model: Layer, content: Content, is_known: Callable[[Layer], bool]
+) -> Refusal:
+    # Weights that seem not to fit may be those of a custom layer, or shared with one.
+    for layer in model.with_inner_layers():
+        if own_variables(layer) is None and not (layer.is_operation or is_known(layer)):
+            message = f"the layer '{layer.path}' is a {layer.kind}, whose weights"
+            return NeedsKeras(f"{message} only its code can tell from the others", LIVE_MODEL_HINT)
+    if is_configuration(content):
+        # Keras overlooks weights that are left over, so this must not go on to it.
+        hint = f"replace {weights_of(content.path)} by the weights that were saved from this model"
+        return Refusal(misfit.message, hint)
+    return misfit
+
+
+def _from_archive(path: Path) -> _Opened:
     archive = Archive(path)
     version = json.loads(archive.read("metadata.json"))["keras_version"]
     model = _model_of(_parsed(archive.read("config.json")), version)
     if "model.weights.npz" in archive and "model.weights.h5" not in archive:
         raise Refusal(f"{path} holds its weights as pickles, which can run code", _SAVE_AGAIN)
-    index = "model.weights.json"
-    _add_weights(model, archive, index if index in archive else "model.weights.h5")
-    return model
+    name = "model.weights.json" if "model.weights.json" in archive else "model.weights.h5"
+    return model, partial(_add_weights, model, archive, name)
 
 
-def _from_configuration(path: Path) -> Layer:
+def _from_configuration(path: Path) -> _Opened:
     folder = Folder(path.parent)
     weights = weights_of(path)
     model = _model_of(_parsed(folder.read(path.name)), configuration_version(path))
-    try:
-        _add_weights(model, folder, weights.name)
-    except WeightsMisfit as misfit:
-        # Keras would overlook some of this, so the file must not go on to it.
-        hint = f"replace {weights} by the weights that were saved from this model"
-        raise Refusal(misfit.message, hint) from None
-    return model
+    return model, partial(_add_weights, model, folder, weights.name)
 
 
 def configuration_version(path: Path) -> str:
@@ -85,15 +118,13 @@ def configuration_version(path: Path) -> str:
     return str(item.get("keras_version") or (2 if "'batch_input_shape'" in str(item) else 3))
 
 
-def _from_hdf5(path: Path) -> Layer:
-    with hdf5.opened(Region.whole(path)) as file:
-        text = file.text("", "model_config")
-        if text is None:
-            hint = "put the model's to_json() beside it and give that, or save the whole model"
-            raise Refusal(f"{path} holds weights but no model", hint)
-        model = _model_of(_parsed(text), file.text("", "keras_version") or "2")
-        _add_listed_weights(model, file, "model_weights")
-    return model
+def _from_hdf5(file: hdf5.Hdf5) -> _Opened:
+    text = file.text("", "model_config")
+    if text is None:
+        hint = "put the model's to_json() beside it and give that, or save the whole model"
+        raise Refusal(f"{file.region.name} holds weights but no model", hint)
+    model = _model_of(_parsed(text), file.text("", "keras_version") or "2")
+    return model, partial(_add_listed_weights, model, file, "model_weights")
 
 
 def _parsed(text: str | bytes) -> Any:
@@ -117,11 +148,7 @@ def _add_weights(model: Layer, members: Archive | Folder, name: str) -> None:
         if files[0].names("", "layer_names") is not None:
             _add_listed_weights(model, files[0], "")
             return
-        try:
-            places = assign_by_path(model, files)
-        except WeightsMisfit:
-            _blame_custom_layer(model)
-            raise
+        places = assign_by_path(model, files)
     for layer, place in places:
         if is_lookup(layer):
             read_vocabulary(layer, place, members)
@@ -147,16 +174,4 @@ def _add_listed_weights(model: Layer, file: hdf5.Hdf5, root: str) -> None:
         has_flipped_kernels = any("Conv" in layer.kind for layer in model.with_inner_layers())
         hint = "load it in Keras 2.2 on TensorFlow, which flips its kernels, and save it again"
         require(not has_flipped_kernels, f"{file.region.name} was saved from Theano", hint)
-    try:
-        assign_by_order(model, file, root)
-    except WeightsMisfit:
-        _blame_custom_layer(model)
-        raise
-
-
-def _blame_custom_layer(model: Layer) -> None:
-    """Weights that seem not to fit may lie with a custom layer that shares a built-in one."""
-    for layer in model.with_inner_layers():
-        if layer.is_custom:
-            message = f"the weights cannot be told from those of the custom layer '{layer.path}'"
-            raise NeedsKeras(message) from None
+    assign_by_order(model, file, root)

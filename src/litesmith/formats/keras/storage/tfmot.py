@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from litesmith.formats.keras.layer import Layer
-from litesmith.formats.keras.storage.errors import NeedsKeras
+from litesmith.formats.keras.storage.errors import LIVE_MODEL_HINT, NeedsKeras
 
 QUANTIZE_WRAPPERS = ("QuantizeWrapper", "QuantizeWrapperV2")
 PRUNING_WRAPPER = "PruneLowMagnitude"
@@ -56,7 +56,7 @@ def quantizer_of(layer: Layer) -> Quantizer | None:
         bounds = (float(options["init_min"]), float(options["init_max"]))
         return Quantizer(layer.name, 8, bool(options["narrow_range"]), bounds)
     if kind not in _RANGED_QUANTIZERS:
-        raise NeedsKeras(f"the quantizer of '{layer.path}' holds own code: {kind}")
+        raise NeedsKeras(f"the quantizer of '{layer.path}' holds own code: {kind}", LIVE_MODEL_HINT)
     return Quantizer(layer.name, int(options["num_bits"]), bool(options["narrow_range"]))
 
 
@@ -87,7 +87,8 @@ def scheme_of(wrapper: Layer) -> Scheme:
             before = Quantizer("pre_activation") if activation in _QUANTIZED_BEFORE else None
             after = Quantizer("post_activation") if activation in _QUANTIZED_AFTER else None
             return Scheme(weights, before, after, output)
-    raise NeedsKeras(f"the layer '{wrapper.path}' is quantized by a {kind}, which is not supported")
+    message = f"the layer '{wrapper.path}' is quantized by a {kind}, which is not supported"
+    raise NeedsKeras(message, "save the model as a SavedModel, and convert that")
 
 
 def plain_activation(layer: Layer) -> Any:

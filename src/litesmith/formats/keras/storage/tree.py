@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from litesmith.formats.keras.layer import Layer
@@ -35,10 +34,6 @@ class TreeBuilder:
         if depth > MAX_DEPTH:
             raise ValueError(f"its layers are nested over {MAX_DEPTH} deep")
         entry = {key: item[key] for key in _ENTRY_KEYS if key in item}
-        identity = item.get("shared_object_id")
-        if identity in self._shared:
-            return replace(self._shared[identity], entry=entry)
-
         package, _, kind = item["class_name"].rpartition(">")  # as a registered class is named
         is_registered = package or item.get("registered_name")  # a script's class has no module
         module = item.get("module") or ("" if is_registered else "keras")
@@ -52,8 +47,8 @@ class TreeBuilder:
             config.setdefault("trainable", True)
         if not is_custom:
             self._take_inner_layers(layer, depth + 1)
-        if identity is not None:
-            self._shared[identity] = layer
+        if (identity := item.get("shared_object_id")) is not None:
+            share(self._shared.setdefault(identity, layer), layer)
         return layer
 
     def _take_inner_layers(self, layer: Layer, depth: int) -> None:
@@ -72,6 +67,10 @@ class TreeBuilder:
             forward = {**config.pop("layer"), "shared_object_id": None}
             backward = config.pop("backward_layer", None) or _reversed(forward)
             layer.parts["forward_layer"] = self.layer(forward, layer, depth)
+            if any(
+                each.kind == layer.kind for each in layer.parts["forward_layer"].with_inner_layers()
+            ):
+                raise ValueError("one Bidirectional holds another")  # each would double the tree
             layer.parts["backward_layer"] = self.layer(backward, layer, depth)
         elif layer.kind in _CELLS:
             options = {key: item for key, item in config.items() if key not in _LOOP_OPTIONS}
@@ -107,7 +106,16 @@ def _inside(parent: Layer, name: str) -> str:
     return f"{parent.path}/{name}" if parent.path else name
 
 
+def share(original: Layer, copy: Layer) -> None:
+    """Make two records stand for one layer. Each keeps what its own model says about it."""
+    for first, second in zip(original.with_inner_layers(), copy.with_inner_layers(), strict=True):
+        second.path = first.path
+        second.config = first.config
+        second.weights = first.weights
+
+
 def is_implicit(layer: Layer) -> bool:
+    """Whether another layer made it for itself. Its name then does not tell it from others."""
     return "name" not in layer.config
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from litesmith.formats.keras.layer import Layer
 from litesmith.formats.keras.storage import tfmot
-from litesmith.formats.keras.storage.errors import NeedsKeras, WeightsMisfit
+from litesmith.formats.keras.storage.errors import INSTALL, NeedsKeras, WeightsMisfit
 from litesmith.ir import Constant
 
 _RANKS = ("1D", "2D", "3D")
@@ -105,7 +105,8 @@ def _tfmot_variables(layer: Layer) -> list[Variable]:
     elif layer.kind == tfmot.PRUNING_WRAPPER:
         inner = layer.parts["layer"]
         if inner.parts:
-            raise NeedsKeras(f"the layer '{layer.path}' is a pruned {inner.kind}")
+            hint = "save the model that strip_pruning returns"
+            raise NeedsKeras(f"the layer '{layer.path}' is a pruned {inner.kind}", hint)
         names = ["pruning_step"]
         if pruned := tfmot.pruned_weight(layer):
             borrowed = [Variable(inner, pruned)]
@@ -124,10 +125,13 @@ def _require_plain(layer: Layer) -> None:
     """A quantized dtype policy, such as int8_from_float32, gives a layer other variables."""
     policy = layer.config.get("dtype")
     if "_from_" in str(policy) or "'mode'" in str(policy):
-        raise NeedsKeras(f"the layer '{layer.path}' was quantized by Keras")
+        hint = f"convert the float model with --quantize, or let Keras export this one: {INSTALL}"
+        raise NeedsKeras(f"the layer '{layer.path}' was quantized by Keras", hint)
 
 
 def require_count(layer: Layer, needed: int, stored: int) -> None:
     if needed != stored:
-        cause = f"the layer '{layer.path}' has {needed}, and the file holds {stored} for it"
+        cause = (
+            f"the layer '{layer.path}' has {needed}, and the file holds {stored or 'none'} for it"
+        )
         raise WeightsMisfit(cause)
