@@ -173,13 +173,21 @@ def test_every_operation_has_a_case():
     assert [name for name, each in registry.OPERATIONS.items() if each not in tested] == []
 
 
-def test_a_cast_that_changes_nothing_keeps_the_mask(tmp_path):
+def test_an_operation_that_changes_nothing_keeps_the_mask(tmp_path):
     def build(ids):
         x = keras.layers.Embedding(20, 3, mask_zero=True)(ids)
         pool = keras.layers.GlobalAveragePooling1D
-        return [pool()(o.cast(x, "float32")), pool()(x * 2)]
+        return [pool()(y) for y in (o.cast(x, "float32"), o.swapaxes(x, 1, 1), o.copy(x), x * 2)]
 
     check(tmp_path, keras, build, padded_ids())
+
+
+def test_a_masked_cast_under_mixed_precision_is_left_to_keras(tmp_path):
+    embedding = keras.layers.Embedding(20, 3, mask_zero=True, dtype="mixed_float16")
+    model, _ = model_of(keras, {"cast": lambda ids: o.cast(embedding(ids), "float32")})
+    model.save(tmp_path / "model.keras")
+    (problem,) = reader.read(tmp_path / "model.keras", Options()).problems["serving_default"]
+    assert "mixed precision" in problem.message
 
 
 @pytest.mark.parametrize("merge", ["Add", "Multiply", "Concatenate"])

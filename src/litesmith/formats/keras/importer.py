@@ -103,6 +103,7 @@ class KerasImporter(NamedImporter[LayerNode]):
             value = without_masks(result)
             if narrow_dtype and isinstance(value, Value) and value.dtype == FLOAT32:
                 self._narrow_dtypes[name] = narrow_dtype
+                self._context.has_narrow_floats = True
         super().record(node, without_masks(results), entry)
 
     def _narrow_dtype(self, node: LayerNode) -> DType | None:

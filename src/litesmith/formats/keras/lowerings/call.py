@@ -20,6 +20,9 @@ from litesmith.formats.lowering_table import Lowering, bind_attributes, paramete
 from litesmith.ir import Constant, Dim, Value
 from litesmith.ir.types import FLOAT32, is_float
 
+# With nothing to do, these operations return the very tensor, and so its mask.
+_MAY_RETURN_THEIR_INPUT = ("Diff", "Moveaxis", "Swapaxes")
+
 
 @dataclass(eq=False)
 class Masked:
@@ -41,6 +44,7 @@ class Context:
     apply: Callable[[Layer, Sequence[Any], Mapping[str, Any]], Any]
     first_states: dict[str, Constant] = field(default_factory=dict)
     new_states: dict[str, Value] = field(default_factory=dict)
+    has_narrow_floats: bool = False  # whether a float32 tensor so far is narrower in Keras
 
 
 @dataclass
@@ -110,6 +114,9 @@ def call_built_in(
             bound[name] = masks[name]
     by_name = {name: unwrap(operands[name]) for name in names[len(arguments) :] if name in operands}
     results = lowering(*map(unwrap, arguments), **by_name, **bound)
+    if layer.is_operation and layer.kind in _MAY_RETURN_THEIR_INPUT:
+        given = operands[names[0]]
+        return given if results is without_masks(given) else results
     if layer.kind in KEEP_MASKS and not layer.is_operation and isinstance(results, Value):
         mask = options.get("mask", first_mask)
         first = operands.get(names[0])

@@ -11,7 +11,7 @@ import numpy as np
 
 from litesmith import ops
 from litesmith.formats.keras.dtypes import dtype_named
-from litesmith.formats.keras.lowerings.call import Masked
+from litesmith.formats.keras.lowerings.call import Call, Masked
 from litesmith.formats.keras.lowerings.operations.promotion import floating, promoted, tensor
 from litesmith.formats.keras.lowerings.registry import lowers_operation
 from litesmith.formats.keras.storage.errors import NeedsKeras
@@ -161,24 +161,24 @@ _register(
 )
 
 
-@lowers_operation("Cast")
-def cast(x: Any, *, dtype: str, mask: Value | None = None) -> Value | Masked:
-    """A cast that changes nothing returns the very tensor, and so its mask."""
-    value = tensor(x)
-    result = ops.cast(value, dtype_named(dtype))
-    return Masked(result, mask) if result is value else result
-
-
-@lowers_operation("ConvertToTensor", "Array")
-def convert(
+@lowers_operation("Cast", "ConvertToTensor", "Array")
+def cast(
     x: Any,
     *,
+    node: Call,
     dtype: str | None = None,
     sparse: bool | None = None,
     ragged: bool | None = None,
     mask: Value | None = None,
-) -> Value | Masked:
-    return Masked(tensor(x), mask) if dtype is None else cast(x, dtype=dtype, mask=mask)
+) -> Masked:
+    return with_mask_if_same(tensor(x, dtype_named(dtype) if dtype else None), x, mask, node)
+
+
+def with_mask_if_same(result: Value, x: Any, mask: Value | None, node: Call) -> Masked:
+    """A cast that changes nothing returns the very tensor, and so its mask."""
+    if mask is not None and node.context.has_narrow_floats and is_float(result.dtype):
+        raise NeedsKeras("a cast of a masked tensor is not supported under mixed precision")
+    return Masked(result, mask if result is x else None)
 
 
 @lowers_operation("StopGradient")

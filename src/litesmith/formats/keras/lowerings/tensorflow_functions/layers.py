@@ -7,14 +7,14 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
-from litesmith.formats.keras.lowerings.call import Call, Masked
+from litesmith.formats.keras.lowerings.call import Call
+from litesmith.formats.keras.lowerings.operations.arithmetic import with_mask_if_same
 from litesmith.formats.keras.lowerings.registry import lowers
 from litesmith.formats.keras.lowerings.tensorflow_functions.table import FUNCTIONS
 from litesmith.formats.keras.storage.errors import NeedsKeras
 from litesmith.formats.lowering_table import LoweringTable
 from litesmith.ir import Value
 
-# These return the very tensor if it has the type already, and so its mask.
 _CONVERSIONS = ("cast", "convert_to_tensor")
 
 
@@ -38,7 +38,9 @@ def call_function(
     except TypeError as error:
         raise NeedsKeras(f"this call of tf.{function} is not supported: {error}") from None
     result = functions()[function](first, **keywords)
-    return Masked(result, mask) if function in _CONVERSIONS and result is first else result
+    if function == "math.add_n" and len(first) == 1:
+        return node.operands["first"][0]  # the very tensor, with its mask
+    return with_mask_if_same(result, first, mask, node) if function in _CONVERSIONS else result
 
 
 @lowers("TensorFlowOpLayer")
