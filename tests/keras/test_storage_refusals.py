@@ -181,7 +181,7 @@ def test_a_custom_layer_whose_weights_have_no_telling_names(tmp_path, out):
 
     base = tf_keras.Sequential([Shift(name="shift"), tf_keras.layers.Dense(2)], name="base")
     tf_keras.Sequential([tf_keras.Input((3,)), base]).save(str(tmp_path / "m.h5"))
-    with pytest.raises(litesmith.ConversionError, match="'base/.*' is a Shift"):
+    with pytest.raises(litesmith.ConversionError, match=r"'base/.*' is a Shift"):
         litesmith.convert(tmp_path / "m.h5", out)
 
 
@@ -192,3 +192,14 @@ def test_a_file_that_is_cut_short(suffix, tmp_path):
     for length in range(1, len(data), 499):
         path.write_bytes(data[:length])
         assert_refused(path, "is damaged")
+
+
+def test_damage_that_the_hdf5_library_does_not_survive(tmp_path):
+    dense_model(keras, 4).save(path := tmp_path / "m.h5")
+    data = path.read_bytes()
+    first_string = data.index(b"GCOL") + 16
+    path.write_bytes(data[:first_string] + bytes(16) + data[first_string + 16 :])
+    assert_refused(path, "heap of strings")
+    string_type = b"weight_names\0\0\0\0\x19"
+    path.write_bytes(data.replace(string_type + b"\1", string_type + b"\xc9"))
+    assert_refused(path, "is damaged")

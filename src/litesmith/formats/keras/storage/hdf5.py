@@ -6,6 +6,7 @@ h5py only finds where a dataset lies. Its low-level API does that several times 
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,12 +15,12 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5l, h5o, h5z
+from h5py import h5d, h5l, h5o, h5t, h5z
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.keras.storage.archive import is_plausible_size
 from litesmith.formats.keras.storage.errors import damaged
-from litesmith.formats.keras.storage.regions import Region
+from litesmith.formats.keras.storage.regions import Region, RegionFile
 from litesmith.ir import Array, Constant, Type
 from litesmith.ir.types import DType, dtype_named, static, static_shape
 
@@ -28,11 +29,13 @@ _SAVE_AGAIN = "if you trust it, load it in Keras and save it again"
 _HDF5_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError)
 # For any other filter, the library would search the machine for a plugin.
 _FILTERS = (h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF)
+_HEAP_SIGNATURE = b"GCOL\1"
+_HEAP_HEADER = struct.Struct("<H6xQ")  # of a heap, and of each object in it, with its index first
 
 
 @contextmanager
 def opened(region: Region) -> Iterator[Hdf5]:
-    with region.open() as stream:
+    with _Stream(region) as stream:
         with _reading(region):
             file = h5py.File(stream, "r")
         with file:
@@ -45,6 +48,35 @@ def _reading(region: Region) -> Iterator[None]:
         yield
     except (*_HDF5_ERRORS, MemoryError) as error:
         raise damaged(region.name, error) from None
+
+
+class _Stream(RegionFile):
+    """Checks each heap of strings as the library reads it, since a damaged one makes it hang."""
+
+    def readinto(self, buffer: Any, /) -> int:
+        start = self.tell()
+        count = super().readinto(buffer)
+        if count >= _HEAP_HEADER.size and bytes(memoryview(buffer)[:5]) == _HEAP_SIGNATURE:
+            self._check_heap(start)
+            self.seek(start + count)
+        return count
+
+    def _check_heap(self, start: int) -> None:
+        end = start + self._header_at(start)[1]
+        position = start + _HEAP_HEADER.size
+        while position + _HEAP_HEADER.size <= end:
+            index, size = self._header_at(position)
+            # The free space has the index 0, and its size includes its header.
+            step = _HEAP_HEADER.size + size + -size % 8 if index else size
+            position += step
+            if not step or position > end:
+                raise ValueError("a heap of strings is malformed")
+
+    def _header_at(self, position: int) -> tuple[int, int]:
+        header = bytearray(_HEAP_HEADER.size)
+        self.seek(position)
+        super().readinto(header)
+        return _HEAP_HEADER.unpack(header)
 
 
 class Hdf5:
@@ -69,8 +101,8 @@ class Hdf5:
 
     def text(self, group: str, attribute: str) -> str | None:
         with _reading(self.region):
-            value = self._file[group or "/"].attrs.get(attribute)
-            return None if value is None else _as_text(value)
+            attributes = self._file[group or "/"].attrs
+            return "".join(_strings(attributes, attribute)) if attribute in attributes else None
 
     def names(self, group: str, attribute: str) -> list[str] | None:
         """Return a list of names. Keras splits a long one into NAME0, NAME1 and so on."""
@@ -80,7 +112,7 @@ class Hdf5:
             if attribute not in attributes:
                 numbered = (f"{attribute}{index}" for index in count())
                 pieces = list(takewhile(attributes.__contains__, numbered))
-            names = [_as_text(name) for piece in pieces for name in attributes[piece]]
+            names = [name for piece in pieces for name in _strings(attributes, piece)]
             return names if pieces else None
 
     def constant(self, path: str) -> Constant:
@@ -121,8 +153,15 @@ class Hdf5:
         require(is_inside, f"{self.region.name} refers to other files", _SAVE_AGAIN)
 
 
-def _as_text(value: object) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
+def _strings(attributes: Any, name: str) -> list[str]:
+    """The type is checked first, since the library crashes on reading some damaged ones."""
+    attribute = attributes.get_id(name)
+    if attribute.shape == (0,):  # an empty list is stored as floats
+        return []
+    if attribute.get_type().get_class() != h5t.STRING:
+        raise ValueError(f"its {name} is no text")
+    values = np.asarray(attributes[name], object).flat
+    return [value.decode() if isinstance(value, bytes) else str(value) for value in values]
 
 
 def _read_in_place(region: Region, offset: int, stored: DType, type: Type) -> Array:
@@ -131,7 +170,7 @@ def _read_in_place(region: Region, offset: int, stored: DType, type: Type) -> Ar
 
 
 def _read_through_library(region: Region, path: str, type: Type) -> Array:
-    with region.open() as stream, _reading(region), h5py.File(stream, "r") as file:
+    with _Stream(region) as stream, _reading(region), h5py.File(stream, "r") as file:
         return _typed(np.asarray(file[path][()]), type)
 
 

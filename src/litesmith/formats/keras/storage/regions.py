@@ -27,11 +27,10 @@ class Region:
     def read(self, offset: int, size: int) -> Array:
         return read_part(self.file, self.start + offset, size)
 
-    def open(self) -> io.RawIOBase:
-        return _RegionFile(self)
 
+class RegionFile(io.RawIOBase):
+    """A region, open as if it were a whole file."""
 
-class _RegionFile(io.RawIOBase):
     def __init__(self, region: Region) -> None:
         self._region = region
         self._position = 0
