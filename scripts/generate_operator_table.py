@@ -16,7 +16,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 READ_BY_THE_IMPORTER = [
     *("IdentityN", "PartitionedCall", "StatefulPartitionedCall", "Placeholder", "PlaceholderV2"),
     *("Variable", "VariableV2", "VarHandleOp", "Switch", "Merge", "Enter", "Exit", "NextIteration"),
-    *("LoopCond", DETECTION, *OWNERS, *WRITES, *tables.OPERATORS),
+    *("LoopCond", "XlaCallModule", DETECTION, *OWNERS, *WRITES, *tables.OPERATORS),
 ]
 
 

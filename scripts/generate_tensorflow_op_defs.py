@@ -9,7 +9,9 @@ from tensorflow.core.framework import op_def_pb2, types_pb2
 from tensorflow.python.client import pywrap_tf_session
 
 TABLE = Path(__file__).parents[1] / "src/litesmith/formats/tensorflow/graph/op_defs.json"
-NEVER_IN_INFERENCE = re.compile(r"^_|Dataset|TPU|Xla|BoostedTrees|Collective|Summary")
+NEVER_IN_INFERENCE = re.compile(
+    r"^_|Dataset|TPU|Xla(?!CallModule$|Sharding$)|BoostedTrees|Collective|Summary"
+)
 FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
 
 

@@ -7,6 +7,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 FRAMEWORKS = (
     "tensorflow",
+    "jax",
+    "flax",
     "keras",
     "tf_keras",
     "onnx",

@@ -59,7 +59,9 @@ def _opened_model(model: Any, options: Options) -> Iterator[tuple[Path, Options]
         source, format = identify(model)
     has_examples = options.example_inputs is not None or options.dynamic_shapes is not None
     if has_examples and not (is_live(model) and "example_inputs" in format.takes):
-        raise UsageError("example_inputs and dynamic_shapes are for a live PyTorch module")
+        raise UsageError(
+            "example_inputs and dynamic_shapes are for a live PyTorch module or JAX function"
+        )
     if format.exporter and (is_live(model) or format.exports_files):
         with import_module(format.exporter).exported(source, options) as exported:
             yield exported

@@ -7,6 +7,7 @@ format it has. A new format is a package with a reader, and one record in `FORMA
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +17,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
 from litesmith.formats.files import DAMAGED_HINT, check_readable
 from litesmith.formats.interface import DEFAULT_SIGNATURE
+from litesmith.formats.jax.artifact import holds_module
 from litesmith.formats.keras_forms import is_keras, keras_parts
 from litesmith.formats.parts import onnx_model_of, onnx_parts, tensorflow_parts
 from litesmith.formats.unreadable import kind_of
@@ -90,6 +92,14 @@ def _is_torch_object(model: Any) -> bool:
         each.__module__.startswith("torch.") and each.__name__ in ("Module", "ExportedProgram")
         for each in type(model).__mro__
     )
+
+
+def _is_jax_object(model: Any) -> bool:
+    """A function, or what `jax.export` made of one. Any function may be written in JAX."""
+    modules = {each.__module__.partition(".")[0] for each in type(model).__mro__}
+    if "jax" not in sys.modules or "tensorflow" in modules:
+        return False
+    return callable(model) or ("jax" in modules and type(model).__name__ == "Exported")
 
 
 def _is_in_a_repository(path: Path) -> bool:
@@ -194,6 +204,17 @@ PYTORCH = Format(
     takes=("channels_last", "example_inputs"),
     framework="torch",
 )
+JAX = Format(
+    name="a JAX model",
+    label="StableHLO",
+    matches=holds_module,
+    suffixes=(".mlir", ".mlirbc", ".stablehlo"),
+    is_live=_is_jax_object,
+    reader="litesmith.formats.jax.reader",
+    exporter="litesmith.formats.jax.exporter",
+    takes=("channels_last", "example_inputs"),
+    framework="jax",
+)
 HUGGING_FACE = Format(
     name="a Hugging Face model",
     label="Hugging Face",
@@ -239,7 +260,18 @@ GRAPH_DEF = Format(
     framework="tensorflow",
 )
 # The first match counts, so the formats with the surest tests come first.
-FORMATS = (TFLITE, LITERTLM, KERAS, PYTORCH, ONNX, SAVED_MODEL, META_GRAPH, GRAPH_DEF, HUGGING_FACE)
+FORMATS = (
+    TFLITE,
+    LITERTLM,
+    KERAS,
+    PYTORCH,
+    JAX,
+    ONNX,
+    SAVED_MODEL,
+    META_GRAPH,
+    GRAPH_DEF,
+    HUGGING_FACE,
+)
 
 
 def labels_of(formats: Iterable[Format]) -> str:

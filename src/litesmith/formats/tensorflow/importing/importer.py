@@ -9,10 +9,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from litesmith import ops
 from litesmith.diagnostics.errors import ConversionError, Refusal, Unsettled, require
+from litesmith.diagnostics.problems import Problem
 from litesmith.formats.importer import Importer, Results, as_results
 from litesmith.formats.interface import input_shape
 from litesmith.formats.tensorflow.graph.boundaries import (
@@ -37,6 +40,7 @@ from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
 from litesmith.options import GivenShape, Options
 
+_SPECIAL = ("Switch", "XlaCallModule")
 _IDENTITIES = ("Identity", "RefIdentity", "StopGradient")
 
 
@@ -67,6 +71,7 @@ class TensorFlowImporter(Importer[NeededNode]):
         self._tainted_owners: set[Node] = set()  # loops and conditionals with tainted results
         # The operands of failed nodes. As extra outputs they keep the graph before them alive.
         self._extra_outputs: dict[str, Value] = {}
+        self._module_problems: dict[Node, list[Problem]] = {}  # inside a node's StableHLO
         self._trace_counts: Counter[int] = Counter()  # by the id of a region
 
     # The graph and its regions.
@@ -189,7 +194,7 @@ class TensorFlowImporter(Importer[NeededNode]):
 
     def is_built_in(self, needed: NeededNode) -> bool:
         op = needed.op
-        has_lowering = op in LOWERINGS or op in WRITES or op in tables.OPERATORS or op == "Switch"
+        has_lowering = op in LOWERINGS or op in WRITES or op in tables.OPERATORS or op in _SPECIAL
         return has_lowering and op_def_of(op) is not None
 
     def lower_built_in(self, needed: NeededNode) -> Results:
@@ -206,6 +211,8 @@ class TensorFlowImporter(Importer[NeededNode]):
             return tables.lower(node, self.state.variables, self.tensor)
         if op == "Switch":
             return self._lone_switch(node)
+        if op == "XlaCallModule":
+            return self._call_module(needed)
         lists = LIST_OPERANDS.get(op, ())
         operands = [
             self.item(x) if i in lists else self.tensor(x) for i, x in enumerate(node.inputs)
@@ -222,6 +229,25 @@ class TensorFlowImporter(Importer[NeededNode]):
         items = [self.item(output) for output in node.inputs]
         self.state.write(node, items, [self.tensor(output) for output in node.inputs])
         return [handle] if handle.is_reference else []
+
+    def _call_module(self, needed: NeededNode) -> Results:
+        """Lower the StableHLO that JAX has left in a node."""
+        from litesmith.formats.jax.artifact import Artifact
+        from litesmith.formats.jax.importer import JaxImporter
+
+        node = needed.node
+        operands = self.operands(needed)
+        artifact = Artifact(node.raw("module").s, node["platforms"])
+        given = self.options
+        options = Options(
+            plugin_lowerings=given.plugin_lowerings, allow_custom_ops=given.allow_custom_ops
+        )
+        importer = JaxImporter(Path(), options, artifact)
+        results = importer.lower_call(operands)
+        self._module_problems[node] = importer.problems()
+        if results is None:
+            raise Refusal("its module cannot be converted")
+        return results
 
     def _lone_switch(self, node: Node) -> Results:
         """A Switch that no Merge closes converts only if its predicate is constant."""
@@ -242,7 +268,12 @@ class TensorFlowImporter(Importer[NeededNode]):
 
     # Failures.
 
+    def problems(self) -> list[Problem]:
+        return [*super().problems(), *chain.from_iterable(self._module_problems.values())]
+
     def follows_from_a_failure(self, needed: NeededNode, refusal: Refusal) -> bool:
+        if self._module_problems.get(needed.node):
+            return True
         return isinstance(refusal, Unsettled) and self._is_tainted(needed.node)
 
     def stand_ins(self, needed: NeededNode) -> Results:

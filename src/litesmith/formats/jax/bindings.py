@@ -1,0 +1,165 @@
+"""jaxlib's MLIR objects as Python's: modules, types and attributes."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache, partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from jaxlib.mlir import ir
+from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy, _stablehlo
+
+from litesmith.diagnostics.errors import Refusal
+from litesmith.formats.jax.artifact import BYTECODE
+from litesmith.formats.jax.module import ValueType
+from litesmith.formats.named_graph import DeclaredType
+from litesmith.ir import Array, Constant, DType, Type
+
+MAX_REASON = 200  # characters
+
+_DTYPES: dict[str, DType] = {"i1": np.dtype(bool), "bf16": np.dtype(ml_dtypes.bfloat16)}
+_DTYPES |= {f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)}
+_DTYPES |= {f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)}
+_DTYPES |= {f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)}
+_DTYPES |= {f"complex<f{bits}>": np.dtype(f"complex{2 * bits}") for bits in (32, 64)}
+# The attributes that are records. Their properties are their fields.
+_RECORDS = {
+    "dot": _stablehlo.DotDimensionNumbers,
+    "conv": _stablehlo.ConvDimensionNumbers,
+    "gather": _stablehlo.GatherDimensionNumbers,
+    "scatter": _stablehlo.ScatterDimensionNumbers,
+}
+
+
+def parsed(source: bytes | str, hint: str) -> Any:
+    context = _context()
+    reasons: list[str] = []
+
+    def note(diagnostic: Any) -> bool:
+        reasons.append(str(diagnostic.message))
+        return True  # so MLIR prints nothing
+
+    with context.attach_diagnostic_handler(note):
+        try:
+            if isinstance(source, bytes) and source.startswith(BYTECODE):
+                return _stablehlo.deserialize_portable_artifact(context, source)
+            module = ir.Module.parse(source, context)
+            if isinstance(source, str) and "vhlo.func" in source:
+                return _stablehlo.deserialize_portable_artifact(context, _bytecode_of(module))
+            return module
+        except (ir.MLIRError, ValueError) as error:
+            reason = " ".join((reasons[0] if reasons else str(error)).split())[:MAX_REASON]
+            raise Refusal(f"its StableHLO is damaged, or too new: {reason}", hint) from error
+
+
+def portable(source: bytes | str) -> bytes:
+    """Return the module in the form that `jax.export` keeps."""
+    module = parsed(source, "")
+    version = _stablehlo.get_current_version()
+    return bytes(_stablehlo.serialize_portable_artifact(module, version, True))
+
+
+def _bytecode_of(module: Any) -> bytes:
+    import io
+
+    buffer = io.BytesIO()
+    module.operation.write_bytecode(buffer)
+    return buffer.getvalue()
+
+
+def _context() -> Any:
+    registry = ir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(registry)
+    context = ir.Context()
+    context.enable_multithreading(False)
+    context.append_dialect_registry(registry)
+    context.load_all_available_dialects()
+    for dialect in _stablehlo, _chlo, _sdy:
+        dialect.register_dialect(context)
+    _mlirHlo.register_mhlo_dialect(context)
+    return context
+
+
+def type_of(type: Any) -> ValueType:
+    return _type_from_text(str(type))
+
+
+@lru_cache(maxsize=4096)
+def _type_from_text(text: str) -> ValueType:
+    found = re.fullmatch(r"tensor<((?:(?:\d+|\?)x)*)([\w<>]+)>", text)
+    if not found or found[2] not in _DTYPES:
+        return text
+    sizes = [None if size == "?" else int(size) for size in found[1].split("x")[:-1]]
+    return DeclaredType(_DTYPES[found[2]], tuple(sizes))
+
+
+def attributes_of(operation: Any) -> dict[str, Any]:
+    attributes = {}
+    for name in operation.attributes:
+        attribute = operation.attributes[name]
+        if name.endswith("dimension_numbers"):
+            attributes |= _fields(attribute)
+        else:
+            attributes[name] = _plain(attribute)
+    return attributes
+
+
+def _fields(attribute: Any) -> dict[str, Any]:
+    kind = re.match(r"#stablehlo\.(\w+)<", str(attribute))
+    record = _RECORDS.get(kind[1]) if kind else None
+    if record is None:
+        return {"dimension_numbers": str(attribute)}
+    names = [name for name, member in vars(record).items() if isinstance(member, property)]
+    return {name: getattr(record(attribute), name) for name in names}
+
+
+def _plain(attribute: Any) -> Any:
+    match attribute:
+        case ir.BoolAttr() | ir.IntegerAttr() | ir.FloatAttr() | ir.FlatSymbolRefAttr():
+            return attribute.value
+        case ir.StringAttr():
+            return attribute.value_bytes.decode(errors="replace")
+        case ir.DenseI64ArrayAttr() | ir.DenseBoolArrayAttr():
+            return list(attribute)
+        case ir.ArrayAttr():
+            return [_plain(each) for each in attribute]
+        case ir.DictAttr():
+            return {each.name: _plain(each.attr) for each in attribute}
+        case ir.DenseElementsAttr():
+            return _constant(attribute)
+    text = str(attribute)
+    choice = re.fullmatch(r"#\w+<\w+ (\w+)>", text)
+    return choice[1] if choice else text[:MAX_REASON]
+
+
+def _constant(attribute: Any) -> Constant | str:
+    """A tensor whose elements are all equal becomes a scalar."""
+    type = type_of(attribute.type)
+    if isinstance(type, str):
+        return type
+    shape = () if attribute.is_splat else tuple(attribute.type.shape)
+    return Constant(Type(type.dtype, shape), partial(_elements, attribute, type.dtype, shape))
+
+
+def _elements(attribute: Any, dtype: DType, shape: tuple[int, ...]) -> Array:
+    if 0 in shape:
+        return np.zeros(shape, dtype)
+    if dtype.kind in "fiub":
+        array = np.asarray(attribute)
+        return np.array(array.flat[0], dtype) if not shape else np.array(array, dtype)
+    return _elements_from_text(str(attribute), dtype).reshape(shape)
+
+
+def _elements_from_text(text: str, dtype: DType) -> Array:
+    """The bindings give no buffer of bfloat16 or complex numbers, so MLIR prints them."""
+    listed = text[len("dense<") : text.rindex("> : ")]
+    if listed.startswith('"0x'):
+        return np.frombuffer(bytes.fromhex(listed[3:-1]), dtype)
+    part = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+    numbers = [
+        np.array(int(word, 16), f"u{part.itemsize}").view(part) if "x" in word else float(word)
+        for word in re.findall(r"[^\s,()\[\]]+", listed)
+    ]
+    return np.array(numbers, part).view(dtype)

@@ -1,0 +1,118 @@
+"""Finds the functions that JAX writes as several operations, and makes one node of each.
+
+These are the ones that cannot wait for the optimizer's rules: a size must keep its symbol while the
+model is read, and a region or an `expm1` is gone once it is lowered. The new node's operator has
+the prefix `jax.`, and the nodes that it replaces are no longer needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from litesmith.formats.jax.expressions import Expression as E
+from litesmith.formats.jax.expressions import arguments_and_results
+from litesmith.formats.jax.nodes import Node, Region
+
+
+class Idiom(NamedTuple):
+    op: str
+    operands: list[E]
+    attributes: dict[str, Any] = {}  # noqa: RUF012 (a tuple's default, which nobody changes)
+
+
+def with_idioms(region: Region, producers: dict[str, Node] | None = None) -> Region:
+    producers = {} if producers is None else producers
+    nodes = []
+    for node in region.nodes:
+        node.regions = [with_idioms(inner, producers) for inner in node.regions]
+        producers.update(dict.fromkeys(node.outputs, node))
+        for find in _FINDERS.get(node.op, ()):
+            if idiom := find(E(node.name, producers)):
+                inputs = [operand.name for operand in idiom.operands]
+                node = replace(node, op=idiom.op, inputs=inputs, attributes=idiom.attributes)
+                node.regions = []
+                producers.update(dict.fromkeys(node.outputs, node))
+                break
+        nodes.append(node)
+    return Region(region.arguments, nodes, region.results)
+
+
+def _floor_divide(root: E) -> Idiom | None:
+    """The truncated quotient, less one if the signs differ and something remains."""
+    match root.operands:
+        case [
+            E("and", [E("NE", [E("sign", [a]), sign]), E("NE", [E("remainder", [b, c]), zero])]),
+            E("subtract", [same, one]),
+            E("divide", [x, y]) as quotient,
+        ] if (a, b, c, same) == (x, x, y, quotient) and zero == 0 and one == 1:
+            if _is_sign_of(y, sign):
+                return Idiom("jax.floor_divide", [x, y])
+    return None
+
+
+def _is_sign_of(y: E, sign: E) -> bool:
+    while sign.kind.endswith("broadcast_in_dim") and y.kind == sign.kind:
+        y, sign = y.operands[0], sign.operands[0]
+        if y.node is None or y.node.types[0][1]:  # only a scalar broadcasts in just one way
+            return False
+    return (sign.kind == "sign" and sign.operands[0] == y) or (sign == 1 and (y.number or 0) > 0)
+
+
+def _elu(root: E) -> Idiom | None:
+    match root.operands:
+        case [E("GT", [x, zero]), same, negative] if same == x and zero == 0:
+            alpha = 1.0
+            if negative.kind == "multiply" and (factor := negative.operands[0].number) is not None:
+                alpha, negative = factor, negative.operands[1]
+            match negative:
+                case E("exponential_minus_one", [E("select", [E("GT", [a, b]), c, d])]):
+                    if a == x == d and b == 0 == c:
+                        return Idiom("jax.elu", [x], {"alpha": alpha})
+    return None
+
+
+def _softplus(root: E) -> Idiom | None:
+    """`logaddexp(x, 0)`, whose first choice is for NaN."""
+    match root.operands:
+        case [
+            E("NE", [E("subtract", [x, zero]) as gap, same_gap]),
+            _,
+            E("add", [E("maximum", [a, b]), E("log_plus_one", [E("exponential", [exponent])])]),
+        ] if (same_gap, a) == (gap, x) and zero == 0 == b:
+            match exponent:
+                case E("negate", [E("abs", [inner])]) if inner == gap:
+                    return Idiom("jax.softplus", [x])
+    return None
+
+
+def _index_of_extreme(root: E) -> Idiom | None:
+    """A reduction of numbers and their indices that keeps the first best pair."""
+    node = root.node
+    assert node
+    if len(node.inputs) != 4 or len(node.attributes["dimensions"]) != 1:
+        return None
+    (axis,) = node.attributes["dimensions"]
+    x, indices, start, first_index = root.operands
+    if not indices.node or indices.node.attributes.get("iota_dimension") != axis:
+        return None
+    (a, i, b, j), (value, index) = arguments_and_results(node.regions[0], root.producers)
+    match value, index:
+        case (
+            E("select", [better, kept, other]),
+            E("select", [E("or", [again, E("and", [E("EQ", tied), E("LT", order)])]), *picks]),
+        ) if [kept, other] == tied == [a, b] and order == picks == [i, j] and again == better:
+            if better.kind == "or" and better.operands[1].kind == "NE":
+                if better.operands[1].operands == [a, a]:
+                    better = better.operands[0]
+            if better.kind in ("GT", "LT") and better.operands == [a, b] and first_index == 0:
+                kind = "max" if better.kind == "GT" else "min"
+                return Idiom("jax.extreme", [x, start], {"kind": kind, "axis": axis})
+    return None
+
+
+_FINDERS: dict[str, list[Callable[[E], Idiom | None]]] = {
+    "stablehlo.select": [_floor_divide, _elu, _softplus],
+    "stablehlo.reduce": [_index_of_extreme],
+}

@@ -1,0 +1,45 @@
+"""A StableHLO module as plain records. A value is a number that is unique in its function."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from litesmith.formats.named_graph import DeclaredType
+
+# For a type that Litesmith has no tensors of, such as a token, its text stands instead.
+ValueType = DeclaredType | str
+
+
+@dataclass(slots=True)
+class Operation:
+    name: str  # with its dialect, such as "stablehlo.add"
+    operands: list[int]
+    results: list[int]
+    types: list[ValueType]  # of the results
+    attributes: dict[str, Any]  # the fields of a structured attribute are attributes too
+    regions: list[Block]
+    location: str  # as MLIR prints it
+
+
+@dataclass(slots=True)
+class Block:
+    arguments: list[int]
+    types: list[ValueType]  # of the arguments
+    operations: list[Operation] = field(default_factory=list)
+    results: list[int] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Function:
+    body: Block
+    is_public: bool
+    argument_locations: list[str]
+    argument_attributes: list[dict[str, Any]]
+    result_attributes: list[dict[str, Any]]
+
+
+@dataclass(slots=True)
+class Module:
+    functions: dict[str, Function]
+    is_from_jax: bool
