@@ -73,7 +73,7 @@ def test_attention_axes(tmp_path, k):
     check(tmp_path, k, build, floats(2, 3, 4, 2), floats(2, 3, 2, 5), allowed(2, 3, 4, 3, 2))
 
 
-@pytest.mark.parametrize("k", [tf_keras])
+@both_versions
 def test_masks_that_tensors_carry(tmp_path, k):
     layers = k.layers
 
@@ -93,6 +93,31 @@ def test_masks_that_tensors_carry(tmp_path, k):
         )
 
     check(tmp_path, k, build, padded_ids(3, 4), ids_with_an_empty_row(5), dynamic=(0, 1))
+
+
+def test_keras_3_takes_the_masks_off_what_attention_reads(tmp_path):
+    """Whether a pooling layer sees the mask depends on whether Keras runs it first."""
+    layers = keras.layers
+
+    def block(ids, pools_first):
+        x = layers.Embedding(20, 4, mask_zero=True)(ids)
+        dropped = layers.Dropout(0.1)(x)
+        attended = layers.MultiHeadAttention(2, 3)(dropped, dropped)
+        pooled = layers.RepeatVector(7)(layers.GlobalAveragePooling1D()(x))
+        pair = [pooled, layers.Dense(4)(attended)]
+        return layers.Concatenate()(pair if pools_first else pair[::-1])
+
+    def build(ids):
+        x = layers.Embedding(20, 4, mask_zero=True)(ids)
+        residual = layers.Add()([x, layers.MultiHeadAttention(2, 3)(x, x)])
+        inner = keras.Input((7, 4))
+        encoder = keras.Model(inner, layers.MultiHeadAttention(1, 2)(inner, inner))
+        y = layers.Embedding(20, 4, mask_zero=True)(ids)
+        nested = layers.GlobalAveragePooling1D()(layers.Add()([y, encoder(y)]))
+        again = layers.MultiHeadAttention(2, 3)(residual, x)
+        return [block(ids, True), block(ids, False), nested, again]
+
+    check(tmp_path, keras, build, padded_ids())
 
 
 def test_gates_windows_and_groups(tmp_path):

@@ -6,7 +6,7 @@ second result of a call is `lstm:1`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from litesmith.diagnostics.locations import node_at
 from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.keras import nests
 from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.running_order import running_order
 from litesmith.formats.keras.wiring import Arguments, Reference, references_in, wiring_of
 from litesmith.formats.named_graph import NamedNode
 
@@ -115,6 +116,12 @@ class FlatModel:
         for node, tensor, mask in zip(nodes, tensors, masks, strict=True):
             _set_arguments(node, Arguments([tensor], {"mask": mask}))
         self.connect(training)
+
+    def in_running_order(self) -> Iterator[LayerNode]:
+        """Yield the nodes that the outputs need, in the order in which Keras runs them."""
+        for key in running_order(self.wiring):
+            call = self._calls[key]
+            yield from call.in_running_order() if isinstance(call, FlatModel) else [call]
 
     def outputs(self) -> Any:
         """Return the outputs' names, nested as the model returns them."""

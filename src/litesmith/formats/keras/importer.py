@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ class KerasImporter(NamedImporter[LayerNode]):
         self._plugins = options.plugin_lowerings
         self.used_plugins: set[str] = set()
         self._context = Context(self._apply)
-        self._masks: dict[str, Value] = {}
+        self._masked: dict[str, Masked] = {}
         # Layers compute in float32 whatever their policy. These tensors are narrower in Keras.
         self._narrow_dtypes: dict[str, DType] = {}
         self._inner_models = 0
@@ -58,7 +58,8 @@ class KerasImporter(NamedImporter[LayerNode]):
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             message = f"{self.path} is damaged: its layers are not connected as Keras does it"
             raise Refusal(message, DAMAGED_HINT) from error
-        nodes = [node for node in flat.nodes if node not in inputs]
+        ordered = dict.fromkeys([*flat.in_running_order(), *flat.nodes])
+        nodes = [node for node in ordered if node not in inputs]
         return NamedGraph(nodes, list(declarations), list(self._outputs.values()), declarations)
 
     def read(self) -> Model:
@@ -73,6 +74,14 @@ class KerasImporter(NamedImporter[LayerNode]):
                 y = results[tensor]
                 outputs[name] = ops.cast(y, self._narrow_dtypes.get(tensor, y.dtype))
         graph.set_outputs(outputs, outputs.values(), self._context.new_states)
+
+    def schedule(
+        self, nodes: Sequence[LayerNode], wanted: Iterable[str], scope: Scope
+    ) -> list[LayerNode]:
+        """The nodes come in Keras's order, and keep it."""
+        needed = super().schedule(nodes, wanted, scope)
+        turns = {node: turn for turn, node in enumerate(nodes)}
+        return sorted(needed, key=turns.__getitem__)
 
     # One layer.
 
@@ -93,13 +102,13 @@ class KerasImporter(NamedImporter[LayerNode]):
 
     def _tensor(self, name: str, scope: Scope) -> Value | Masked:
         value: Value = self.look_up(name, scope)
-        return Masked(value, self._masks[name]) if name in self._masks else value
+        return self._masked.get(name, value)
 
     def record(self, node: LayerNode, results: Results, entry: SourceNode) -> None:
         narrow_dtype = self._narrow_dtype(node)
         for name, result in zip(node.outputs, results, strict=False):
             if isinstance(result, Masked) and result.mask is not None:
-                self._masks[name] = result.mask
+                self._masked[name] = result
             value = without_masks(result)
             if narrow_dtype and isinstance(value, Value) and value.dtype == FLOAT32:
                 self._narrow_dtypes[name] = narrow_dtype
@@ -154,14 +163,14 @@ class KerasImporter(NamedImporter[LayerNode]):
             name = f"{prefix}argument:{len(tensors)}"
             tensors[name] = without_masks(leaf)
             if isinstance(leaf, Masked) and leaf.mask is not None:
-                self._masks[name] = leaf.mask
+                self._masked[name] = leaf
             return TensorName(name)
 
         flat = FlatModel(model, prefix)
         flat.feed(Arguments(*nests.map_leaves(named, arguments)))
         outputs = list(nests.leaves(flat.outputs()))
         scope = Scope.of(tensors)
-        self.lower_inner_graph(self.schedule(flat.nodes, outputs, scope))
+        self.lower_inner_graph(self.schedule(list(flat.in_running_order()), outputs, scope))
         results = [self._tensor(name, scope) for name in outputs]
         return results[0] if len(results) == 1 else results
 

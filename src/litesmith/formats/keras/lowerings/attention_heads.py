@@ -71,7 +71,7 @@ def multi_head_attention(
     is_grouped = node.layer.kind != "MultiHeadAttention"
     if node.version >= 3 and not is_grouped:
         query_mask = output_mask  # it ignores one that the call gives
-        _refuse_carried_masks(node)
+        _take_masks_off(node)
     # Keras 3 then leaves the work to `dot_product_attention`, which masks in its own way.
     is_fused = node.version >= 3 and query.rank == 3 and not (dropout or return_attention_scores)
     axes = [1] if is_fused else _attention_axes(node, attention_axes, query.rank)
@@ -130,10 +130,11 @@ def multi_head_attention(
     return [output, ops.reshape(weights, [*ops.sizes_of(weights)[:-2], *query_sizes, *key_sizes])]
 
 
-def _refuse_carried_masks(node: Call) -> None:
-    """Keras 3 takes them off its operands, and the layers that read those later see no mask."""
-    if masks_of(node.operands) is not None:
-        raise NeedsKeras("it takes the masks off its inputs, which is not supported")
+def _take_masks_off(node: Call) -> None:
+    """Keras 3 does so to its operands, and the layers that read them later see no mask."""
+    for operand in node.operands.values():
+        if isinstance(operand, Masked):
+            operand.mask = None
 
 
 def _attention_axes(node: Call, given: int | Sequence[int] | None, rank: int) -> list[int]:
