@@ -18,6 +18,7 @@ from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.nodes import name_of_node
 from litesmith.ir import Array
 from litesmith.options import Options
+from litesmith.runtimes.layouts import transposed
 from litesmith.samples import Feed
 
 _INTEGER_PRODUCTS = """DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat
@@ -27,7 +28,7 @@ QAttention QGemm QLinearConv QLinearMatMul""".split()
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
     runs = _run(Path(path), options, feeds, options.outputs)
     return f"ONNX Runtime {onnxruntime.__version__}", [
-        _transposed(run, options, TO_CHANNELS_LAST) for run in runs
+        transposed(run, options, TO_CHANNELS_LAST) for run in runs
     ]
 
 
@@ -82,7 +83,7 @@ def _run(path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[
         )
     session = onnxruntime.InferenceSession(source, settings, ["CPUExecutionProvider"])
     names = list(outputs) or [each.name for each in session.get_outputs()]
-    runs = [session.run(names, _transposed(feed, options, TO_CHANNELS_FIRST)) for feed in feeds]
+    runs = [session.run(names, transposed(feed, options, TO_CHANNELS_FIRST)) for feed in feeds]
     return [dict(zip(names, map(np.asarray, run), strict=True)) for run in runs]
 
 
@@ -92,10 +93,3 @@ def _linked_weights(path: Path) -> dict[str, Array]:
     entries = [entry for tensor in tensors for entry in tensor.external_data]
     names = {entry.value for entry in entries if entry.key == "location"}
     return {name: mapped(weights_file(name, path)) for name in names}
-
-
-def _transposed(arrays: Feed, options: Options, order: Sequence[int]) -> Feed:
-    return {
-        name: x.transpose(order).copy() if options.channels_last and x.ndim == 4 else x
-        for name, x in arrays.items()
-    }

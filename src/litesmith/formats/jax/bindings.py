@@ -96,7 +96,7 @@ def _type_from_text(text: str) -> ValueType:
 
 
 def attributes_of(operation: Any) -> dict[str, Any]:
-    attributes = {}
+    attributes: dict[str, Any] = {}
     for name in operation.attributes:
         attribute = operation.attributes[name]
         if name.endswith("dimension_numbers"):

@@ -29,7 +29,7 @@ from litesmith.formats.named_graph import DeclaredType, NamedGraph, Scope
 from litesmith.formats.named_importer import NamedImporter, OperandFailed
 from litesmith.ir import Constant, Graph, Type, Value, constant, dims
 from litesmith.ir.outline import SourceNode
-from litesmith.options import Options
+from litesmith.options import GivenShape, Options
 
 ASSERTION = "shape_assertion"
 
@@ -66,6 +66,11 @@ class JaxImporter(NamedImporter[Node]):
             index = platform_index(self._artifact.platforms)
             weights[name] = partial(constant, index, declarations.pop(name).dtype)
         return NamedGraph(body.nodes, list(declarations), body.results, declarations, weights)
+
+    def declared_shapes(self) -> tuple[list[GivenShape], list[GivenShape]]:
+        """Return those of the inputs and of the outputs, with None for each dynamic size."""
+        inputs = [self._tensor_type(name).shape or () for name in self.source.inputs]
+        return inputs, [self._tensor_type(name).shape or () for name in self._outputs.values()]
 
     def _tensor_type(self, name: str) -> DeclaredType:
         type = self._types[name]
@@ -127,7 +132,7 @@ class JaxImporter(NamedImporter[Node]):
             lowering, attributes, attributes.__getitem__, node=call, harmless=HARMLESS
         )
         if node.op in ELEMENTWISE:
-            results = [elementwise(partial(lowering, **keywords), items)]
+            results: Results = [elementwise(partial(lowering, **keywords), items)]
         else:
             results = as_results(
                 lowering(*(items if node.op in LAZY else map(dense, items)), **keywords)

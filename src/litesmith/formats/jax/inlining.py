@@ -86,6 +86,9 @@ class Inliner:
             name = attributes["decomposition"]
         else:
             return None
+        return self._body_of(name)
+
+    def _body_of(self, name: str) -> Block:
         require(name in self._module.functions, f"it lacks the function '{name}'", DAMAGED_HINT)
         return self._module.functions[name].body
 
@@ -103,9 +106,14 @@ class Inliner:
         outputs = [name, *(f"{name}:{index}" for index in range(1, len(operation.results)))]
         self.types.update(zip(outputs, operation.types, strict=False))
         regions = []
-        for block in operation.regions:
+        called = map(self._body_of, operation.attributes.get("called_computations", ()))
+        # A function's values are numbered apart from those around the call.
+        for block, visible in [
+            *((x, names) for x in operation.regions),
+            *((x, {}) for x in called),
+        ]:
             arguments = [self._unique(f"{name}/argument") for _ in block.arguments]
-            regions.append(self._region(block, arguments, names, site))
+            regions.append(self._region(block, arguments, visible, site))
         location = NodeLocation(name, op, "", lambda _: frames_in(site.location))
         return Node(
             name,

@@ -9,6 +9,7 @@ from litesmith.diagnostics.locations import Frame, Position
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 _NAME = re.compile(rf"loc\((?:fused(?:<.*?>)?\[)?(?:{_STRING}(?<=:\")(?:, |\())?{_STRING}(?!:\d)")
 _FRAME = re.compile(rf"(?:{_STRING}\()?{_STRING}:(\d+):(\d+)")
+_LIBRARY = re.compile(r"(site|dist)-packages")
 _TRANSFORMATION = re.compile(r"(jit|pjit|jvp|vmap)\(.*\)")
 
 
@@ -20,10 +21,12 @@ def name_in(location: str) -> str:
 
 
 def frames_in(location: str) -> list[Frame]:
-    """Return the stack, innermost first."""
+    """Return the stack, innermost first. Libraries such as Flax count only if nothing else does."""
+    found = _FRAME.findall(location)
+    own = [frame for frame in found if not _LIBRARY.search(frame[1])]
     return [
         Frame(_unescaped(name), Position(_unescaped(file), int(line), int(column) + 1))
-        for name, file, line, column in _FRAME.findall(location)
+        for name, file, line, column in own or found
     ]
 
 

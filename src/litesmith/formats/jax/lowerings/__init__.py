@@ -3,9 +3,11 @@
 from litesmith.formats.jax.lowerings import (  # noqa: F401
     arithmetic,
     control,
+    gathering,
     products,
     reductions,
     shapes,
+    windows,
 )
 from litesmith.formats.jax.lowerings.registry import LOWERINGS
 

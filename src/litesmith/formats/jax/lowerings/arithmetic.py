@@ -21,6 +21,8 @@ _DIRECTLY: dict[str, Callable[..., Value]] = {
     "exponential": ops.exp,
     "exponential_minus_one": functions.expm1,
     "floor": ops.floor,
+    "imag": ops.imag,
+    "real": ops.real,
     "log": ops.log,
     "log_plus_one": functions.log1p,
     "logistic": ops.sigmoid,
