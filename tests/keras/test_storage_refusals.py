@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 import zipfile
 
 import h5py
@@ -203,3 +204,9 @@ def test_damage_that_the_hdf5_library_does_not_survive(tmp_path):
     string_type = b"weight_names\0\0\0\0\x19"
     path.write_bytes(data.replace(string_type + b"\1", string_type + b"\xc9"))
     assert_refused(path, "is damaged")
+    size, free_block, address = struct.unpack_from("<8xQQQ", data, data.index(b"HEAP"))
+    assert 1 < free_block < size
+    looping = bytearray(data)
+    struct.pack_into("<Q", looping, address + free_block, free_block)
+    path.write_bytes(looping)
+    assert_refused(path, "heap of names")

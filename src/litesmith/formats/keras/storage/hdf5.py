@@ -6,7 +6,6 @@ h5py only finds where a dataset lies. Its low-level API does that several times 
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,7 +19,8 @@ from h5py import h5d, h5l, h5o, h5t, h5z
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.keras.storage.archive import is_plausible_size
 from litesmith.formats.keras.storage.errors import damaged
-from litesmith.formats.keras.storage.regions import Region, RegionFile
+from litesmith.formats.keras.storage.hdf5_heaps import HeapCheckingFile
+from litesmith.formats.keras.storage.regions import Region
 from litesmith.ir import Array, Constant, Type
 from litesmith.ir.types import DType, dtype_named, static, static_shape
 
@@ -29,13 +29,11 @@ _SAVE_AGAIN = "if you trust it, load it in Keras and save it again"
 _HDF5_ERRORS = (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError)
 # For any other filter, the library would search the machine for a plugin.
 _FILTERS = (h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_LZF)
-_HEAP_SIGNATURE = b"GCOL\1"
-_HEAP_HEADER = struct.Struct("<H6xQ")  # of a heap, and of each object in it, with its index first
 
 
 @contextmanager
 def opened(region: Region) -> Iterator[Hdf5]:
-    with _Stream(region) as stream:
+    with HeapCheckingFile(region) as stream:
         with _reading(region):
             file = h5py.File(stream, "r")
         with file:
@@ -48,35 +46,6 @@ def _reading(region: Region) -> Iterator[None]:
         yield
     except (*_HDF5_ERRORS, MemoryError) as error:
         raise damaged(region.name, error) from None
-
-
-class _Stream(RegionFile):
-    """Checks each heap of strings as the library reads it, since a damaged one makes it hang."""
-
-    def readinto(self, buffer: Any, /) -> int:
-        start = self.tell()
-        count = super().readinto(buffer)
-        if count >= _HEAP_HEADER.size and bytes(memoryview(buffer)[:5]) == _HEAP_SIGNATURE:
-            self._check_heap(start)
-            self.seek(start + count)
-        return count
-
-    def _check_heap(self, start: int) -> None:
-        end = start + self._header_at(start)[1]
-        position = start + _HEAP_HEADER.size
-        while position + _HEAP_HEADER.size <= end:
-            index, size = self._header_at(position)
-            # The free space has the index 0, and its size includes its header.
-            step = _HEAP_HEADER.size + size + -size % 8 if index else size
-            position += step
-            if not step or position > end:
-                raise ValueError("a heap of strings is malformed")
-
-    def _header_at(self, position: int) -> tuple[int, int]:
-        header = bytearray(_HEAP_HEADER.size)
-        self.seek(position)
-        super().readinto(header)
-        return _HEAP_HEADER.unpack(header)
 
 
 class Hdf5:
@@ -170,7 +139,7 @@ def _read_in_place(region: Region, offset: int, stored: DType, type: Type) -> Ar
 
 
 def _read_through_library(region: Region, path: str, type: Type) -> Array:
-    with _Stream(region) as stream, _reading(region), h5py.File(stream, "r") as file:
+    with HeapCheckingFile(region) as stream, _reading(region), h5py.File(stream, "r") as file:
         return _typed(np.asarray(file[path][()]), type)
 
 
