@@ -164,12 +164,17 @@ def sizes_of(x: Value) -> list[Size]:
 
 def as_size(x: Value) -> Size:
     require(x.type.size == 1, f"a size must be one number, not {x.type}")
+    if isinstance(x.op, Reshape) and x.inputs[0].rank == 0:
+        x = x.inputs[0]
     return int(x.array.flat[0]) if isinstance(x, Constant) else cast(reshape(x, []), INT32)
 
 
 def as_sizes(x: Value) -> list[Size]:
     """The elements of a short integer tensor."""
     known = elements(x, "a list of sizes")
+    if x.op and x.op.name == "concat" and x.shape == (len(x.inputs),):
+        if all(part.shape == (1,) for part in x.inputs):
+            return [as_size(part) for part in x.inputs]
     flat = cast(reshape(x, [len(known)]), INT32)
     return [size if isinstance(size, int) else take(flat, 0, i) for i, size in enumerate(known)]
 

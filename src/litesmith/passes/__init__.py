@@ -9,6 +9,8 @@ from litesmith.passes import (
     batch_first,
     chunking,
     convolutions,
+    counting,
+    error_function,
     l2_normalization,
     layers,
     loops,
@@ -41,6 +43,7 @@ RULES = [
     *sizes.rules,
     *reductions.rules,
     *l2_normalization.rules,
+    *error_function.rules,
     *activations.rules,
     *matmuls.rules,
     *batch_first.rules,
@@ -48,6 +51,7 @@ RULES = [
     *affine.rules,
     *absorption.rules,
     *loops.rules,
+    *counting.rules,
     *projections.rules,
 ]
 NARROWING_RULES = narrowing.rules

@@ -53,6 +53,18 @@ def leaky_relu(root: Operation[Op], x: Value, scaled: Value) -> Outcome:
     return None
 
 
+@rules.add(ops.Select)
+def selected_leaky_relu(root: Operation[Op], condition: Value, x: Value, scaled: Value) -> Outcome:
+    """A choice of x where it is positive, and of a multiple of x elsewhere, is a leaky ReLU."""
+    match condition, scaled:
+        case Value(ops.greater | ops.greater_equal, [a, zero]), Value(ops.mul, [b, slope]):
+            is_plain = x.dtype == FLOAT32 and root.result.shape == x.shape and scalar(zero) == 0
+            if a is x is b and is_plain and isinstance(slope, Constant):
+                alpha = scalar(slope)
+                return ops.prelu(x, slope) if alpha is None else ops.LeakyRelu(alpha)(x)
+    return None
+
+
 @rules.add(ops.add, ops.sub, effect=Effect.ROUNDING, either_order=True)
 def prelu(root: Operation[Op], positive: Value, negative: Value) -> Outcome:
     """relu(x) plus a multiple of the negative part of x has a kernel of its own."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -67,6 +68,13 @@ def _before_broadcast(x: Value) -> Value | None:
 def neutral_operand(root: Operation[ops.Binary], x: Value, y: Value) -> Outcome:
     """x + 0, x * 1 and the like are x."""
     return x if root.result.shape == x.shape and is_all(y, _NEUTRAL[root.op.kind]) else None
+
+
+@rules.add(ops.maximum, ops.minimum)
+def infinite_bound(root: Operation[Op], x: Value, bound: Value) -> Outcome:
+    """max(x, -inf) and min(x, inf) are x."""
+    neutral = -math.inf if root.op == ops.maximum else math.inf
+    return x if scalar(bound) == neutral and root.result.shape == x.shape else None
 
 
 @rules.add(ops.sub)

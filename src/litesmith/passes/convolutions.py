@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from litesmith import nn, ops
-from litesmith.ir import Constant, Dim, Operation, Value, constant
+from litesmith.ir import Constant, Dim, Op, Operation, Value, constant
 from litesmith.ops.operands import elements, is_all
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 
@@ -20,9 +20,22 @@ _AVERAGES = ("average_pool", "l2_pool")
 def pad_as_same(root: Operation[ops.Convolution | ops.Pool], x: Value, *rest: Value) -> Outcome:
     """Explicit padding that equals "same" padding becomes the kernel's option."""
     op = root.op
-    padded = _past_reshape(x)
-    if not isinstance(padded.op, ops.Pad) or op.padding != "valid" or op.name in _AVERAGES:
+    if op.name in _AVERAGES or not _reads_padding(op, x):
         return None
+    is_pool = isinstance(op, ops.Pool)
+    window = op.window if isinstance(op, ops.Pool) else op.window(rest[0])
+    source = _before_same_padding(op, window, x, ops.extremes(x.dtype)[0] if is_pool else 0)
+    return replace(op, padding="same")(source, *rest) if isinstance(source, Value) else source
+
+
+def _reads_padding(op: ops.Sliding, x: Value) -> bool:
+    return op.padding == "valid" and isinstance(_past_reshape(x).op, ops.Pad)
+
+
+def _before_same_padding(
+    op: ops.Sliding, window: ops.Ints, x: Value, neutral: float
+) -> Value | Miss | None:
+    padded = _past_reshape(x)
     source, amounts, filler = padded.inputs
     pairs = _pairs(amounts)
     if padded is not x:  # a 1-D window slides over an image of one row, or of one column
@@ -31,13 +44,35 @@ def pad_as_same(root: Operation[ops.Convolution | ops.Pool], x: Value, *rest: Va
             return None
         source = ops.expand_dims(source, axes[0])
         pairs.insert(axes[0], (0, 0))
-    if not is_all(filler, ops.extremes(x.dtype)[0] if isinstance(op, ops.Pool) else 0):
+    if not is_all(filler, neutral):
         return Miss("the padding's value takes part in the result")
-    window = op.window if isinstance(op, ops.Pool) else op.window(rest[0])
-    same = [(0, 0), *op.same_padding(source.shape[1:-1], window), (0, 0)]
-    if pairs != same:
+    if pairs != [(0, 0), *op.same_padding(source.shape[1:-1], window), (0, 0)]:
         return Miss('the amounts are not those of "same" padding')
-    return replace(op, padding="same")(source, *rest)
+    return source
+
+
+@rules.add(ops.mul, effect=Effect.ROUNDING)
+def average_without_padding(root: Operation[Op], x: Value, factors: Value) -> Outcome:
+    """An average over zero padding that is scaled to leave the padding out is a "same" pool."""
+    pooled = _past_reshape(x)
+    op = pooled.op
+    if not (isinstance(op, ops.Pool) and op.kind == "average_pool"):
+        return None
+    if not isinstance(factors, Constant) or not _reads_padding(op, pooled.inputs[0]):
+        return None
+    source = _before_same_padding(op, op.window, pooled.inputs[0], 0)
+    if not isinstance(source, Value):
+        return source
+    space = [size for size in source.shape[1:-1] if isinstance(size, int)]
+    is_line = x.shape in ((*pooled.shape[:i], *pooled.shape[i + 1 :]) for i in (1, 2))
+    if len(space) < 2 or root.result.shape != x.shape or not (x is pooled or is_line):
+        return None
+    margins = [(0, 0), *op.same_padding(space, op.window), (0, 0)]
+    shares = op.evaluate(np.pad(np.ones((1, *space, 1), np.float32), np.array(margins)))
+    if not np.allclose(factors.array * shares.reshape(1, *x.shape[1:-1], 1), 1, 0, 5e-7):
+        return Miss("the factors are not those that take the padding out")
+    y = replace(op, padding="same")(source)
+    return y if x is pooled else ops.regroup(y, [1, 2, 1])
 
 
 @rules.add(ops.Pool)

@@ -149,6 +149,12 @@ def flatten_concat(root: Operation[ops.Concat], *parts: Value) -> Outcome:
 
 
 @rules.add(ops.Reverse)
+def reversed_twice(root: Operation[Op], x: Value) -> Outcome:
+    """Reversing the same axes twice changes nothing."""
+    return x.inputs[0] if x.op == root.op else None
+
+
+@rules.add(ops.Reverse)
 def reverse_of_one(root: Operation[ops.Reverse], x: Value) -> Outcome:
     """An axis of size 1 is its own reverse."""
     axes = tuple(axis for axis in root.op.axes if x.shape[axis] != 1)

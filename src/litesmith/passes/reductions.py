@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.ir import Constant, Op, Operation, Value, constant, dims
 from litesmith.ir.types import FLOAT32
 from litesmith.ops.operands import scalar
@@ -32,6 +32,26 @@ def centered_variance(root: Operation[Op], variance: Value, correction: Value) -
                 )
                 if is_variance and x.dtype == FLOAT32 and variance.shape == root.result.shape:
                     return variance
+    return None
+
+
+@rules.add(ops.sub, effect=Effect.ROUNDING)
+def variance_from_moments(root: Operation[Op], second: Value, correction: Value) -> Outcome:
+    """A variance from the mean of the squares is taken of the centered values instead.
+
+    Before:  mean(square(x)) - square(mean(x))
+    After:   mean(square(x - mean(x)))
+    """
+    match second, correction:
+        case (
+            Value(ops.Reduce("mean") as op, [Value(ops.square, [x])]),
+            Value(ops.square, [mean]),
+        ) if _is_mean_of(x, mean) and x.dtype == FLOAT32:
+            inner = mean.inputs[0] if isinstance(mean.op, ops.Reshape) else mean
+            assert isinstance(inner.op, ops.Reduce)
+            if inner.op.axes == op.axes and second.shape == mean.shape:
+                center = replace(op, keep_dims=True)(x)
+                return op(ops.square(x - center))
     return None
 
 
@@ -129,11 +149,25 @@ def sum_as_mean(root: Operation[Op], x: Value, y: Value) -> Outcome:
 @rules.add(ops.div, effect=Effect.ROUNDING)
 def written_out_softmax(root: Operation[Op], powers: Value, total: Value) -> Outcome:
     """exp(x - max(x)) divided by its sum is a softmax."""
-    last = (powers.rank - 1,)
-    if total.op != ops.Reduce("sum", last, True) or total.inputs[0] is not powers:
-        return None
+    found = _softmax_operand(powers, total)
+    return None if found is None else nn.softmax(found[0], axis=found[1])
+
+
+@rules.add(ops.sub, effect=Effect.ROUNDING)
+def written_out_log_softmax(root: Operation[Op], shifted: Value, logarithm: Value) -> Outcome:
+    """x - max(x), less the logarithm of the sum of its exponentials, is a log-softmax."""
+    match logarithm:
+        case Value(ops.log, [Value(ops.Reduce(), [Value(ops.exp, [same]) as powers]) as total]):
+            if same is shifted and (found := _softmax_operand(powers, total)):
+                return nn.log_softmax(found[0], axis=found[1])
+    return None
+
+
+def _softmax_operand(powers: Value, total: Value) -> tuple[Value, int] | None:
+    """`x` and the axis, if these are exp(x - max(x)) and their sum along that one axis."""
     match powers:
-        case Value(ops.exp, [Value(ops.sub, [x, Value(ops.Reduce("max", axes, True), [same])])]):
-            if same is x and axes == last and x.dtype == FLOAT32:
-                return ops.Softmax()(x)
+        case Value(ops.exp, [Value(ops.sub, [x, Value(ops.Reduce("max", [axis], True), [same])])]):
+            is_total = total.op == ops.Reduce("sum", (axis,), True) and total.inputs[0] is powers
+            if is_total and same is x and x.dtype == FLOAT32:
+                return x, axis
     return None

@@ -8,9 +8,12 @@ from itertools import accumulate
 from litesmith import ops
 from litesmith.ir import Constant, Operation, Value
 from litesmith.ir.constants import is_small
+from litesmith.ir.types import FLOAT32
 from litesmith.rewrite import Outcome, RuleSet, computed_once
 
 rules = RuleSet()
+
+MAX_SPLIT = 4  # parts, which is all that every release of XNNPACK takes
 
 
 @rules.add(ops.Slice)
@@ -75,6 +78,35 @@ def _part_offsets(joined: Value) -> list[int]:
     sizes = [part.shape[joined.op.axis] for part in joined.inputs]
     fixed = [size for size in sizes if isinstance(size, int)]
     return [0, *accumulate(fixed)] if len(fixed) == len(sizes) else []
+
+
+@rules.add(ops.Slice)
+def slices_as_split(root: Operation[ops.Slice], x: Value) -> Outcome:
+    """Slices that cut an axis into a few equal parts, as a cell's gates do, are one split."""
+    cut = [axis for axis, entry in enumerate(root.op.index) if entry != ops.WHOLE]
+    if len(cut) != 1 or x.dtype != FLOAT32 or len(x.users) > 2 * MAX_SPLIT:
+        return None
+    (axis,) = cut
+    size = x.shape[axis]
+    own = _part_taken(root.op, axis, x)
+    if own is None or not isinstance(size, int) or not 1 < size // len(own) <= MAX_SPLIT:
+        return None
+    split = ops.Split(axis, size // len(own))
+    taken = {_part_taken(user.op, axis, x) for user in x.users if isinstance(user.op, ops.Slice)}
+    parts = {range(start, start + len(own)) for start in range(0, size, len(own))}
+    is_whole = parts <= taken or any(user.op == split for user in x.users)
+    return split.results(x)[own.start // len(own)] if is_whole and own in parts else None
+
+
+def _part_taken(op: ops.Slice, axis: int, x: Value) -> range | None:
+    """The consecutive elements along the axis, if that is all that the slice chooses."""
+    entry = op.index[axis]
+    size = x.shape[axis]
+    is_only = all(other == ops.WHOLE for index, other in enumerate(op.index) if index != axis)
+    if not (is_only and isinstance(entry, ops.Span) and entry.step == 1 and isinstance(size, int)):
+        return None
+    taken = range(size)[slice(*entry)]
+    return taken if taken and size % len(taken) == 0 else None
 
 
 @rules.add(ops.Gather)

@@ -15,12 +15,12 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.content import Content
 from litesmith.formats.interface import DEFAULT_SIGNATURE
 from litesmith.formats.jax import bindings
-from litesmith.formats.jax.importer import JaxImporter
 from litesmith.formats.jax.artifact import artifact_in
+from litesmith.formats.jax.importer import JaxImporter
 from litesmith.formats.named_importer import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
-from litesmith.runtimes.layouts import transposed
 from litesmith.ir.types import static_shape
 from litesmith.options import GivenShape, Options
+from litesmith.runtimes.layouts import transposed
 from litesmith.samples import Feed
 
 

@@ -41,11 +41,17 @@ class Expression:
     def number(self) -> float | None:
         """The number that it holds in every element, if it is such a constant."""
         x = self
-        while x.node and (x.node.op in _BROADCASTS or x.kind == "reshape"):
+        while x.node and (x.node.op in _BROADCASTS or x.kind == "reshape" or x._changes_no_type):
             x = x.operands[0]
         value = x.node.attributes["value"] if x.node and x.kind == "constant" else None
         is_number = isinstance(value, Constant) and value.size == 1 and value.dtype.kind != "c"
         return float(value.array.flat[0]) if isinstance(value, Constant) and is_number else None
+
+    @property
+    def _changes_no_type(self) -> bool:
+        """JAX converts a Python number to the type that it has already."""
+        source = self.operands[0].node if self.kind == "convert" else None
+        return bool(source and self.node and source.types[:1] == self.node.types)
 
     def __eq__(self, other: object) -> bool:
         """Whether both are the same tensor, or hold the same one number."""

@@ -7,6 +7,7 @@ the prefix `jax.`, and the nodes that it replaces are no longer needed.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -112,7 +113,44 @@ def _index_of_extreme(root: E) -> Idiom | None:
     return None
 
 
+def _dynamic_slice(root: E) -> Idiom | None:
+    """With dynamic sizes, JAX clamps the starts itself and adds the sizes to them."""
+    match root.operands:
+        case [
+            x,
+            E("clamp", [low, starts, E("subtract", [shape, sizes])]) as first,
+            E("add", [same_first, same_sizes]),
+            steps,
+        ] if (same_first, same_sizes) == (first, sizes) and _is_all(low, 0) and _is_all(steps, 1):
+            return Idiom("jax.dynamic_slice", [x, starts, sizes, shape])
+    return None
+
+
+def _is_all(vector: E, number: int) -> bool:
+    parts = vector.operands if vector.kind == "concatenate" else [vector]
+    return all(part == number for part in parts)
+
+
+def _gather_or_nan(root: E) -> Idiom | None:
+    """`jnp.take`, which gives NaN for an index that is out of range."""
+    is_valid, rows, filler = root.operands
+    if rows.kind != "gather" or not math.isnan(filler.number or 0):
+        return None
+    assert rows.node
+    match is_valid.operands:
+        case [E("reduce", [E("and", [E("GE", [a, zero]), E("LE", [b, last])]), _]) as test, *_]:
+            x, indices = rows.operands
+            is_guard = (
+                is_valid.kind.endswith("broadcast_in_dim") and a == indices == b and zero == 0
+            )
+            if is_guard and last.number is not None and test.node and len(test.node.inputs) == 2:
+                attributes = {"last_index": int(last.number), "gather": rows.node.attributes}
+                return Idiom("jax.gather_or_nan", [x, indices, is_valid], attributes)
+    return None
+
+
 _FINDERS: dict[str, list[Callable[[E], Idiom | None]]] = {
-    "stablehlo.select": [_floor_divide, _elu, _softplus],
+    "stablehlo.select": [_floor_divide, _elu, _softplus, _gather_or_nan],
+    "stablehlo.real_dynamic_slice": [_dynamic_slice],
     "stablehlo.reduce": [_index_of_extreme],
 }

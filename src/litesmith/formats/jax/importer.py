@@ -27,7 +27,7 @@ from litesmith.formats.jax.signature import platform_index, signature_of
 from litesmith.formats.lowering_table import bind_attributes
 from litesmith.formats.named_graph import DeclaredType, NamedGraph, Scope
 from litesmith.formats.named_importer import NamedImporter, OperandFailed
-from litesmith.ir import Constant, Graph, Type, Value, constant, dims
+from litesmith.ir import Constant, Dim, Graph, Type, Value, constant, dims
 from litesmith.ir.outline import SourceNode
 from litesmith.options import GivenShape, Options
 
@@ -92,9 +92,11 @@ class JaxImporter(NamedImporter[Node]):
         fits = len(arguments) == len(names)
         require(fits, f"its module takes {len(names)} tensors, not {len(arguments)}", DAMAGED_HINT)
         scope = self._main_scope
+        symbols: dict[str, Dim] = {}
         for name, x in zip(names, arguments, strict=True):
             dtype, shape = self._tensor_type(name)
             require(_fits(x, shape or ()), f"its module does not take {x.type} as '{name}'")
+            _name_sizes(x, self.source.declarations[name].shape or (), symbols)
             scope.items[name] = ops.cast(x, dtype)
             self._has_open_sizes |= not x.type.is_static
         tensors = list(self._outputs.values())
@@ -187,6 +189,17 @@ def _fits(x: Value, shape: Sequence[int | str | None]) -> bool:
         size == wanted or not (isinstance(size, int) and isinstance(wanted, int))
         for size, wanted in zip(x.shape, shape, strict=True)
     )
+
+
+def _name_sizes(x: Value, declared: GivenShape, symbols: dict[str, Dim]) -> None:
+    """A SavedModel's inputs do not say which of their sizes are equal, but the module does."""
+    is_unread_input = not (x.producer or x.users or isinstance(x, Constant))
+    shape = list(x.shape)
+    for axis, name in enumerate(declared):
+        if isinstance(name, str) and not isinstance(shape[axis], int):
+            shape[axis] = symbols.setdefault(name, shape[axis])
+    if is_unread_input:
+        x.type = x.type.with_shape(shape)
 
 
 def _check_shapes(results: Results, types: Sequence[DeclaredType]) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from litesmith import nn, ops
-from litesmith.formats.jax.lowerings.registry import lowers
-from litesmith.ir import Value
+from litesmith.formats.jax.lowerings.registry import HARMLESS, lowers
+from litesmith.ir import Constant, Value
 from litesmith.ir.types import static
 from litesmith.nn.grids import arange
 
@@ -29,7 +31,7 @@ def is_whole(x: Value, axis: int, size: ops.Size) -> bool:
 
 
 @lowers("gather", "dynamic_gather")
-def gather(
+def gather_slices(
     x: Value,
     indices: Value,
     computed_sizes: Value | None = None,
@@ -41,6 +43,7 @@ def gather(
     operand_batching_dims: Axes = (),
     start_indices_batching_dims: Axes = (),
     slice_sizes: Sequence[ops.Size] = (),
+    clamps: bool = True,
 ) -> Value:
     """A start moves back as far as its slice needs to fit."""
     sizes = list(slice_sizes) if computed_sizes is None else ops.as_sizes(computed_sizes)
@@ -50,7 +53,9 @@ def gather(
     for axis, size in enumerate(sizes):
         if axis in operand_batching_dims or is_whole(x, axis, size):
             continue
-        start = ops.clip(given[axis], 0, ops.size_of(x, axis) - size) if axis in given else None
+        start = given.get(axis)
+        if start is not None and clamps:
+            start = ops.clip(start, 0, ops.size_of(x, axis) - size)
         if start is None or not batch:
             x = _narrowed(x, axis, 0 if start is None else ops.as_size(start), size)
         else:
@@ -68,6 +73,19 @@ def gather(
     batch_labels = iter(range(-len(batch), 0))
     wanted = [next(offsets if at in offset_dims else batch_labels) for at in range(len(labels))]
     return ops.transpose(y, map(labels.index, wanted))
+
+
+@lowers("jax.gather_or_nan")
+def gather_or_nan(
+    x: Value, indices: Value, is_valid: Value, *, last_index: int, gather: Mapping[str, Any]
+) -> Value:
+    """In a table of weights, an id out of range stops the run instead of giving NaN."""
+    settings = {name: item for name, item in gather.items() if name not in HARMLESS}
+    axes = settings["start_index_map"]
+    is_lookup = isinstance(x, Constant) and not isinstance(indices, Constant) and len(axes) == 1
+    if is_lookup and x.shape[axes[0]] == last_index + settings["slice_sizes"][axes[0]] > 1:
+        return gather_slices(x, indices, **settings, clamps=False)
+    return ops.select(is_valid, gather_slices(x, indices, **settings), math.nan)
 
 
 def _narrowed(x: Value, axis: int, start: ops.Size, size: ops.Size) -> Value:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
+from litesmith.formats.jax.lowerings.gathering import is_whole
 from litesmith.formats.jax.lowerings.registry import Call, lowers
 from litesmith.formats.jax.lowerings.spreads import Item, Spread, dense, sizes_of, spread, widened
 from litesmith.ir import Constant, Value
@@ -131,10 +132,26 @@ def real_dynamic_slice(x: Value, starts: Value, stops: Value, steps: Value) -> V
 
 @lowers("dynamic_slice")
 def dynamic_slice(x: Value, *starts: Value, slice_sizes: Sequence[int]) -> Value:
-    """A start moves back as far as the slice needs to fit."""
-    for axis, (start, size) in enumerate(zip(starts, slice_sizes, strict=True)):
-        if size != x.shape[axis]:
-            first = ops.clip(ops.saturate(start), 0, ops.size_of(x, axis) - size)
+    return _block(x, starts, slice_sizes, ops.sizes_of(x))
+
+
+@lowers("jax.dynamic_slice")
+def dynamic_slice_of_any_size(x: Value, starts: Value, sizes: Value, limits: Value) -> Value:
+    firsts = [number(start) for start in ops.as_sizes(ops.saturate(starts))]
+    return _block(x, firsts, ops.as_sizes(sizes), ops.as_sizes(limits))
+
+
+def _block(
+    x: Value, starts: Sequence[Value], sizes: Sequence[ops.Size], limits: Sequence[ops.Size]
+) -> Value:
+    """A start moves back as far as the slice needs to end at its limit."""
+    for axis, (start, size, limit) in enumerate(zip(starts, sizes, limits, strict=True)):
+        if is_whole(x, axis, size):
+            continue
+        first = ops.clip(ops.saturate(start), 0, limit - size)
+        if size == 1:  # as every reader's loops take a row
+            x = ops.expand_dims(ops.Gather(axis)(x, first), axis)
+        else:
             x = nn.narrow(x, axis=axis, start=ops.as_size(first), size=size)
     return x
 

@@ -118,6 +118,8 @@ class State:
             self._store(handle, new)
 
     def _store(self, handle: Handle, new: Value) -> None:
+        if new is self.read(handle.variable):  # as Keras on JAX writes back all that it has read
+            return
         kept = self.initial[handle.variable].type
         fits = kept == new.type if handle.variable in self._resizable else kept.admits(new.type)
         if not fits:
