@@ -79,6 +79,30 @@ def cholesky(a: Value) -> Value:
     return ops.select(is_definite | ~np.tri(order, dtype=bool), ops.concat(columns, -1), math.nan)
 
 
+def lu_factors(a: Value) -> list[Value]:
+    """Both factors in one matrix, without the lower one's diagonal of ones, as LAPACK has them.
+
+    The second result has the int32 row with which each row was swapped in its turn.
+    """
+    order = _order(a)
+    require(order > 0, "the matrix is empty")
+    axis = a.rank - 2
+    rows = []
+    swaps = []
+    for k in range(order):
+        best = ops.expand_dims(ops.ArgReduce("arg_max", axis)(abs(ops.take(a, -1, k))), -1)
+        rows.append(ops.Gather(axis, axis)(a, best))
+        swaps.append(best + k)
+        if k + 1 < order:
+            later = ops.Range()(1, order - k, 1)
+            a = ops.Gather(axis, axis)(a, ops.select(ops.equal(later, best), 0, later))
+            pivot = ops.take(rows[-1], -1, ops.Span(k, k + 1))
+            shares = ops.take(a, -1, ops.Span(k, k + 1)) / ops.select(ops.equal(pivot, 0), 1, pivot)
+            columns = np.arange(order)
+            a = ops.select(columns == k, shares, ops.select(columns > k, a - shares * rows[-1], a))
+    return [ops.concat(rows, axis), ops.concat(swaps, -1)]
+
+
 def cross(x: Value, y: Value) -> Value:
     require(x.rank > 0 and x.rank == y.rank, "the operands must be vectors of one shape")
     for operand in (x, y):

@@ -128,7 +128,8 @@ class JaxImporter(NamedImporter[Node]):
         items = [self._item(name, node.scope) for name in node.inputs]
         node.operands = items
         types = [self._tensor_type(name) for name in node.outputs[: len(node.types)]]
-        call = Call(types, node.regions, partial(self._lower_region, node))
+        operand_types = [self._tensor_type(name) for name in node.inputs]
+        call = Call(types, operand_types, node.regions, partial(self._lower_region, node))
         attributes = node.attributes
         keywords = bind_attributes(
             lowering, attributes, attributes.__getitem__, node=call, harmless=HARMLESS

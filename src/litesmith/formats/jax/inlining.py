@@ -137,6 +137,9 @@ class Inliner:
             own = {name: item for name, item in attributes.items() if name not in _CALLING_DETAILS}
             for key in "backend_config", "mhlo.backend_config", "mhlo.attributes":
                 own |= given[key] if isinstance(given.get(key), dict) else {}
+            # With dynamic sizes, the results' shapes follow the operands. Lowerings infer them.
+            if (shapes := own.pop("indices_of_shape_operands", None)) is not None:
+                del operands[int(shapes.array.min()) :]
             return given["call_target_name"], own
         if operation.name == "stablehlo.dynamic_broadcast_in_dim" and self._module.is_from_jax:
             # JAX stretches only the axes that it knows to have size 1.

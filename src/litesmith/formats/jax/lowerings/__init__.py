@@ -2,11 +2,17 @@
 
 from litesmith.formats.jax.lowerings import (  # noqa: F401
     arithmetic,
+    bits,
+    comparisons,
+    complex_numbers,
     control,
     gathering,
+    linear_algebra,
     products,
     reductions,
+    scattering,
     shapes,
+    sorting,
     windows,
 )
 from litesmith.formats.jax.lowerings.registry import LOWERINGS

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from litesmith import nn, ops
+from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.jax.lowerings.registry import Call, lowers, lowers_custom_call
 from litesmith.formats.jax.lowerings.spreads import Item, dense
@@ -76,13 +76,3 @@ def unchanged(*operands: Item) -> list[Item]:
 @lowers("sdy.sharding_constraint", "sdy.reshard")
 def sharded(x: Value, *, sharding: Any) -> Value:
     return x
-
-
-@lowers("chlo.top_k", "mhlo.topk")
-def top_k(x: Value, *, k: int, largest: bool = True) -> list[Value]:
-    return nn.top_k(x, k, largest=largest)
-
-
-@lowers("stablehlo.dynamic_top_k")
-def dynamic_top_k(x: Value, k: Value) -> list[Value]:
-    return nn.top_k(x, ops.as_size(k))

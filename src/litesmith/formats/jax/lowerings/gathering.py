@@ -57,7 +57,7 @@ def gather_slices(
         if start is not None and clamps:
             start = ops.clip(start, 0, ops.size_of(x, axis) - size)
         if start is None or not batch:
-            x = _narrowed(x, axis, 0 if start is None else ops.as_size(start), size)
+            x = narrowed(x, axis, 0 if start is None else ops.as_size(start), size)
         else:
             starts[axis] = start
     paired = {
@@ -88,7 +88,7 @@ def gather_or_nan(
     return ops.select(is_valid, gather_slices(x, indices, **settings), math.nan)
 
 
-def _narrowed(x: Value, axis: int, start: ops.Size, size: ops.Size) -> Value:
+def narrowed(x: Value, axis: int, start: ops.Size, size: ops.Size) -> Value:
     if isinstance(start, int) and isinstance(size, int):
         return ops.take(x, axis, ops.Span(start, start + size))
     return nn.narrow(x, axis=axis, start=start, size=size)

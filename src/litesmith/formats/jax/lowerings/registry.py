@@ -27,6 +27,7 @@ result_accuracy unique_indices""".split()
 
 class Call(NamedTuple):
     types: Sequence[DeclaredType]  # of the results
+    operand_types: Sequence[DeclaredType]
     regions: Sequence[Region]
     lower_region: Callable[[Region, Sequence[Item], bool], list[Value]]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ from litesmith.formats.jax.lowerings.gathering import is_whole
 from litesmith.formats.jax.lowerings.products import Pairs, pairs_in
 from litesmith.formats.jax.lowerings.reductions import is_neutral, reduction_in
 from litesmith.formats.jax.lowerings.registry import Call, lowers
+from litesmith.formats.jax.lowerings.scattering import combined_rows
 from litesmith.formats.jax.lowerings.shapes import padded
 from litesmith.ir import Value
 from litesmith.ir.types import FLOAT32
 from litesmith.nn import pooling, scans
+from litesmith.nn.grids import arange, number
 from litesmith.nn.layouts import CHANNELS_FIRST, CHANNELS_LAST, Layout, spatial_axes
 from litesmith.ops.operands import integers
 
@@ -141,11 +143,49 @@ def _padded(x: Value, filler: Value, windows: Windows) -> Value:
 def _tap_by_tap(
     inputs: Sequence[Value], starts: Sequence[Value], windows: Windows, node: Call
 ) -> list[Value]:
+    totals = list(starts)
+    for taps in _taps(inputs, starts, windows):
+        totals = node.map(0, [*totals, *taps])
+    return [ops.broadcast_to(total, ops.sizes_of(taps[0])) for total in totals]
+
+
+@lowers("select_and_scatter")
+def select_and_scatter(
+    x: Value,
+    source: Value,
+    start: Value,
+    *,
+    node: Call,
+    window_dimensions: Sequence[int] = (),
+    window_strides: Sequence[int] = (),
+    padding: Value | None = None,
+) -> Value:
+    """Each element of `source` goes to the place that the first region chooses in its window."""
+    ones = [1] * x.rank
+    margins = pairs_in(padding, x.rank)
+    windows = Windows(
+        window_dimensions or ones, window_strides or ones, ones, [0] * x.rank, margins
+    )
+    sizes = ops.sizes_of(x)
+    count = ops.size_product(sizes)
+    taps = _taps([x, ops.reshape(arange(count), sizes)], [start, number(-1)], windows)
+    best, chosen = next(taps)
+    for rival, place in taps:
+        stays = (place < 0) | ((chosen >= 0) & node.map(0, [best, rival])[0])
+        best, chosen = ops.select(stays, best, rival), ops.select(stays, chosen, place)
+    rows, ids = ops.broadcast_to(start, [count]), ops.reshape(chosen, [-1])
+    (y,) = combined_rows([rows], ids, [ops.reshape(source, [-1])], node, region=1)
+    return ops.reshape(y, sizes)
+
+
+def _taps(
+    inputs: Sequence[Value], starts: Sequence[Value], windows: Windows
+) -> Iterator[list[Value]]:
+    """For each place in a window, yield what every window has there. `starts` are the padding."""
     sizes = [size for size in windows.sizes if isinstance(size, int)]
     is_small = len(sizes) == len(windows.sizes) and math.prod(sizes) <= MAX_TAPS
     require(is_small, f"its window must have a fixed size of {MAX_TAPS:,} elements at most")
     inputs = [_padded(x, start, windows) for x, start in zip(inputs, starts, strict=True)]
-    totals = list(starts)
     for tap in product(*map(range, sizes)):
         spans = {
             axis: ops.Span(place * step, (place + 1 - size) * step or None, stride)
@@ -153,6 +193,4 @@ def _tap_by_tap(
                 zip(tap, sizes, windows.dilations, windows.strides, strict=True)
             )
         }
-        taps = [ops.subscript(x, spans) for x in inputs]
-        totals = node.map(0, [*totals, *taps])
-    return [ops.broadcast_to(total, ops.sizes_of(taps[0])) for total in totals]
+        yield [ops.subscript(x, spans) for x in inputs]
