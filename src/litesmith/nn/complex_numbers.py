@@ -106,3 +106,18 @@ def sqrt(z: Parts) -> Parts:
     root = select(z.real < 0, Parts(smaller, larger), Parts(larger, smaller))
     is_below = (z.imag < 0) | (angle(z) < -math.pi / 2)  # the angle also tells -0 from 0
     return select(is_below, root.conjugate(), root)
+
+
+def power(z: Parts, exponent: Parts) -> Parts:
+    """Zero has no logarithm, so its powers are set apart."""
+    is_zero = ops.equal(z.real, 0) & ops.equal(z.imag, 0)
+    is_zeroth = ops.equal(exponent.real, 0) & ops.equal(exponent.imag, 0)
+    y = exp(log(z) * exponent).map(lambda x: ops.select(is_zero & (exponent.real > 0), 0, x))
+    return Parts(ops.select(is_zeroth, 1, y.real), ops.select(is_zeroth, 0, y.imag))
+
+
+def tanh(z: Parts) -> Parts:
+    """By the addition formula, in which nothing overflows."""
+    slope = ops.tanh(z.real)
+    sine, cosine = ops.sin(z.imag), ops.cos(z.imag)
+    return Parts(slope * cosine, sine) / Parts(cosine, slope * sine)

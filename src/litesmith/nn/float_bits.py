@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from litesmith import ops
@@ -13,6 +13,13 @@ from litesmith.ir.types import FLOAT32, INT32
 from litesmith.nn.functions import is_nan
 
 _MANTISSA = 23  # bits
+
+
+def limits_of(dtype: DType) -> Any:
+    """NumPy's `finfo`, also for the float types that NumPy lacks."""
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def with_fewer_bits(x: Value, *, exponent: int | None, mantissa: int) -> Value:
@@ -27,7 +34,7 @@ def with_fewer_bits(x: Value, *, exponent: int | None, mantissa: int) -> Value:
 
 def rounded_to(x: Value, dtype: DType) -> Value:
     """The nearest numbers of a narrow float type, as float32."""
-    limits = ml_dtypes.finfo(dtype)
+    limits = limits_of(dtype)
     step = float(limits.smallest_subnormal)
     is_subnormal = abs(x) < float(limits.smallest_normal)
     size = ops.select(is_subnormal, ops.rint(abs(x) / step) * step, _rounded_size(x, limits.nmant))

@@ -313,6 +313,9 @@ def widen(x: Value, dtype: DType) -> Value:
 
 def saturate(x: Value) -> Value:
     """A size, a bound or an index of any integer type as int32, without wrapping around."""
+    if x.dtype.kind == "u" and x.dtype.itemsize >= INT32.itemsize:
+        x = cast(x, INT64)
+        x = select(x < 0, INT32_MAX, x)
     if x.dtype != INT64:
         return cast(x, INT32)
     if isinstance(x.op, Cast) and x.inputs[0].dtype == INT32:

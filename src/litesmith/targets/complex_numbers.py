@@ -23,6 +23,9 @@ _FORMULAS: dict[Op, Callable[..., Parts]] = {
     ops.exp: complex_numbers.exp,
     ops.log: complex_numbers.log,
     ops.sqrt: complex_numbers.sqrt,
+    ops.power: complex_numbers.power,
+    ops.tanh: complex_numbers.tanh,
+    ops.sign: lambda z: parts(complex_numbers.sign(pack(z))),
 }
 _LINEAR = ("add", "sub", "neg", "sum", "mean", "cumsum", "segment_sum", "scatter_nd")
 _MOVING = (Movement, ops.Select, ops.OneHot, ops.ReverseSequence, ops.UpdateSlice)
@@ -65,7 +68,7 @@ def each_complex_part(root: Operation[Op], *operands: Value, target: Target) -> 
 
 @rules.add(*_FORMULAS, effect=Effect.ROUNDING)
 def complex_formula(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
-    """A complex product, quotient, square, exp, log or root becomes a formula on its parts."""
+    """A complex product, quotient, power, root or other function becomes a formula on its parts."""
     if not _is_worth_splitting(root, target):
         return None
     return pack(_FORMULAS[root.op](*map(parts, operands)))

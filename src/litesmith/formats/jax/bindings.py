@@ -13,9 +13,9 @@ from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy, _stable
 
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.jax.artifact import BYTECODE
-from litesmith.formats.jax.module import ValueType
+from litesmith.formats.jax.module import STAND_INS, ValueType
 from litesmith.formats.named_graph import DeclaredType
-from litesmith.ir import Array, Constant, DType, Type
+from litesmith.ir import Array, Constant, DType, Type, constant
 
 MAX_REASON = 200  # characters
 
@@ -24,6 +24,7 @@ _DTYPES |= {f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)}
 _DTYPES |= {f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)}
 _DTYPES |= {f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)}
 _DTYPES |= {f"complex<f{bits}>": np.dtype(f"complex{2 * bits}") for bits in (32, 64)}
+_DTYPES |= dict(zip(("i4", "ui4", "f8E4M3FN", "f8E5M2"), STAND_INS, strict=True))
 # The attributes that are records. Their properties are their fields.
 _RECORDS = {
     "dot": _stablehlo.DotDimensionNumbers,
@@ -96,6 +97,8 @@ def _type_from_text(text: str) -> ValueType:
 
 
 def attributes_of(operation: Any) -> dict[str, Any]:
+    if operation.name == "stablehlo.constant" and "complex<" in str(operation.result.type):
+        return {"value": _complex_constant(operation)}
     attributes: dict[str, Any] = {}
     for name in operation.attributes:
         attribute = operation.attributes[name]
@@ -140,20 +143,33 @@ def _constant(attribute: Any) -> Constant | str:
     if isinstance(type, str):
         return type
     shape = () if attribute.is_splat else tuple(attribute.type.shape)
-    return Constant(Type(type.dtype, shape), partial(_elements, attribute, type.dtype, shape))
+    dtype = STAND_INS.get(type.dtype, type.dtype)
+    elements = partial(_elements, attribute, type.dtype, shape)
+    return Constant(Type(dtype, shape), lambda: elements().astype(dtype, copy=False))
+
+
+def _complex_constant(operation: Any) -> Constant | str:
+    """The bindings fail on such an attribute, so the whole operation is printed."""
+    type = type_of(operation.result.type)
+    text = operation.get_asm(use_local_scope=True, assume_verified=True, print_generic_op_form=True)
+    if isinstance(type, str) or "value = dense<" not in text:
+        return str(type)
+    start = text.index("value = dense<") + len("value = ")
+    elements = _elements_from_text(text[start : text.index("tensor<", start)], type.dtype)
+    return constant(elements.reshape(() if elements.size == 1 else operation.result.type.shape))
 
 
 def _elements(attribute: Any, dtype: DType, shape: tuple[int, ...]) -> Array:
     if 0 in shape:
         return np.zeros(shape, dtype)
-    if dtype.kind in "fiub":
+    if dtype.kind in "fiub" and dtype not in STAND_INS:
         array = np.asarray(attribute)
         return np.array(array.flat[0], dtype) if not shape else np.array(array, dtype)
     return _elements_from_text(str(attribute), dtype).reshape(shape)
 
 
 def _elements_from_text(text: str, dtype: DType) -> Array:
-    """The bindings give no buffer of bfloat16 or complex numbers, so MLIR prints them."""
+    """The bindings give no buffer of the types that NumPy lacks, so MLIR prints them."""
     listed = text[len("dense<") : text.rindex("> : ")]
     if listed.startswith('"0x'):
         return np.frombuffer(bytes.fromhex(listed[3:-1]), dtype)

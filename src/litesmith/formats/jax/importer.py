@@ -19,8 +19,10 @@ from litesmith.formats.jax.artifact import Artifact, artifact_in
 from litesmith.formats.jax.idioms import with_idioms
 from litesmith.formats.jax.inlining import Inliner
 from litesmith.formats.jax.lowerings import LOWERINGS
+from litesmith.formats.jax.lowerings.conversions import WIDER_HINT, check_result_types
 from litesmith.formats.jax.lowerings.registry import ELEMENTWISE, HARMLESS, LAZY, Call
 from litesmith.formats.jax.lowerings.spreads import Item, Spread, dense, elementwise, widened
+from litesmith.formats.jax.module import STAND_INS
 from litesmith.formats.jax.nodes import Node, Region
 from litesmith.formats.jax.parsing import parse
 from litesmith.formats.jax.signature import platform_index, signature_of
@@ -53,6 +55,9 @@ class JaxImporter(NamedImporter[Node]):
         body = with_idioms(inliner.region(signature.function.body, signature.inputs))
         self._types = inliner.types
         self._outputs = dict(zip(signature.outputs, body.results, strict=True))
+        for name in (*signature.inputs, *body.results):
+            dtype = self._tensor_type(name).dtype
+            require(dtype not in STAND_INS, f"an input or output is {dtype.name}", WIDER_HINT)
         declarations = {}
         for index, name in enumerate(signature.inputs):
             dtype, shape = self._tensor_type(name)
@@ -75,7 +80,7 @@ class JaxImporter(NamedImporter[Node]):
     def _tensor_type(self, name: str) -> DeclaredType:
         type = self._types[name]
         if isinstance(type, str):
-            raise Refusal(f"the type {type} is not supported", "cast it to a wider type in JAX")
+            raise Refusal(f"the type {type} is not supported", WIDER_HINT)
         return type
 
     def add_outputs(self, graph: Graph, results: Mapping[str, Value]) -> None:
@@ -129,6 +134,7 @@ class JaxImporter(NamedImporter[Node]):
         node.operands = items
         types = [self._tensor_type(name) for name in node.outputs[: len(node.types)]]
         operand_types = [self._tensor_type(name) for name in node.inputs]
+        check_result_types(node.op, types)
         call = Call(types, operand_types, node.regions, partial(self._lower_region, node))
         attributes = node.attributes
         keywords = bind_attributes(

@@ -5,7 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+import ml_dtypes
+import numpy as np
+
 from litesmith.formats.named_graph import DeclaredType
+from litesmith.ir import DType
+
+# LiteRT has no tensors of these types, so a wider one holds their elements.
+STAND_INS: dict[DType, DType] = {
+    np.dtype(ml_dtypes.int4): np.dtype(np.int8),
+    np.dtype(ml_dtypes.uint4): np.dtype(np.uint8),
+    np.dtype(ml_dtypes.float8_e4m3fn): np.dtype(np.float32),
+    np.dtype(ml_dtypes.float8_e5m2): np.dtype(np.float32),
+}
 
 # For a type that Litesmith has no tensors of, such as a token, its text stands instead.
 ValueType = DeclaredType | str

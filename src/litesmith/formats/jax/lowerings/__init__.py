@@ -6,6 +6,7 @@ from litesmith.formats.jax.lowerings import (  # noqa: F401
     comparisons,
     complex_numbers,
     control,
+    conversions,
     gathering,
     linear_algebra,
     products,

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from litesmith import nn, ops
-from litesmith.formats.jax.lowerings.registry import Call, lowers_elementwise
-from litesmith.ir import Value, dims
+from litesmith.formats.jax.lowerings.registry import lowers_elementwise
+from litesmith.ir import Constant, Operand, Value, constant, dims
 from litesmith.ir.constants import is_small, known_elements
 from litesmith.ir.types import BOOL, is_integer
 from litesmith.nn import functions, gamma, trigonometry
@@ -32,7 +34,6 @@ _DIRECTLY: dict[str, Callable[..., Value]] = {
     "subtract": ops.sub,
     "tan": trigonometry.tan,
     "tanh": ops.tanh,
-    "jax.floor_divide": ops.floor_div,
     "jax.softplus": nn.softplus,
     "jax.elu": nn.elu,
     "chlo.square": ops.square,
@@ -68,14 +69,38 @@ def are_sizes(*values: Value) -> bool:
     )
 
 
+def _may_be_zero(divisor: Value) -> bool:
+    """LiteRT stops at an integer division by zero, even if nothing selects its result."""
+    if not is_integer(divisor.dtype):
+        return False
+    if isinstance(divisor, Constant):
+        return not divisor.array.all()
+    return divisor.known is None or any(each in (None, 0) for each in divisor.known.flat)
+
+
+def _dividing(divide: Callable[..., Value], x: Value, y: Value, by_zero: Operand) -> Value:
+    """`by_zero` is what XLA gives for an integer division by zero."""
+    if not _may_be_zero(y):
+        return divide(x, y)
+    is_zero = ops.equal(y, 0)
+    return ops.select(is_zero, by_zero, divide(x, ops.select(is_zero, 1, y)))
+
+
 @lowers_elementwise("divide")
 def divide(x: Value, y: Value) -> Value:
-    return x // y if are_sizes(x, y) else ops.div(x, y)
+    all_ones = constant(np.array(-1).astype(x.dtype))
+    return _dividing(ops.floor_div if are_sizes(x, y) else ops.div, x, y, all_ones)
+
+
+@lowers_elementwise("jax.floor_divide")
+def floor_divide(x: Value, y: Value) -> Value:
+    return _dividing(ops.floor_div, x, y, -1 - ops.cast(ops.not_equal(x, 0), x.dtype))
 
 
 @lowers_elementwise("remainder")
 def remainder(x: Value, y: Value) -> Value:
-    return x % y if are_sizes(x, y) else functions.truncated_remainder(x, y)
+    is_plain = are_sizes(x, y) or x.dtype.kind == "u"
+    return _dividing(ops.floor_mod if is_plain else functions.truncated_remainder, x, y, x)
 
 
 @lowers_elementwise("abs")
@@ -97,10 +122,3 @@ def round_half_away_from_zero(x: Value) -> Value:
 @lowers_elementwise("clamp")
 def clamp(low: Value, x: Value, high: Value) -> Value:
     return ops.minimum(ops.maximum(x, low), high)
-
-
-@lowers_elementwise("convert")
-def convert(x: Value, *, node: Call) -> Value:
-    if x.dtype.kind == "c" and node.dtype.kind != "c":
-        x = ops.real(x)
-    return ops.cast(x, node.dtype)

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
 from litesmith import ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.jax.lowerings.registry import Call, lowers, lowers_elementwise
-from litesmith.formats.jax.lowerings.spreads import widened
+from litesmith.formats.jax.lowerings.registry import Call, lowers_elementwise
 from litesmith.ir import Constant, DType, Value
 from litesmith.ir.types import BOOL, FLOAT32, INT32
 from litesmith.nn import bits, float_bits
@@ -82,17 +80,9 @@ def count_leading_zeros(x: Value) -> Value:
     return ops.cast(ops.select(signed < 0, 0, count + 1), x.dtype)
 
 
-@lowers("bitcast_convert")
-def bitcast(x: Value, *, node: Call) -> Value:
-    """The bits are those of the declared types, and not of the floats that stand in for them."""
-    old, new = node.operand_types[0].dtype, node.types[0].dtype
-    require(old == new or BOOL not in (old, new), "booleans cannot be packed into bits")
-    return widened(bits.reinterpret(ops.cast(x, old), new))
-
-
 @lowers_elementwise("reduce_precision")
 def reduce_precision(x: Value, *, node: Call, exponent_bits: int, mantissa_bits: int) -> Value:
-    own = ml_dtypes.finfo(node.types[0].dtype)
+    own = float_bits.limits_of(node.types[0].dtype)
     exponent = exponent_bits if exponent_bits < min(own.nexp, 8) else None
     if exponent is None and mantissa_bits >= own.nmant:
         return x

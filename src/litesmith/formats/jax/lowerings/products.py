@@ -12,9 +12,11 @@ from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.jax.lowerings.registry import Call, lowers
 from litesmith.formats.jax.lowerings.shapes import padded
-from litesmith.ir import Constant, Value, constant
-from litesmith.ir.types import static_shape
+from litesmith.ir import Constant, Dim, DType, Value, constant, dims
+from litesmith.ir.types import BOOL, FLOAT32, INT32, is_integer, static_shape
+from litesmith.ops.operands import replaced
 
+MAX_EXACT = 2**24  # float32 holds every integer up to this
 Axes = Sequence[int]
 Pairs = list[tuple[ops.Size, ops.Size]]
 
@@ -42,12 +44,32 @@ def dot_general(
     result += [label for axis, label in enumerate(left) if axis not in left_paired]
     result += [label for axis, label in enumerate(right) if axis not in right_paired]
     equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
-    return nn.einsum(equation, ops.cast(x, node.dtype), ops.cast(y, node.dtype))
+    dtype = _working_dtype(x, y, [x.shape[axis] for axis in lhs_contracting_dimensions], node)
+    return _as_result(nn.einsum(equation, ops.cast(x, dtype), ops.cast(y, dtype)), node)
+
+
+def _working_dtype(x: Value, y: Value, summed: Sequence[Dim], node: Call) -> DType:
+    """LiteRT multiplies matrices in float32, which is exact for sums of a few narrow integers."""
+    if node.dtype == BOOL:
+        return FLOAT32
+    count = dims.product(summed)
+    if is_integer(x.dtype) and is_integer(y.dtype) and isinstance(count, int):
+        bounds = [max(abs(int(end)) for end in ops.extremes(each.dtype)) for each in (x, y)]
+        if count * bounds[0] * bounds[1] <= MAX_EXACT:
+            return FLOAT32
+    return node.dtype
+
+
+def _as_result(y: Value, node: Call) -> Value:
+    """A sum of integers wraps around, whereas a cast of a float would saturate."""
+    is_counted = y.dtype == FLOAT32 and is_integer(node.dtype)
+    return ops.cast(ops.cast(y, INT32) if is_counted else y, node.dtype)
 
 
 @lowers("dot")
 def dot(x: Value, y: Value, *, node: Call) -> Value:
-    return nn.matmul(ops.cast(x, node.dtype), ops.cast(y, node.dtype))
+    dtype = _working_dtype(x, y, x.shape[-1:], node)
+    return _as_result(nn.matmul(ops.cast(x, dtype), ops.cast(y, dtype)), node)
 
 
 def pairs_in(padding: Value | None, count: int) -> Pairs:
@@ -83,11 +105,15 @@ def convolution(
     feature_group_count: int = 1,
     batch_group_count: int = 1,
 ) -> Value:
+    if node.is_empty:
+        return ops.broadcast_to(constant(0, node.dtype), node.shape)
+    summed = replaced(kernel.shape, kernel_output_feature_dimension)
+    dtype = _working_dtype(x, kernel, summed, node)
     count = len(input_spatial_dimensions)
     order = [input_batch_dimension, *input_spatial_dimensions, input_feature_dimension]
-    x = ops.transpose(ops.cast(x, node.dtype), order)
+    x = ops.transpose(ops.cast(x, dtype), order)
     features = [kernel_input_feature_dimension, kernel_output_feature_dimension]
-    kernel = ops.transpose(ops.cast(kernel, node.dtype), [*kernel_spatial_dimensions, *features])
+    kernel = ops.transpose(ops.cast(kernel, dtype), [*kernel_spatial_dimensions, *features])
     if reversed_axes := tuple(axis for axis, flag in enumerate(window_reversal) if flag):
         kernel = ops.Reverse(reversed_axes)(kernel)
     if batch_group_count > 1:  # each part of the batch then meets its own filters
@@ -107,7 +133,7 @@ def convolution(
         x, rest = _with_awkward_margins(x, margins)
         y = nn.conv(x, kernel, strides=strides, dilations=dilations, padding=rest, groups=groups)
     order = [output_batch_dimension, *output_spatial_dimensions, output_feature_dimension]
-    return ops.transpose(y, np.argsort(order).tolist())
+    return ops.transpose(_as_result(y, node), np.argsort(order).tolist())
 
 
 def _with_awkward_margins(x: Value, margins: Pairs) -> tuple[Value, Any]:

@@ -41,6 +41,12 @@ class Call(NamedTuple):
         """That of the first result, for an operation that has no dynamic sizes."""
         return [static(size) for size in self.types[0].shape or ()]  # type: ignore[arg-type]
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the first result has fixed sizes and no elements."""
+        shape = self.types[0].shape or ()
+        return 0 in shape and None not in shape
+
     def run(self, index: int, arguments: Sequence[Item] = ()) -> list[Value]:
         """Lower a region: a branch, or a loop's condition or body."""
         return self.lower_region(self.regions[index], arguments, False)

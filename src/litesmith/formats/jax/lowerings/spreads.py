@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from litesmith import ops
+from litesmith.formats.jax.module import STAND_INS
 from litesmith.ir import DType, Value
 from litesmith.nn.normalization import at_least_float32
 
@@ -52,7 +53,7 @@ def spread(compact: Value, sizes: Sequence[ops.Size]) -> Item:
 
 
 def wide_dtype(dtype: DType) -> DType:
-    return at_least_float32(dtype)
+    return STAND_INS.get(dtype, at_least_float32(dtype))
 
 
 def widened(x: Value) -> Value:

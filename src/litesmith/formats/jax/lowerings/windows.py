@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
@@ -40,6 +40,15 @@ class Windows(NamedTuple):
         axes = zip(self.sizes, self.strides, self.gaps, self.margins, strict=True)
         return [axis for axis, entry in enumerate(axes) if entry != still]
 
+    @property
+    def may_hold_only_padding(self) -> bool:
+        axes = zip(self.sizes, self.dilations, self.margins, strict=True)
+        return any(self.gaps) or any(
+            isinstance(size, int) and isinstance(amount, int) and amount > (size - 1) * step
+            for size, step, pair in axes
+            for amount in pair
+        )
+
 
 @lowers("reduce_window")
 def reduce_window(
@@ -53,6 +62,8 @@ def reduce_window(
 ) -> list[Value]:
     count = len(operands) // 2
     inputs, starts = operands[:count], operands[count:]
+    if node.is_empty:
+        return [ops.broadcast_to(start, node.shape) for start in starts]
     x = inputs[0]
     ones = [1] * x.rank
     gaps = [step - 1 for step in base_dilations or ones]
@@ -108,6 +119,8 @@ def _pooled(x: Value, start: Value, kind: ops.Reduction, windows: Windows) -> Va
     sizes = [size for size in windows.sizes if isinstance(size, int)]
     if kind not in ("sum", "max", "min") or x.dtype != FLOAT32 or len(sizes) < x.rank:
         return None
+    if kind != "sum" and windows.may_hold_only_padding:
+        return None  # the kernel would give the last finite number instead of infinity
     amounts = [amount for pair in windows.margins for amount in pair]
     if any(windows.gaps) or not all(isinstance(each, int) and each >= 0 for each in amounts):
         x = _padded(x, start, windows)
@@ -128,7 +141,8 @@ def _pool(
 ) -> Value:
     if kind == "min":
         return -_pool(-x, "max", windows, axes, layout)
-    sizes, strides, dilations, _, margins = ([field[axis] for axis in axes] for field in windows)
+    fields: list[Any] = [[field[axis] for axis in axes] for field in windows]
+    sizes, strides, dilations, _, margins = fields
     pool = nn.max_pool if kind == "max" else pooling.sum_pool
     return pool(
         x, window=sizes, strides=strides, dilations=dilations, padding=margins, layout=layout
