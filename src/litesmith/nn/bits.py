@@ -13,6 +13,7 @@ from litesmith.ir.types import FLOAT32, INT32, INT64, is_integer
 
 UINT32: DType = np.dtype(np.uint32)
 UINT64: DType = np.dtype(np.uint64)
+INT64_MIN = -(2**63)
 
 
 def bitwise_and(x: Value, y: Value) -> Value:
@@ -72,6 +73,20 @@ def wide_divide(x: Value, y: Value) -> Value:
     """Divide int64 numbers, rounding toward zero."""
     floor = wide_floor_divide(x, y)
     return ops.select((floor < 0) & ops.not_equal(floor * y, x), floor + 1, floor)
+
+
+def uint64_divide(x: Value, y: Value) -> Value:
+    """Half of `x` fits int64, and twice its quotient is at most one too small."""
+    divisor = to_int64(y)
+    half = to_int64(wide_right_shift(x, constant(1, UINT64)))
+    guess = ops.select(divisor < 0, 0, wide_floor_divide(half, divisor) * 2)
+    rest = to_int64(x) - guess * divisor
+    return from_int64(guess + ops.cast(signed_rank(rest) >= signed_rank(y), INT64), UINT64)
+
+
+def signed_rank(x: Value) -> Value:
+    """Numbers of int64 whose order is that of these 64 bits without a sign."""
+    return to_int64(x) + INT64_MIN
 
 
 def uint64_to_float(x: Value, dtype: DType) -> Value:

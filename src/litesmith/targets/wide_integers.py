@@ -29,7 +29,7 @@ def cast_uint64(root: Operation[ops.Cast], x: Value) -> Outcome:
     return bits.from_int64(bits.to_int64(x), dtype)
 
 
-@rules.add(Movement, ops.Select, ops.add, ops.sub, ops.mul, ops.equal, ops.not_equal)
+@rules.add(Movement, ops.Select, ops.add, ops.sub, ops.mul, ops.neg, ops.equal, ops.not_equal)
 def uint64_as_int64(root: Operation[Op], *operands: Value, target: Target) -> Outcome:
     """Moving, selecting, +, -, * and equality on uint64 run on int64, which gives the same bits."""
     dtype = target.missing_dtype(root)
@@ -38,6 +38,25 @@ def uint64_as_int64(root: Operation[Op], *operands: Value, target: Target) -> Ou
     data = root.op.data_operands(operands)
     new = root.op.results(*(bits.to_int64(x) if i in data else x for i, x in enumerate(operands)))
     return [bits.from_int64(x, UINT64) if x.dtype == INT64 else x for x in new]
+
+
+@rules.add(ops.maximum, ops.minimum, ops.Reduce)
+def uint64_in_order(root: Operation[Op], *operands: Value) -> Outcome:
+    """Extremes and reductions of uint64 run on int64. For an extreme, the range is shifted."""
+    if operands[0].dtype != UINT64 or root.op.name == "mean":
+        return None
+    if root.op.name in ("sum", "prod"):
+        return bits.from_int64(root.op(bits.to_int64(operands[0])), UINT64)
+    return bits.from_int64(root.op(*map(bits.signed_rank, operands)) + bits.INT64_MIN, UINT64)
+
+
+@rules.add(ops.div, ops.floor_div, ops.floor_mod)
+def divide_uint64(root: Operation[Op], x: Value, y: Value) -> Outcome:
+    """A quotient or remainder of uint64 has no kernel, so it is computed in int64."""
+    if x.dtype != UINT64:
+        return None
+    quotient = bits.uint64_divide(x, y)
+    return x - quotient * y if root.op == ops.floor_mod else quotient
 
 
 @rules.add(ops.bitwise_xor, ops.right_shift)

@@ -12,7 +12,7 @@ from litesmith.formats.jax.lowerings.registry import lowers_elementwise
 from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Value, constant
 from litesmith.ir.constants import known_elements
-from litesmith.ir.types import BOOL, INT32, INT64, is_float
+from litesmith.ir.types import BOOL, INT32, is_float
 from litesmith.nn import bits
 
 
@@ -58,7 +58,7 @@ def comparable(x: Value, compare_type: str) -> Value:
     if x.dtype == BOOL:
         return ops.cast(x, INT32)
     if x.dtype == bits.UINT64:
-        return bits.to_int64(x) + np.iinfo(INT64).min
+        return bits.signed_rank(x)
     if compare_type != "TOTALORDER" or not is_float(x.dtype):
         return x
     # Floats are then ordered as their sign and bits are, NaN and -0 included.

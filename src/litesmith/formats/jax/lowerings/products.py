@@ -43,6 +43,9 @@ def dot_general(
     result = [left[axis] for axis in lhs_batching_dimensions]
     result += [label for axis, label in enumerate(left) if axis not in left_paired]
     result += [label for axis, label in enumerate(right) if axis not in right_paired]
+    if 0 in x.shape:  # XNNPACK fails on a sum of nothing
+        sizes = dict(zip(left + right, ops.sizes_of(x) + ops.sizes_of(y), strict=True))
+        return ops.broadcast_to(constant(0, node.dtype), [sizes[label] for label in result])
     equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
     dtype = _working_dtype(x, y, [x.shape[axis] for axis in lhs_contracting_dimensions], node)
     return _as_result(nn.einsum(equation, ops.cast(x, dtype), ops.cast(y, dtype)), node)

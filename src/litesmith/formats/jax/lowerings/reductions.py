@@ -10,6 +10,8 @@ from litesmith.formats.jax.lowerings.registry import Call, lowers
 from litesmith.formats.jax.nodes import Region
 from litesmith.ir import Constant, DType, Value
 from litesmith.ir.types import BOOL, static
+from litesmith.nn.grids import arange, number
+from litesmith.ops import regions
 from litesmith.ops.operands import is_all
 
 _KINDS: dict[str, ops.Reduction] = {"add": "sum", "multiply": "prod"}
@@ -22,6 +24,8 @@ def reduction_in(region: Region, dtype: DType) -> ops.Reduction | None:
     """Return the plain reduction that a region stands for, if it is one."""
     arguments, results = arguments_and_results(region)
     if len(results) != 1 or results[0].operands not in (arguments, arguments[::-1]):
+        return None
+    if dtype.kind == "c" and results[0].kind != "add":  # LiteRT has no kernel for the others
         return None
     return (_KINDS_OF_FLAGS if dtype == BOOL else _KINDS).get(results[0].kind)
 
@@ -53,13 +57,35 @@ def _by_halves(
     sizes = ops.sizes_of(rows[0])[:-1]
     firsts = [ops.broadcast_to(start, [*sizes, 1]) for start in starts]
     rows = [ops.concat([first, row], -1) for first, row in zip(firsts, rows, strict=True)]
-    while (length := static(rows[0].shape[-1], "the size of a custom reduction")) > 1:
+    if not isinstance(rows[0].shape[-1], int):
+        return [ops.take(y, -1, -1) for y in running_totals(rows, len(kept), node)]
+    while (length := static(rows[0].shape[-1])) > 1:
         even = length - length % 2
         pairs = [ops.take(x, -1, ops.Span(side, even, 2)) for side in (0, 1) for x in rows]
         combined = [ops.broadcast_to(y, ops.sizes_of(pairs[0])) for y in node.map(0, pairs)]
         rests = [ops.take(x, -1, ops.Span(even)) for x in rows]
         rows = [ops.concat([y, rest], -1) for y, rest in zip(combined, rests, strict=True)]
     return [ops.squeeze(row, -1) for row in rows]
+
+
+def running_totals(inputs: list[Value], axis: int, node: Call) -> list[Value]:
+    """Combine each element with all before it. Each step doubles how far back a total reaches."""
+    length = ops.size_of(inputs[0], axis)
+    places = arange(length)
+
+    def step(state: list[Value]) -> list[Value]:
+        reach, *totals = state
+        earlier = [ops.Gather(axis)(x, ops.maximum(places - reach, 0)) for x in totals]
+        has_more = ops.expand_dims(places >= reach, *range(1, inputs[0].rank - axis))
+        pairs = zip(node.map(0, [*earlier, *totals]), totals, strict=True)
+        return [reach * 2, *(ops.select(has_more, new, old) for new, old in pairs)]
+
+    state = [number(1), *inputs]
+    if not isinstance(length, int):
+        return regions.while_loop(lambda state: state[0] < length, step, state)[1:]
+    for _ in range(max(length - 1, 0).bit_length()):
+        state = step(state)
+    return state[1:]
 
 
 @lowers("jax.extreme")

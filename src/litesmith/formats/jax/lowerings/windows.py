@@ -11,7 +11,7 @@ from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.jax.lowerings.gathering import is_whole
 from litesmith.formats.jax.lowerings.products import Pairs, pairs_in
-from litesmith.formats.jax.lowerings.reductions import is_neutral, reduction_in
+from litesmith.formats.jax.lowerings.reductions import is_neutral, reduction_in, running_totals
 from litesmith.formats.jax.lowerings.registry import Call, lowers
 from litesmith.formats.jax.lowerings.scattering import combined_rows
 from litesmith.formats.jax.lowerings.shapes import padded
@@ -72,12 +72,11 @@ def reduce_window(
         window_dimensions, window_strides or ones, window_dilations or ones, gaps, margins
     )
     kind = reduction_in(node.regions[0], x.dtype)
-    if kind and is_neutral(starts[0], kind):
-        y = _cumulative(x, kind, windows)
-        y = _pooled(x, starts[0], kind, windows) if y is None else y
-        if y is not None:
-            return [y]
-    return _tap_by_tap(inputs, starts, windows, node)
+    kind = kind if kind and is_neutral(starts[0], kind) else None
+    if scan := _scan_in(x, windows):
+        return _cumulative(inputs, starts, kind, *scan, node)
+    y = _pooled(x, starts[0], kind, windows) if kind else None
+    return _tap_by_tap(inputs, starts, windows, node) if y is None else [y]
 
 
 @lowers("stablehlo.dynamic_reduce_window")
@@ -94,25 +93,40 @@ def dynamic_reduce_window(*operands: Value, node: Call) -> list[Value]:
     )
 
 
-def _cumulative(x: Value, kind: ops.Reduction, windows: Windows) -> Value | None:
-    """A window as long as its axis, with room to start or end at each element."""
-    if len(windows.moving_axes) != 1 or kind in ("any", "all"):
+def _scan_in(x: Value, windows: Windows) -> tuple[int, bool] | None:
+    """Match a window as long as its axis, with room to end at each element or to start there.
+
+    Return the axis, and whether the totals run backward.
+    """
+    if len(windows.moving_axes) != 1:
         return None
     (axis,) = windows.moving_axes
     before, after = windows.margins[axis]
     is_plain = windows.strides[axis] == windows.dilations[axis] == windows.gaps[axis] + 1 == 1
     reverse = before == 0
     room, other = (after, before) if reverse else (before, after)
-    if not (is_plain and other == 0 and is_whole(x, axis, windows.sizes[axis])):
-        return None
-    if not is_whole(x, axis, room + 1):
-        return None
+    is_long = is_whole(x, axis, windows.sizes[axis]) and is_whole(x, axis, room + 1)
+    return (axis, reverse) if is_plain and other == 0 and is_long else None
+
+
+def _cumulative(
+    inputs: Sequence[Value],
+    starts: Sequence[Value],
+    kind: ops.Reduction | None,
+    axis: int,
+    reverse: bool,
+    node: Call,
+) -> list[Value]:
+    x = inputs[0]
     if kind == "sum":
-        return ops.Cumsum(axis, reverse=reverse)(x)
+        return [ops.Cumsum(axis, reverse=reverse)(x)]
     if kind == "prod":
-        return nn.cumprod(x, axis=axis, reverse=reverse)
+        return [nn.cumprod(x, axis=axis, reverse=reverse)]
     flip = ops.Reverse((axis,)) if reverse else lambda x: x
-    return flip(scans.cumulative_extreme(flip(x), axis=axis, is_maximum=kind == "max")[0])
+    if kind in ("max", "min"):
+        return [flip(scans.cumulative_extreme(flip(x), axis=axis, is_maximum=kind == "max")[0])]
+    totals = running_totals([flip(x) for x in inputs], axis, node)
+    return [ops.broadcast_to(flip(y), ops.sizes_of(x)) for y in node.map(0, [*starts, *totals])]
 
 
 def _pooled(x: Value, start: Value, kind: ops.Reduction, windows: Windows) -> Value | None:
