@@ -90,4 +90,6 @@ bench: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --editable '.[dev]'
+	@# It asks for an absl-py older than the other tools have, and works with theirs.
+	.venv/bin/pip install --quiet --no-deps tensorflow-model-optimization dm-tree
 	touch $@

@@ -3,6 +3,7 @@
 import textwrap
 from pathlib import Path
 
+from litesmith.formats.jax import lowerings as jax
 from litesmith.formats.keras.lowerings import registry as keras
 from litesmith.formats.onnx import lowerings as onnx
 from litesmith.formats.pytorch import lowerings as pytorch
@@ -42,6 +43,8 @@ def page():
     keras.load_all()
     sections = [*tensorflow, *section("ONNX", onnx.LOWERINGS), *torch]
     sections += section("Keras layers", keras.LAYERS) + section("keras.ops", keras.OPERATIONS)
+    stablehlo = [name.removeprefix("stablehlo.") for name in jax.LOWERINGS if name[:4] != "jax."]
+    sections += [text.replace("_", r"\_") for text in section("StableHLO", stablehlo)]
     return "\n\n".join([heading, *sections]) + "\n"
 
 

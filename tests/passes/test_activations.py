@@ -1,6 +1,6 @@
 import math
 
-from passes.cases import Table, check
+from passes.cases import Table, check, floats
 from support.graphs import tensor, weights
 
 from litesmith import ops
@@ -57,6 +57,9 @@ misses("gelu", lambda x: tanh_gelu(x, 0.05))
 
 fires("written_out_sigmoid", lambda x: x / (1 + ops.exp(-ops.tanh(x))), after="tanh logistic mul")
 misses("written_out_sigmoid", lambda x: x / (2 + ops.exp(-ops.tanh(x))))
+fires("selected_leaky_relu", lambda x: ops.select(x >= 0, x, x * 1.5), after="leaky_relu")
+fires("selected_leaky_relu", lambda x: ops.select(x > 0, x, x * floats(1, 2, 3)), after="prelu")
+misses("selected_leaky_relu", lambda x: ops.select(x > 1, x, x * 0.5))
 
 
 @table.each()

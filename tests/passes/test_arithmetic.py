@@ -81,6 +81,8 @@ fires("select_by_negation", lambda x: ops.select(~(x < 1), x, 2), after="less se
 misses("select_by_negation", lambda x: ops.select(x < 1, x, 2))
 fires("simple_power", lambda x: ops.power(abs(x) + 1, -0.5), after="abs add rsqrt")
 misses("simple_power", lambda x: ops.power(abs(x) + 1, 0.25))
+fires("infinite_bound", lambda x: -ops.maximum(x, -np.inf), after="neg")
+misses("infinite_bound", lambda x: ops.maximum(x, -1e30))
 
 
 @table.each()

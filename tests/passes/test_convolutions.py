@@ -2,7 +2,7 @@ import numpy as np
 from passes.cases import Table, check
 from support.graphs import weights
 
-from litesmith import ops
+from litesmith import nn, ops
 from litesmith.passes import convolutions
 
 IMAGE = (2, 6, 6, 2)
@@ -108,6 +108,20 @@ fires(
 )
 misses("pad_with_zeros", pooled_with_border(ops.relu, 3), (1, 6, 6, 2))
 misses("pad_with_zeros", pooled_with_border(ops.neg, 1), (1, 6, 6, 2))
+
+
+def padded_average(x, *factors):
+    padded = nn.pad_space(x, [(0, 0), (1, 1)])
+    return nn.average_pool(padded, window=(1, 3)) * np.array(factors, np.float32)[:, None]
+
+
+fires(
+    "average_without_padding",
+    lambda x: padded_average(x, 1.5, 1, 1.5),
+    (1, 2, 3, 2),
+    after="average_pool",
+)
+misses("average_without_padding", lambda x: padded_average(x, 1.5, 1, 1), (1, 2, 3, 2))
 
 
 @table.each()

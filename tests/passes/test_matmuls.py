@@ -110,6 +110,15 @@ fires(
     after="fully_connected fully_connected mul",
 )
 misses("unpack_projection", lambda x: [ops.take(packed(x), 1, 0), packed(x)])
+BOTH_TRANSPOSED = ops.MatMul(True, True)
+fires(
+    "product_of_transposes",
+    lambda x, y: ops.transpose(BOTH_TRANSPOSED(x, y), (1, 0)),
+    (3, 2),
+    (4, 3),
+    after="mat_mul",
+)
+misses("product_of_transposes", BOTH_TRANSPOSED, (3, 2), (4, 3))
 
 
 @table.each()

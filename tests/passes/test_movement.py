@@ -121,6 +121,9 @@ fires(
     after="abs mul",
 )
 misses("pointwise_between_reshapes", lambda x: ops.reshape(ops.reshape(x, [3, 2]) * [1, 2], [2, 3]))
+FLIP = ops.Reverse((1,))
+fires("reversed_twice", lambda x: -FLIP(FLIP(x)), after="neg")
+misses("reversed_twice", lambda x: ops.Reverse((0,))(FLIP(x)))
 
 
 @table.each()

@@ -56,7 +56,27 @@ misses("merge_reductions", lambda x: total(mean(x, 0, False), 1), (2, 3, 4))
 fires("sum_as_mean", lambda x: total(x) / 3, after="mean")
 misses("sum_as_mean", lambda x: total(x) / 2)
 fires("written_out_softmax", lambda x: softmax(x, 1), after="softmax")
-misses("written_out_softmax", lambda x: softmax(x, 0))
+fires("written_out_softmax", lambda x: softmax(x, 0), after="transpose softmax transpose")
+misses("written_out_softmax", lambda x: ops.exp(ops.tanh(x)) / along("sum", ops.exp(ops.tanh(x))))
+
+
+def along(kind, x, axis=1):
+    return ops.reduce_axes(kind, x, [axis], keep_dims=True)
+
+
+def log_softmax(x, axis):
+    shifted = x - along("max", x)
+    return shifted - ops.log(along("sum", ops.exp(shifted), axis))
+
+
+def moments(x, axis):
+    return along("mean", ops.square(x)) - ops.square(along("mean", x, axis))
+
+
+fires("written_out_log_softmax", lambda x: log_softmax(x, 1), after="log_softmax")
+misses("written_out_log_softmax", lambda x: log_softmax(ops.tanh(x), 0))
+fires("variance_from_moments", lambda x: moments(x, 1), after="mean squared_difference mean")
+misses("variance_from_moments", lambda x: moments(x, 0))
 
 
 @table.each()

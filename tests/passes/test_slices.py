@@ -29,6 +29,14 @@ fires("gather_as_slice", lambda x: ops.Gather(1)(x, [1, 2]), after="slice")
 misses("gather_as_slice", lambda x: ops.Gather(1)(x, [2, 0]))
 
 
+def columns(x, *bounds):
+    return [ops.take(x, 1, ops.Span(*pair)) for pair in bounds]
+
+
+fires("slices_as_split", lambda x: columns(x, (4, None), (0, 2), (2, 4)), (2, 6), after="split")
+misses("slices_as_split", lambda x: columns(x, (0, 2), (2, 4), (3, 5)), (2, 6))
+
+
 @table.each()
 def test_rule(case):
     check(case)

@@ -39,6 +39,11 @@ def operators(model):
     return [names[op.opcodeIndex] for graph in root.subgraphs for op in graph.operators]
 
 
+def partitions(model):
+    """The number of parts of the model that XNNPACK runs."""
+    return sum(op["op_name"] == "DELEGATE" for op in interpreter(model)._get_ops_details())
+
+
 def assert_same(actual, expected, tolerance=1e-5):
     """Equal in type and shape; floats may differ by a share of the largest finite value."""
     actual, expected = np.asarray(actual), np.asarray(expected)

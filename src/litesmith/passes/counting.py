@@ -10,7 +10,7 @@ from litesmith.ir import Builder, Dim, Op, Operation, Value, dims
 from litesmith.ir.constants import known_elements
 from litesmith.ops.operands import is_all
 from litesmith.ops.regions import replay, while_loop
-from litesmith.passes.loop_patterns import counters
+from litesmith.passes.loop_patterns import collectors, counters
 from litesmith.rewrite import Outcome, RuleSet
 
 rules = RuleSet()
@@ -45,19 +45,50 @@ def _progression(x: Value, counting: Sequence[Value], depth: int = MAX_TERMS) ->
     return None
 
 
-@rules.add(ops.While)
-def counter_within_bounds(root: Operation[ops.While], *operands: Value) -> Outcome:
-    """An index that follows a loop's counter needs no clamp to bounds that it never passes."""
+def _count(root: Operation[ops.While]) -> tuple[Value, Dim, Dim] | None:
+    """The counter, where it starts and before what it stops, if it alone ends the loop."""
     loop = root.op
     test = loop.condition.outputs[0]
     if test.op != ops.less or test.inputs[0] not in loop.condition.inputs:
         return None
     slot = loop.condition.inputs.index(test.inputs[0])
     counter = loop.body.inputs[slot]
-    first = _known(operands[slot])
+    first = _known(root.inputs[slot])
     limit = _known(test.inputs[1])
     if counter not in counters(loop.body) or first is None or limit is None:
         return None
+    return counter, first, limit
+
+
+@rules.add(ops.Slice)
+def last_collected_row(root: Operation[ops.Slice], rows: Value) -> Outcome:
+    """The last row that a loop collects of its state is the state at its end."""
+    owner = rows.producer
+    if not (owner and isinstance(owner.op, ops.While)) or not (found := _count(owner)):
+        return None
+    counter, first, limit = found
+    entry, *others = root.op.index
+    last_entries = (-1, limit - 1, ops.Span(-1), ops.Span(limit - 1))  # type: ignore[arg-type]
+    if limit != rows.shape[0] or not dims.is_non_negative(limit - 1 - first):
+        return None
+    states = owner.op.body.outputs
+    for slot, row in collectors(owner.op, counter):
+        is_state = isinstance(row.op, ops.Reshape) and row.inputs[0] in states
+        if owner.outputs[slot] is rows and is_state and entry in last_entries:
+            state = owner.outputs[states.index(row.inputs[0])]
+            if state.shape == rows.shape[1:]:
+                y = ops.subscript(state, dict(enumerate(others)))
+                return y if isinstance(entry, int) else ops.expand_dims(y, 0)
+    return None
+
+
+@rules.add(ops.While)
+def counter_within_bounds(root: Operation[ops.While], *operands: Value) -> Outcome:
+    """An index that follows a loop's counter needs no clamp to bounds that it never passes."""
+    loop = root.op
+    if (found := _count(root)) is None:
+        return None
+    counter, first, limit = found
     settled = {}
     for operation in loop.body.operations():
         if (outcome := _settled(operation, counter, first, limit - 1)) is not None:

@@ -132,6 +132,15 @@ def transposed_product(root: Operation[ops.Transpose], x: Value) -> Outcome:
     return None
 
 
+@rules.add(ops.Transpose)
+def product_of_transposes(root: Operation[ops.Transpose], x: Value) -> Outcome:
+    """a.T @ b.T is the transpose of b @ a, which merges into the transpose after it."""
+    if x.op != ops.MatMul(True, True) or x.is_shared:
+        return None
+    swapped = ops.move_axis(ops.matmul(*x.inputs[::-1]), -1, -2)
+    return root.op(swapped)
+
+
 @rules.add(ops.MatMul, effect=Effect.ROUNDING)
 def scale_one_operand(root: Operation[Op], x: Value, y: Value) -> Outcome:
     """(a * s) @ (b * t) is (a * (s * t)) @ b, with one multiplication less.

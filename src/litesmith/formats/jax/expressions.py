@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from litesmith.formats.jax.nodes import Node, Region
 from litesmith.ir import Constant
 
-_BROADCASTS = ("stablehlo.broadcast_in_dim", "stablehlo.dynamic_broadcast_in_dim")
+_KEEP_NUMBERS = ("broadcast_in_dim", "dynamic_broadcast_in_dim", "reshape", "convert")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +43,19 @@ class Expression:
     def number(self) -> float | None:
         """The number that it holds in every element, if it is such a constant."""
         x = self
-        while x.node and (x.node.op in _BROADCASTS or x.kind == "reshape" or x._changes_no_type):
+        dtypes = []
+        while x.node and x.kind in _KEEP_NUMBERS:
+            dtypes += [type.dtype for type in x.node.types if not isinstance(type, str)]
             x = x.operands[0]
         value = x.node.attributes["value"] if x.node and x.kind == "constant" else None
-        is_number = isinstance(value, Constant) and value.size == 1 and value.dtype.kind != "c"
-        return float(value.array.flat[0]) if isinstance(value, Constant) and is_number else None
-
-    @property
-    def _changes_no_type(self) -> bool:
-        """JAX converts a Python number to the type that it has already."""
-        source = self.operands[0].node if self.kind == "convert" else None
-        return bool(source and self.node and source.types[:1] == self.node.types)
+        if not isinstance(value, Constant) or value.size != 1 or value.dtype.kind == "c":
+            return None
+        number = value.array.reshape(())
+        with np.errstate(all="ignore"):
+            is_kept = all(
+                dtype == value.dtype or number.astype(dtype) == number for dtype in dtypes
+            )
+        return float(number) if is_kept else None
 
     def __eq__(self, other: object) -> bool:
         """Whether both are the same tensor, or hold the same one number."""

@@ -12,9 +12,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from litesmith.formats.jax.expressions import Expression as E
 from litesmith.formats.jax.expressions import arguments_and_results
 from litesmith.formats.jax.nodes import Node, Region
+from litesmith.ir import Constant
+
+MAX_BOUNDARIES = 64  # that each element is compared with, instead of a search
 
 
 class Idiom(NamedTuple):
@@ -149,8 +154,63 @@ def _gather_or_nan(root: E) -> Idiom | None:
     return None
 
 
+def _search_sorted(root: E) -> Idiom | None:
+    """`jnp.searchsorted` among a few constants: a loop that halves [low, high) for each element."""
+    (result,) = root.operands
+    loop = result.node
+    if loop is None or result.kind != "while" or loop.outputs[4:] != [result.name]:
+        return None
+    table, x, first_step, first_low, first_high = result.operands
+    boundaries = table.node.attributes.get("value") if table.node else None
+    if not isinstance(boundaries, Constant) or boundaries.shape != (first_high.number,):
+        return None
+    is_sorted = boundaries.size <= MAX_BOUNDARIES and (np.diff(boundaries.array) >= 0).all()
+    (_, _, step, _, _), (test,) = arguments_and_results(loop.regions[0], root.producers)
+    steps = boundaries.size.bit_length()
+    if not (is_sorted and first_step == 0 == first_low and test.operands == [step, steps]):
+        return None
+    arguments, results = arguments_and_results(loop.regions[1], root.producers)
+    numbers, query, step, low, high = arguments
+    match results:
+        case [
+            *same,
+            E("add", counted),
+            E("select", [E("LT" | "LE", [a, b]) as goes_left, *lower]),
+            E("select", [again, E("add", [base, E("divide", [width, two])]) as middle, upper]),
+        ] if (same, counted, lower) == ([numbers, query], [step, 1], [low, middle]):
+            is_halving = (again, base, two, upper) == (
+                goes_left,
+                low,
+                2,
+                high,
+            ) and test.kind == "LT"
+            if is_halving and width.kind == "subtract" and width.operands == [high, low]:
+                if _before_tidying(a) == query and _is_element(_before_tidying(b), numbers, middle):
+                    attributes = {"after_equals": goes_left.kind == "LT"}
+                    return Idiom("jax.search_sorted", [table, x], attributes)
+    return None
+
+
+def _before_tidying(x: E) -> E:
+    """Before it orders floats, JAX gives all zeros one sign, and all NaN."""
+    match x:
+        case E("select", [E("NE", [a, b]), _, E("select", [E("EQ", [c, zero]), also_zero, d])]):
+            if a == b == c == d and zero == 0 == also_zero:
+                return a
+    return x
+
+
+def _is_element(x: E, vector: E, index: E) -> bool:
+    x = x.operands[0] if x.kind.endswith("reshape") else x
+    match x:
+        case E("gather", [source, indices]) if indices.kind.endswith("broadcast_in_dim"):
+            return source == vector and indices.operands[0] == index
+    return False
+
+
 _FINDERS: dict[str, list[Callable[[E], Idiom | None]]] = {
     "stablehlo.select": [_floor_divide, _elu, _softplus, _gather_or_nan],
     "stablehlo.real_dynamic_slice": [_dynamic_slice],
+    "stablehlo.convert": [_search_sorted],
     "stablehlo.reduce": [_index_of_extreme],
 }

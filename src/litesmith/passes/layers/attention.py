@@ -8,17 +8,20 @@ Each helper takes one optional step off a value, and notes it among the layer's 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from litesmith import ops
-from litesmith.ir import Op, Operation, Value
+from litesmith.ir import Op, Operation, Value, constant
 from litesmith.ir.types import FLOAT32
 from litesmith.nn.attention import Attention
 from litesmith.ops.operands import has_other_readers, scalar
 from litesmith.rewrite import Miss, Outcome, RuleSet
 
 rules = RuleSet()
+
+_ABSORBING = -1e38  # added to this, any score is rounded away
 
 
 @dataclass
@@ -44,6 +47,14 @@ def recover_attention(root: Operation[Op], weights: Value, v: Value) -> Outcome:
         return None
     if any(map(has_other_readers, (*parts.inner, products))):
         return Miss("the scores or the weights have other readers")
+    if (
+        -math.inf < parts.attributes.get("masked_score", 0) < _ABSORBING
+        and "bias" not in parts.masks
+    ):
+        # XNNPACK has no selection, and the layers that share a mask share this one.
+        allowed = parts.masks.pop("allowed")
+        penalty = constant(parts.attributes.pop("masked_score"), FLOAT32)
+        parts.masks["bias"] = ops.select(allowed, constant(0, FLOAT32), penalty)
     layer = Attention(keys_are_transposed=not products.op.transpose_y, **parts.attributes)
     return layer.apply(*products.inputs, v, **parts.masks)
 

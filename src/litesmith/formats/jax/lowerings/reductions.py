@@ -8,7 +8,7 @@ from litesmith import ops
 from litesmith.formats.jax.expressions import arguments_and_results
 from litesmith.formats.jax.lowerings.registry import Call, lowers
 from litesmith.formats.jax.nodes import Region
-from litesmith.ir import Constant, DType, Value
+from litesmith.ir import Constant, DType, Value, constant
 from litesmith.ir.types import BOOL, static
 from litesmith.nn.grids import arange, number
 from litesmith.ops import regions
@@ -101,6 +101,14 @@ def extreme(x: Value, start: Value, *, node: Call, kind: str, axis: int) -> list
         index = ops.select(best > start if is_maximum else best < start, index, 0)
         best = (ops.maximum if is_maximum else ops.minimum)(best, start)
     return [ops.cast(best, x.dtype), ops.cast(index, node.types[1].dtype)]
+
+
+@lowers("jax.search_sorted")
+def search_sorted(boundaries: Value, x: Value, *, node: Call, after_equals: bool) -> Value:
+    """NaN comes after every boundary."""
+    is_before = (ops.less if after_equals else ops.less_equal)(ops.expand_dims(x, -1), boundaries)
+    passed = ops.select(is_before, constant(0), constant(1))
+    return ops.cast(ops.reduce_axes("sum", passed, [-1]), node.dtype)
 
 
 @lowers("map")

@@ -32,7 +32,12 @@ def dense(item: Item) -> Value:
     x = item.compact
     own = [*[1] * (item.rank - x.rank), *ops.sizes_of(x)]
     sizes = [wanted if size == 1 else size for size, wanted in zip(own, item.sizes, strict=True)]
-    return ops.reshape(x, own) if sizes == own else ops.broadcast_to(x, sizes)
+    if sizes == own:
+        return ops.reshape(x, own)
+    repeats = [1 if size is old else size for size, old in zip(sizes, own, strict=True)]
+    if not x.type.is_static and all(isinstance(count, int) for count in repeats):
+        return ops.Tile()(ops.reshape(x, own), ops.vector(repeats))  # which computes no sizes
+    return ops.broadcast_to(x, sizes)
 
 
 def elementwise(function: Callable[..., Value], items: Sequence[Item]) -> Item:
