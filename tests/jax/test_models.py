@@ -96,7 +96,7 @@ def test_a_recurrent_layer_is_one_loop_without_clamps(reverse, tmp_path):
         (lambda x: jax.nn.gelu(x, approximate=False), "GELU"),
         (lambda x: x.argmax(1), "ARG_MAX"),
         (lambda x: x.argmin(1), "ARG_MIN"),
-        (lambda x: jax.lax.top_k(x, 2), "TOPK_V2"),
+        (lambda x: -jax.lax.top_k(x, 2)[0], "TOPK_V2 NEG"),
         (lambda x: jnp.digitize(x, np.float32([-1, 0, 0, 2])), "RESHAPE LESS SELECT_V2 SUM"),
     ],
 )

@@ -11,9 +11,9 @@ import numpy as np
 from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy, _stablehlo
 
-from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.jax.artifact import BYTECODE
 from litesmith.formats.jax.module import STAND_INS, ValueType
+from litesmith.formats.jax.parsing import unparsable
 from litesmith.formats.named_graph import DeclaredType
 from litesmith.ir import Array, Constant, DType, Type, constant
 
@@ -34,7 +34,7 @@ _RECORDS = {
 }
 
 
-def parsed(source: bytes | str, hint: str) -> Any:
+def parsed(source: bytes | str) -> Any:
     context = _context()
     reasons: list[str] = []
 
@@ -52,12 +52,12 @@ def parsed(source: bytes | str, hint: str) -> Any:
             return module
         except (ir.MLIRError, ValueError) as error:
             reason = " ".join((reasons[0] if reasons else str(error)).split())[:MAX_REASON]
-            raise Refusal(f"its StableHLO is damaged, or too new: {reason}", hint) from error
+            raise unparsable(reason) from error
 
 
 def portable(source: bytes | str) -> bytes:
     """Return the module in the form that `jax.export` keeps."""
-    module = parsed(source, "")
+    module = parsed(source)
     version = _stablehlo.get_current_version()
     return bytes(_stablehlo.serialize_portable_artifact(module, version, True))
 

@@ -1,73 +1,116 @@
-"""Parses bytecode or text with jaxlib's bindings, which follow StableHLO's versions."""
+"""Parses bytecode or text with jaxlib's bindings, which follow StableHLO's versions.
+
+That happens in another process, since damaged bytecode can crash MLIR. The worker writes the large
+constants and then its own records into one temporary file, from which the weights are read lazily.
+"""
 
 from __future__ import annotations
 
+import pickle
+import subprocess
+import sys
+import tempfile
+import weakref
+from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from io import BytesIO
+from typing import IO, Any
+
+import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.jax.module import Block, Function, Module, Operation
+from litesmith.formats.jax.module import Module
+from litesmith.ir import Array, Constant, DType, Type
+from litesmith.ir.constants import KEPT
 
 INSTALL_HINT = "install its parser: pip install 'litesmith[jax]'"
-MAX_DEPTH = 64  # of regions in regions
-_DAMAGED_HINT = "export it again; if a newer JAX wrote it, run pip install --upgrade jaxlib"
+TIME_LIMIT = 600  # seconds
+_ALIGNMENT = 64
+_FOOTER = 8  # bytes, which say where the records start
+
+
+def unparsable(reason: str) -> Refusal:
+    hint = "export it again; if a newer JAX wrote it, run: pip install --upgrade jaxlib"
+    return Refusal(f"its StableHLO is damaged, or too new: {reason}", hint)
 
 
 def parse(source: bytes | str) -> Module:
     require(find_spec("jaxlib"), "this is a JAX model, which holds StableHLO", INSTALL_HINT)
-    from litesmith.formats.jax import bindings
-
-    root = bindings.parsed(source, _DAMAGED_HINT).operation
-    functions = {}
-    for child in root.regions[0].blocks[0].operations:
-        operation = child.operation
-        if operation.name == "func.func" and len(operation.regions[0].blocks):
-            attributes = bindings.attributes_of(operation)
-            functions[attributes["sym_name"]] = _function(operation, attributes)
-    return Module(functions, "jax.uses_shape_polymorphism" in root.attributes)
-
-
-def _function(operation: Any, attributes: dict[str, Any]) -> Function:
-    region = operation.regions[0]
-    body = _block(region, {}, 0)
-    return Function(
-        body,
-        attributes.get("sym_visibility", "public") == "public",
-        [str(argument.location) for argument in region.blocks[0].arguments],
-        attributes.get("arg_attrs") or [{}] * len(body.arguments),
-        attributes.get("res_attrs") or [{}] * len(body.results),
-    )
-
-
-def _block(region: Any, numbers: dict[Any, int], depth: int) -> Block:
-    """`numbers` grows by the values that the block defines."""
-    from litesmith.formats.jax.bindings import attributes_of, type_of
-
-    def defined(values: list[Any]) -> list[int]:
-        return [numbers.setdefault(value, len(numbers)) for value in values]
-
-    require(depth <= MAX_DEPTH, f"its regions are nested over {MAX_DEPTH} deep")
-    if len(region.blocks) != 1:
-        raise Refusal("it jumps between blocks, which StableHLO never does", _DAMAGED_HINT)
-    source = region.blocks[0]
-    arguments = list(source.arguments)
-    block = Block(defined(arguments), [type_of(each.type) for each in arguments])
-    for child in source.operations:
-        operation = child.operation
-        operands = defined(list(operation.operands))
-        if operation.name.endswith(".return"):
-            block.results = operands
-            break
-        results = list(operation.results)
-        block.operations.append(
-            Operation(
-                operation.name,
-                operands,
-                defined(results),
-                [type_of(each.type) for each in results],
-                attributes_of(operation),
-                [_block(inner, numbers, depth + 1) for inner in operation.regions],
-                str(operation.location),
-            )
+    program = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as m; m.answer()"
+    file = tempfile.TemporaryFile()  # noqa: SIM115 (the weights are read from it later)
+    weights = _Weights(file)
+    try:
+        worker = subprocess.run(
+            [sys.executable, "-c", program],
+            input=pickle.dumps(source),
+            stdout=file,
+            stderr=subprocess.PIPE,
+            timeout=TIME_LIMIT,
         )
-    return block
+    except subprocess.TimeoutExpired:
+        raise unparsable(f"jaxlib did not finish within {TIME_LIMIT} seconds") from None
+    if worker.returncode:
+        lines = worker.stderr.decode(errors="replace").strip().splitlines()
+        has_reason = worker.returncode == 1 and lines
+        raise unparsable(lines[-1][:200] if has_reason else "jaxlib crashed on it")
+    file.seek(-_FOOTER, 2)
+    file.seek(int.from_bytes(file.read(), "little"))
+    outcome: Module | tuple[str, str] = _Loader(file, weights).load()
+    if not isinstance(outcome, Module):
+        raise Refusal(*outcome)
+    return outcome
+
+
+class _Weights:
+    """Keeps the file open for as long as a constant may read it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        weakref.finalize(self, file.close)
+
+    def array(self, dtype: DType, shape: tuple[int, ...], offset: int) -> Array:
+        return np.asarray(np.memmap(self._file, dtype, "r", offset, shape))
+
+
+class _Loader(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], weights: _Weights) -> None:
+        super().__init__(file)
+        self._weights = weights
+
+    def persistent_load(self, stored: Any) -> Constant:
+        if isinstance(stored, np.ndarray):
+            return Constant(Type(stored.dtype, stored.shape), stored)
+        dtype, shape, _ = stored
+        return Constant(Type(dtype, shape), partial(self._weights.array, *stored))
+
+
+class _Dumper(pickle.Pickler):
+    def __init__(self, records: IO[bytes], weights: IO[bytes]) -> None:
+        super().__init__(records)
+        self._weights = weights
+
+    def persistent_id(self, item: Any) -> Any:
+        if not isinstance(item, Constant):
+            return None
+        array = item.array
+        if array.size <= KEPT:
+            return array
+        self._weights.write(bytes(-self._weights.tell() % _ALIGNMENT))
+        offset = self._weights.tell()
+        self._weights.write(np.ascontiguousarray(array).view(np.uint8).data)
+        return array.dtype, array.shape, offset
+
+
+def answer() -> None:
+    """The worker's side of `parse`."""
+    from litesmith.formats.jax.walking import records_of
+
+    output = sys.stdout.buffer
+    records = BytesIO()
+    try:
+        outcome: object = records_of(pickle.load(sys.stdin.buffer))
+    except Refusal as refusal:
+        outcome = (refusal.message, refusal.hint)
+    _Dumper(records, output).dump(outcome)
+    start = output.tell()
+    output.write(records.getvalue() + start.to_bytes(_FOOTER, "little"))
