@@ -14,6 +14,7 @@ from litesmith.formats.jax.lowerings import (  # noqa: F401
     scattering,
     shapes,
     sorting,
+    taps,
     windows,
 )
 from litesmith.formats.jax.lowerings.registry import LOWERINGS

@@ -39,11 +39,11 @@ def is_neutral(start: Value, kind: ops.Reduction) -> bool:
 @lowers("reduce")
 def reduce(*operands: Value, node: Call, dimensions: Sequence[int]) -> list[Value]:
     count = len(operands) // 2
-    inputs, starts = operands[:count], operands[count:]
+    inputs, starts = node.promoted(operands[:count]), node.promoted(operands[count:])
     kind = reduction_in(node.regions[0], inputs[0].dtype)
     if kind is None:
-        return _by_halves(list(inputs), list(starts), dimensions, node)
-    y = ops.reduce_axes(kind, ops.cast(inputs[0], node.dtype), dimensions)
+        return _by_halves(inputs, starts, dimensions, node)
+    y = ops.reduce_axes(kind, inputs[0], dimensions)
     return [y] if is_neutral(starts[0], kind) else node.map(0, [starts[0], y])
 
 

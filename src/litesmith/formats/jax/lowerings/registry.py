@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from litesmith import ops
 from litesmith.formats.jax.lowerings.spreads import Item, wide_dtype
 from litesmith.formats.jax.nodes import Region
 from litesmith.formats.lowering_table import LoweringT, LoweringTable
@@ -46,6 +47,11 @@ class Call(NamedTuple):
         """Whether the first result has fixed sizes and no elements."""
         shape = self.types[0].shape or ()
         return 0 in shape and None not in shape
+
+    def promoted(self, operands: Sequence[Value]) -> list[Value]:
+        """Cast one operand for each result, since a region may combine them in a wider type."""
+        pairs = zip(operands, self.types, strict=True)
+        return [ops.cast(x, wide_dtype(type.dtype)) for x, type in pairs]
 
     def run(self, index: int, arguments: Sequence[Item] = ()) -> list[Value]:
         """Lower a region: a branch, or a loop's condition or body."""

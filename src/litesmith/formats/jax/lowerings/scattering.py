@@ -39,7 +39,8 @@ def scatter(
 ) -> list[Value]:
     """As in XLA, a block that does not wholly fit is dropped."""
     count = len(operands) // 2
-    inputs, indices, updates = operands[:count], operands[count], operands[count + 1 :]
+    inputs, updates = node.promoted(operands[:count]), node.promoted(operands[count + 1 :])
+    indices = operands[count]
     x, first = inputs[0], updates[0]
     if 0 in x.shape or 0 in first.shape:
         return list(inputs)

@@ -112,9 +112,12 @@ def _sliced(
 ) -> Value:
     slices = []
     for axis, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
-        known = stop if isinstance(stop, int) or stop.known is None else stop.known.item()
-        is_open = not isinstance(known, Value) and known == x.shape[axis]
-        slices.append(nn.AxisSlice(start, None if is_open else stop, step))
+        end = None if is_whole(x, axis, stop) else stop
+        if step == 1 and (isinstance(start, Value) or isinstance(end, Value)):
+            # The bounds lie within the axis. A slice would clamp them, and so blur the size.
+            x = nn.narrow(x, axis=axis, start=start, size=stop - start)
+            start, end = 0, None
+        slices.append(nn.AxisSlice(start, end, step))
     return nn.strided_slice(x, slices)
 
 
