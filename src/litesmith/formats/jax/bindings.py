@@ -12,8 +12,7 @@ from jaxlib.mlir import ir
 from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy, _stablehlo
 
 from litesmith.formats.jax.artifact import BYTECODE
-from litesmith.formats.jax.module import STAND_INS, ValueType
-from litesmith.formats.jax.parsing import unparsable
+from litesmith.formats.jax.module import STAND_INS, ValueType, unparsable
 from litesmith.formats.named_graph import DeclaredType
 from litesmith.ir import Array, Constant, DType, Type, constant
 

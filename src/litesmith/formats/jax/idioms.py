@@ -178,12 +178,9 @@ def _search_sorted(root: E) -> Idiom | None:
             E("select", [E("LT" | "LE", [a, b]) as goes_left, *lower]),
             E("select", [again, E("add", [base, E("divide", [width, two])]) as middle, upper]),
         ] if (same, counted, lower) == ([numbers, query], [step, 1], [low, middle]):
-            is_halving = (again, base, two, upper) == (
-                goes_left,
-                low,
-                2,
-                high,
-            ) and test.kind == "LT"
+            is_halving = (
+                (again, base, upper) == (goes_left, low, high) and two == 2 and test.kind == "LT"
+            )
             if is_halving and width.kind == "subtract" and width.operands == [high, low]:
                 if _before_tidying(a) == query and _is_element(_before_tidying(b), numbers, middle):
                     attributes = {"after_equals": goes_left.kind == "LT"}

@@ -8,6 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.named_graph import DeclaredType
 from litesmith.ir import DType
 
@@ -55,3 +56,8 @@ class Function:
 class Module:
     functions: dict[str, Function]
     is_from_jax: bool
+
+
+def unparsable(reason: str) -> Refusal:
+    hint = "export it again; if a newer JAX wrote it, run: pip install --upgrade jaxlib"
+    return Refusal(f"its StableHLO is damaged, or too new: {reason}", hint)

@@ -19,7 +19,7 @@ from typing import IO, Any
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
-from litesmith.formats.jax.module import Module
+from litesmith.formats.jax.module import Module, unparsable
 from litesmith.ir import Array, Constant, DType, Type
 from litesmith.ir.constants import KEPT
 
@@ -27,11 +27,6 @@ INSTALL_HINT = "install its parser: pip install 'litesmith[jax]'"
 TIME_LIMIT = 600  # seconds
 _ALIGNMENT = 64
 _FOOTER = 8  # bytes, which say where the records start
-
-
-def unparsable(reason: str) -> Refusal:
-    hint = "export it again; if a newer JAX wrote it, run: pip install --upgrade jaxlib"
-    return Refusal(f"its StableHLO is damaged, or too new: {reason}", hint)
 
 
 def parse(source: bytes | str) -> Module:
