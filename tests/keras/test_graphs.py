@@ -18,7 +18,9 @@ from support.keras_models import (
 )
 
 import litesmith
+from litesmith.formats.keras import reader
 from litesmith.formats.keras.saving import save
+from litesmith.options import Options
 
 both_forms = pytest.mark.parametrize("suffix", [".keras", ".h5"])
 X = floats(3, 4)
@@ -162,3 +164,20 @@ def test_a_configuration_that_is_not_understood_is_refused(edit, message, tmp_pa
     edited(tmp_path / "m.keras", edit)
     with pytest.raises(litesmith.ConversionError, match=message):
         litesmith.convert(tmp_path / "m.keras", out)
+
+
+def test_inspect_counts_each_weight_once(tmp_path):
+    shared = keras.layers.Dense(4)
+    x = floats(2, 5, 4)
+    model = functional(keras, lambda x: keras.layers.LSTM(3)(shared(shared(x))), [x])
+    model.save(tmp_path / "m.keras")
+    (signature,) = litesmith.inspect(tmp_path / "m.keras")["signatures"]
+    assert signature["parameters"] == model.count_params()
+
+
+def test_the_hint_for_hashing(tmp_path):
+    layers = [keras.layers.Hashing(4, name="hash"), keras.layers.Embedding(4, 2)]
+    model = keras.Sequential([keras.Input((3,), dtype="int64"), *layers])
+    model.save(tmp_path / "m.keras")
+    (problem,) = reader.read(tmp_path / "m.keras", Options()).problems["serving_default"]
+    assert "starts after this layer" in problem.hint

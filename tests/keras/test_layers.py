@@ -4,8 +4,10 @@ import keras
 import numpy as np
 import pytest
 import tf_keras
-from support.keras_models import both_versions, check, floats, padded_ids
+from support import litert
+from support.keras_models import assert_agrees, both_versions, check, floats, functional, padded_ids
 
+import litesmith
 from litesmith.formats.keras.lowerings.activations import ACTIVATIONS
 
 STEPS = floats(2, 10, 6)
@@ -179,3 +181,45 @@ def test_a_softmax_with_a_mask(k, tmp_path):
     mask = floats(2, 10, 6, seed=1) > 0
     mask[0, 0] = False
     check(tmp_path, k, lambda x, mask: k.layers.Softmax()(x, mask=mask), STEPS, mask)
+
+
+def test_layers_that_save_no_trainable_option_are_no_operations(tmp_path):
+    layers = [keras.layers.SpatialDropout2D(0.5), keras.layers.Discretization([0.0])]
+    check(tmp_path, keras, each_of(*layers), IMAGE, suffix=".h5")
+
+
+@pytest.mark.parametrize("kind", ["Softmax", "UnitNormalization"])
+def test_an_h5_file_of_keras_3_loses_a_list_of_axes(kind, tmp_path, out):
+    layer = getattr(keras.layers, kind)([1, 2], name="over_space")
+    functional(keras, layer, [IMAGE]).save(tmp_path / "m.h5")
+    (warning,) = litesmith.convert(tmp_path / "m.h5", out).warnings
+    assert "'over_space'" in warning
+    assert "a .keras file keeps the axes" in warning
+    assert_agrees(keras.models.load_model(tmp_path / "m.h5"), out, [IMAGE])
+
+
+def test_locally_connected_layers(tmp_path):
+    L = tf_keras.layers
+    layers = [L.LocallyConnected2D(2, (2, 3), (2, 1)), L.LocallyConnected2D(3, 1, use_bias=False)]
+    check(tmp_path, tf_keras, each_of(*layers), IMAGE)
+    check(tmp_path, tf_keras, L.LocallyConnected1D(2, 3, activation="relu"), STEPS, suffix=".h5")
+
+
+def test_negative_ids_cost_a_microcontroller_no_division(tmp_path):
+    ids = np.int32([[3, -1, -20, 19]])
+    converted = check(
+        tmp_path, keras, keras.layers.Embedding(20, 4), ids, dynamic=(), target="micro"
+    )
+    assert len(litert.operators(converted)) <= 7
+
+
+@pytest.mark.parametrize(
+    ("layer", "x", "count"),
+    [
+        (keras.layers.UpSampling1D(3), STEPS, 1),
+        (keras.layers.UpSampling3D((2, 1, 3)), VOLUME, 2),
+        (keras.layers.ReLU(negative_slope=0.1, threshold=0.2), STEPS, 4),
+    ],
+)
+def test_few_operators(layer, x, count, tmp_path):
+    assert len(litert.operators(check(tmp_path, keras, layer, x))) == count

@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support import litert
-from support.keras_models import assert_agrees, both_versions, check, floats, functional
+from support.keras_models import (
+    assert_agrees,
+    both_versions,
+    check,
+    floats,
+    functional,
+    seed_weights,
+)
 
 import litesmith
 
@@ -108,3 +115,25 @@ def test_own_code_under_one_of_keras_names_is_not_mistaken(k, out):
 @both_versions
 def test_an_activation_of_tensorflow_is_read_directly(k, tmp_path):
     check(tmp_path, k, k.layers.Dense(3, tf.nn.softmax), X)
+
+
+class NamelessGain(Gain):
+    def get_config(self):
+        return {"offset": self.offset}
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".h5"])
+def test_layers_whose_configurations_lack_their_names(suffix, tmp_path, out):
+    layers = [NamelessGain(1.0), keras.layers.Dense(3), NamelessGain(2.0)]
+    model = seed_weights(keras.Sequential([keras.Input((4,), name="x"), *layers]))
+    model.save(tmp_path / f"m{suffix}")
+    (tmp_path / "gain.py").write_text(PLUGIN.replace("Gain", "NamelessGain"))
+    litesmith.convert(tmp_path / f"m{suffix}", out, plugins=[tmp_path / "gain.py"])
+    assert_agrees(model, out, [X])
+
+
+def test_a_live_model_on_another_back_end_names_the_layer(monkeypatch, out):
+    model = functional(keras, Gain(1.0, name="mine"), [X])
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    with pytest.raises(litesmith.ConversionError, match=r"Keras runs on jax.*'mine'"):
+        litesmith.convert(model, out)

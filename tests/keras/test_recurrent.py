@@ -235,3 +235,11 @@ def test_dropout_that_stays_on_is_refused(tmp_path):
 
     assert "training=True" in problems_of(tmp_path, model_with(0.5))
     assert not problems_of(tmp_path, model_with(0))
+
+
+def test_a_stateful_layer_with_an_open_batch_is_refused(tmp_path):
+    x = keras.Input((4, 3), batch_size=2, name="x")
+    keras.Model(x, keras.layers.GRU(2, stateful=True)(x)).save(tmp_path / "m.keras")
+    options = Options(shapes={"x": ["batch", 4, 3]})
+    (problem,) = reader.read(tmp_path / "m.keras", options).problems["serving_default"]
+    assert "needs a fixed batch" in problem.message

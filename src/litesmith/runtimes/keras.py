@@ -13,6 +13,7 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.keras import nests
 from litesmith.formats.keras.flattening import FlatModel, flattened
 from litesmith.formats.keras.loading import load
+from litesmith.formats.keras.releases import Release, release_named
 from litesmith.formats.keras.saving import package_of
 from litesmith.formats.keras.signature import output_names
 from litesmith.formats.keras.storage.opening import open_model
@@ -29,7 +30,15 @@ def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, li
     names = options.outputs or list(output_names(flat))
     require(set(names) <= known.keys(), "it cannot stop inside an inner model")
     runs = _run(model, flat, {name: known[name] for name in names}, feeds)
-    return f"Keras {import_module(package_of(model)).__version__}", runs
+    return _runtime_name(model, flat.model.release), runs
+
+
+def _runtime_name(model: Any, saved_by: Release) -> str:
+    """Another release may compute otherwise, so a reader of the verdict should know."""
+    version = import_module(package_of(model)).__version__
+    if release_named(version) == saved_by or (2, 10) <= saved_by < (3, 0):
+        return f"Keras {version}"
+    return f"Keras {version} (the file is from Keras {saved_by[0]}.{saved_by[1]})"
 
 
 def intermediate_answers(

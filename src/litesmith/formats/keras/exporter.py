@@ -47,10 +47,11 @@ def exported(model: Any, options: Options) -> Iterator[tuple[Path, Options]]:
                 inputs, outputs = save(load(model, scratch) if is_file else model, folder)
             except Refusal as refusal:
                 if not is_file:
-                    raise
+                    message = f"{refusal.message}; Keras is needed here ({_cause(obstacles)})"
+                    raise Refusal(message, refusal.hint, refusal.code) from refusal
                 note = f"Keras cannot export it either: {refusal.message}"
                 raise ConversionError(obstacles, [note]) from refusal
-        note = _note(obstacles)
+        note = f"Keras and TensorFlow exported this model, which is slower ({_cause(obstacles)})"
         try:
             yield folder, replace(options, input_order=inputs, output_order=outputs, notes=[note])
         except ConversionError as error:
@@ -78,8 +79,8 @@ def _obstacles(file: Path, options: Options) -> list[Problem]:
     return problems
 
 
-def _note(obstacles: Sequence[Problem]) -> str:
+def _cause(obstacles: Sequence[Problem]) -> str:
     first = obstacles[0]
     layer = name_of(first.location)
     where = f"'{layer}': " if layer and layer not in first.message else ""
-    return f"Keras and TensorFlow exported this model, which is slower ({where}{first.message})"
+    return where + first.message

@@ -15,6 +15,7 @@ from litesmith.diagnostics.locations import node_at
 from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.keras import nests
 from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.releases import overrides_training_flags
 from litesmith.formats.keras.running_order import running_order
 from litesmith.formats.keras.wiring import Arguments, Reference, references_in, wiring_of
 from litesmith.formats.named_graph import NamedNode
@@ -88,8 +89,9 @@ class FlatModel:
         for name, calls in self.wiring.calls.items():
             for index, arguments in enumerate(calls):
                 positional, keywords = nests.map_leaves(self._named, arguments)
-                # In some releases of Keras 3, the outer call's flag wins over the layer's own.
-                if training and (keywords.get("training") is None or self.model.version >= 3):
+                if overrides_training_flags(self.model.release):
+                    keywords.pop("training", None)
+                elif training and keywords.get("training") is None:
                     keywords["training"] = training
                 call = self._calls[name, index]
                 if isinstance(call, FlatModel):

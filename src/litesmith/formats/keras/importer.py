@@ -9,6 +9,7 @@ from typing import Any
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, Unsettled, require
+from litesmith.diagnostics.locations import node_at
 from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import Results
 from litesmith.formats.keras import nests
@@ -16,7 +17,7 @@ from litesmith.formats.keras.dtypes import is_narrow, policy_dtype
 from litesmith.formats.keras.flattening import FlatModel, LayerNode, TensorName, flattened
 from litesmith.formats.keras.layer import Layer, widened
 from litesmith.formats.keras.lowerings.call import Context, Masked, call_built_in, without_masks
-from litesmith.formats.keras.lowerings.registry import lowering_of
+from litesmith.formats.keras.lowerings.registry import lowering_of, names_an_operation
 from litesmith.formats.keras.signature import declared_type, output_names
 from litesmith.formats.keras.storage.errors import LIVE_MODEL_HINT, NeedsKeras, ways_on
 from litesmith.formats.keras.storage.opening import open_model
@@ -46,7 +47,7 @@ class KerasImporter(NamedImporter[LayerNode]):
             self.options = replace(self.options, outputs=list(self._outputs.values()))
 
     def parse(self) -> NamedGraph[LayerNode]:
-        model = open_model(self.path, _is_known)
+        model = open_model(self.path, _is_known, names_an_operation)
         if not model.is_model:
             message = f"{self.path} is a subclassed model, which holds own code: {model.kind}"
             raise NeedsKeras(message, LIVE_MODEL_HINT)
@@ -103,6 +104,18 @@ class KerasImporter(NamedImporter[LayerNode]):
     def _tensor(self, name: str, scope: Scope) -> Value | Masked:
         value: Value = self.look_up(name, scope)
         return self._masked.get(name, value)
+
+    def describe(self, node: LayerNode) -> SourceNode:
+        """A layer's weights are no tensors of the graph, so they join the outline with it."""
+        entry = super().describe(node)
+        for layer in node.layer.with_inner_layers():
+            for name, weight in layer.weights.items():
+                path = f"{layer.path}/{name}"
+                leaf = SourceNode(path, "Weight", "parameter", entry.graph, node_at(path, ""))
+                leaf = self.outlined.setdefault((entry.graph, "weight", path), leaf)
+                leaf.outputs[0] = weight
+                entry.sources.append((leaf, 0))
+        return entry
 
     def record(self, node: LayerNode, results: Results, entry: SourceNode) -> None:
         narrow_dtype = self._narrow_dtype(node)

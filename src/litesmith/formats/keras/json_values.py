@@ -16,6 +16,8 @@ def decoded(item: dict[str, Any]) -> Any:
             return items
         case {"class_name": "__numpy__" | "__tensor__", "config": {"value": data, "dtype": dtype}}:
             return np.asarray(data, object if dtype.startswith(("str", "bytes")) else dtype)
+        case {"type": "ndarray", "value": data}:  # as the first releases of tf.keras wrote it
+            return data
         case {"class_name": "__bytes__", "config": {"value": text}}:
             return text
         case {"class_name": "__slice__", "config": bounds}:

@@ -10,6 +10,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal
 from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.keras.dtypes import is_narrow
+from litesmith.formats.keras.releases import Release
 from litesmith.ir import Constant, Dim, Value
 from litesmith.ir.types import FLOAT32
 
@@ -24,7 +25,7 @@ class Layer:
     kind: str  # the name of its class
     config: dict[str, Any]
     path: str  # the names from the top model down to it, such as "base/conv1"
-    version: int  # of the Keras that saved it: 2 or 3
+    release: Release  # of the Keras that saved it
     # Whether the file says that its class is not Keras's. An .h5 file never says so.
     is_custom: bool = False
     # What its model says about it: `name`, `inbound_nodes` and `build_config`.
@@ -35,6 +36,13 @@ class Layer:
     # By Keras's names, such as "kernel". A layer that only a plugin knows has them in stored order.
     weights: dict[str, Constant] = field(default_factory=dict)
 
+    module: str = ""  # of its class, which an .h5 file does not hold
+    is_operation: bool = False  # whether it stands for a function of `keras.ops`
+
+    @property
+    def version(self) -> int:
+        return self.release[0]
+
     @property
     def name(self) -> str:
         return str(self.entry.get("name") or self.config.get("name") or self.kind)
@@ -42,12 +50,6 @@ class Layer:
     @property
     def is_model(self) -> bool:
         return self.kind in MODELS and not self.is_custom
-
-    @property
-    def is_operation(self) -> bool:
-        """Whether it stands for a function of `keras.ops`. Every layer has the option trainable."""
-        has_layer_options = "trainable" in self.config or self.kind == "InputLayer"
-        return self.version >= 3 and not has_layer_options and not self.is_model
 
     def with_inner_layers(self) -> Iterator[Layer]:
         yield self

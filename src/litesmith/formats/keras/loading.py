@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content
 from litesmith.formats.files import DAMAGED_HINT, check_readable, read_json
+from litesmith.formats.keras.releases import overrides_training_flags, release_named
 from litesmith.formats.keras.saving import KERAS_ERRORS, summary_of
 from litesmith.formats.keras.storage import hdf5
 from litesmith.formats.keras.storage.archive import Archive
@@ -45,12 +46,22 @@ def load(path: Path, scratch: Path) -> Any:
     keras = import_module(package)
     try:
         if not copy.holds_only_weights:
-            return keras.models.load_model(str(copy.file), compile=False, safe_mode=True)
-        model = keras.models.model_from_json(json.dumps(copy.config))
-        model.load_weights(str(copy.file))
+            model = keras.models.load_model(str(copy.file), compile=False, safe_mode=True)
+        else:
+            model = keras.models.model_from_json(json.dumps(copy.config))
+            model.load_weights(str(copy.file))
     except KERAS_ERRORS as error:
         raise Refusal(f"Keras cannot load {path}: {summary_of(error)}", PASS_LIVE_MODEL) from error
+    if overrides_training_flags(release_named(copy.version)):
+        _forget_training_flags(model)
     return model
+
+
+def _forget_training_flags(model: Any) -> None:
+    """A newer Keras would obey them, and augment at random in inference."""
+    for layer in model._flatten_layers():
+        for node in layer._inbound_nodes:
+            node.arguments.kwargs.pop("training", None)
 
 
 class _Copy(NamedTuple):

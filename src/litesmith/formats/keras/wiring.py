@@ -88,7 +88,7 @@ def _implied_input(model: Layer) -> Layer:
         "batch_shape": shape,
         "dtype": dtype if isinstance(dtype, str) else None,
     }
-    return Layer("InputLayer", config, f"{model.path}/{name}".lstrip("/"), model.version)
+    return Layer("InputLayer", config, f"{model.path}/{name}".lstrip("/"), model.release)
 
 
 def _arguments(node: Any, layer: Layer) -> Arguments:

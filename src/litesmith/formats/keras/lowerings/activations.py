@@ -68,7 +68,7 @@ def activate(x: Value, activation: Any, node: Call) -> Value:
             path = f"{node.layer.path}/activation"
             is_custom = not is_framework_module(activation.get("module", "keras"))
             layer = node.layer.parts.get("activation")
-            layer = layer or Layer(kind, config, path, node.version, is_custom)
+            layer = layer or Layer(kind, config, path, node.release, is_custom)
             result: Value = without_masks(node.apply(layer, x))
             return result
         case _:
@@ -76,7 +76,14 @@ def activate(x: Value, activation: Any, node: Call) -> Value:
     table = ACTIVATIONS if node.version >= 3 else _KERAS_2_ACTIVATIONS
     if name not in table:
         raise NeedsKeras(f"its activation '{name}' is not one of Keras's, so it holds own code")
+    if name == "sparsemax":
+        require_true_sparsemax(node)
     return x if name == "linear" else table[name](as_float(x))
+
+
+def require_true_sparsemax(node: Call) -> None:
+    if node.release < (3, 16):
+        raise NeedsKeras("before Keras 3.16, sparsemax had another formula, which is not supported")
 
 
 @lowers("Activation", keeps_mask=True)
@@ -113,8 +120,12 @@ def relu(
     x = inputs
     slope = float(negative_slope)
     threshold = float(threshold)
-    if slope and max_value is None and not threshold:
-        return nn.leaky_relu(x, alpha=slope)
+    if slope > 0 and threshold >= 0:  # what leaks is negative, and so never above the maximum
+        if threshold:
+            y = ops.select(x > threshold, x, (x - threshold) * slope)
+        else:
+            y = nn.leaky_relu(x, alpha=slope)
+        return y if max_value is None else ops.minimum(y, float(max_value))
     y = nn.thresholded_relu(x, threshold=threshold) if threshold else ops.relu(x)
     if threshold < 0 and max_value is not None:
         y = ops.relu(y)
@@ -138,11 +149,13 @@ def softmax(
     mask: Value | None = None,
 ) -> Value:
     x = inputs
-    if mask is not None and (robust_masking or node.version >= 3):
+    if mask is not None and (robust_masking or node.release >= (3, 13)):
         mask = mask if mask.dtype == BOOL else as_float(mask) > 0.5
         x = ops.select(mask, x, MASKED_SCORE)
     elif mask is not None:
         x = x + (1 - ops.cast(mask, x.dtype)) * MASKED_SCORE
     axes = [normalize_axis(each, x.rank) for each in ([axis] if isinstance(axis, int) else axis)]
     y = nn.softmax(x, axis=axes[0]) if len(axes) == 1 else nn.softmax_over(x, axes=axes)
-    return ops.select(mask, y, 0) if mask is not None and node.version >= 3 else y
+    if mask is None or node.release < (3, 10):
+        return y
+    return ops.select(mask, y, 0) if mask.dtype == BOOL else y * ops.cast(mask, y.dtype)

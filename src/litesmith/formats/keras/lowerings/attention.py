@@ -7,7 +7,15 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.keras.lowerings.attention_weights import KeyMask, all_of, causal_mask
-from litesmith.formats.keras.lowerings.call import Call, Masked, as_float, require_inference
+from litesmith.formats.keras.lowerings.call import (
+    Call,
+    Masked,
+    as_float,
+    drops_masks_of_lists,
+    masks_of,
+    passed_on,
+    require_inference,
+)
 from litesmith.formats.keras.lowerings.registry import lowers
 from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Value
@@ -42,7 +50,7 @@ def attention(
     if value_mask is not None:
         gets_axis = node.version < 3 or is_causal or value_mask.rank == 2
         masks.append(ops.expand_dims(value_mask, -2) if gets_axis else value_mask)
-    if node.version < 3:
+    if node.release < (3, 16):
         weights = KeyMask.added(all_of(masks), scores.dtype).weights(scores)
     else:
         weights = KeyMask(all_of(masks), zeroes_weights=True).weights(scores)
@@ -50,7 +58,10 @@ def attention(
     y = ops.matmul(weights, value)
     if query_mask is not None:
         y = ops.select(column(ops.cast(query_mask, BOOL)), y, 0)
-    return [Masked(y, query_mask), weights] if return_attention_scores else Masked(y, query_mask)
+    own_masks = masks_of(node.operands["inputs"])
+    masks_out = None if drops_masks_of_lists(node) else passed_on(node.release, mask, own_masks)
+    output = Masked(y, masks_out[0] if masks_out else None)
+    return [output, weights] if return_attention_scores else output
 
 
 def _scores(node: Call, query: Value, key: Value, use_scale: bool, mode: str) -> Value:

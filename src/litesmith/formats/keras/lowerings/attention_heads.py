@@ -68,12 +68,15 @@ def multi_head_attention(
     key = value if key is None else key
     require(query.rank == key.rank == value.rank > 2, "it needs sequences of the same rank")
     output_mask = masks_of(node.operands["query"])
+    if node.release < (2, 10):  # which knows only the mask that the call gives
+        query_mask = value_mask = key_mask = output_mask = None
     is_grouped = node.layer.kind != "MultiHeadAttention"
-    if node.version >= 3 and not is_grouped:
+    if node.release >= (3, 8) and not is_grouped:
         query_mask = output_mask  # it ignores one that the call gives
         _take_masks_off(node)
     # Keras 3 then leaves the work to `dot_product_attention`, which masks in its own way.
-    is_fused = node.version >= 3 and query.rank == 3 and not (dropout or return_attention_scores)
+    is_plain = query.rank == 3 and not (dropout or return_attention_scores)
+    is_fused = node.release >= (3, 7) and is_plain
     axes = [1] if is_fused else _attention_axes(node, attention_axes, query.rank)
 
     heads = num_heads or num_query_heads
@@ -102,7 +105,7 @@ def multi_head_attention(
     if sliding_window is not None:
         masks.append(abs(steps_behind(*lengths)) < sliding_window)
     mask = attention_mask
-    if masks or (node.version >= 3 and (is_fused or not is_grouped)):
+    if masks or (node.release >= (3, 7) and (is_fused or not is_grouped)):
         mask = all_of(masks if mask is None else [*masks, mask])
     query_sizes = [ops.size_of(query, axis) if axis < query.rank - 1 else heads for axis in axes]
     key_sizes = [ops.size_of(key, axis) if axis < key.rank - 1 else heads for axis in axes]
@@ -111,8 +114,8 @@ def multi_head_attention(
 
     hiding = _key_mask(node, mask, q, is_fused, softmax_robust_masking)
     weights = hiding.weights(Attention(width**-0.5).scores(q, k))
-    if node.version < 3 and len(axes) > 1 and mask is not None:
-        weights = _as_keras_2_rounds(weights, mask)
+    if node.release < (3, 10) and len(axes) > 1 and mask is not None:
+        weights = _as_keras_rounds(weights, mask)
         y = ops.matmul(weights, v)
     elif return_attention_scores:
         y = ops.matmul(weights, v)
@@ -131,7 +134,7 @@ def multi_head_attention(
 
 
 def _take_masks_off(node: Call) -> None:
-    """Keras 3 does so to its operands, and the layers that read them later see no mask."""
+    """Since 3.8 Keras does so to its operands, and the layers that read them later see no mask."""
     for operand in node.operands.values():
         if isinstance(operand, Masked):
             operand.mask = None
@@ -184,7 +187,7 @@ def _over_scores(
 
 
 def _key_mask(node: Call, mask: Value | None, q: Value, is_fused: bool, is_robust: bool) -> KeyMask:
-    if node.version < 3 and not is_robust:
+    if node.release < (3, 10) and not (is_robust or is_fused):
         return KeyMask.added(mask, q.dtype)
     allowed = mask if mask is None or mask.dtype == BOOL else as_float(mask) > 0.5
     if is_fused:
@@ -192,7 +195,7 @@ def _key_mask(node: Call, mask: Value | None, q: Value, is_fused: bool, is_robus
     return KeyMask(allowed, zeroes_weights=node.version >= 3)
 
 
-def _as_keras_2_rounds(weights: Value, mask: Value) -> Value:
+def _as_keras_rounds(weights: Value, mask: Value) -> Value:
     """Over several axes, a query that may see no key weighs each with 1.
 
     Keras subtracts the logarithm of the sum there, which is lost beside the penalty.

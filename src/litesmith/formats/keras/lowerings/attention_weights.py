@@ -24,7 +24,7 @@ class KeyMask(NamedTuple):
 
     @classmethod
     def added(cls, mask: Value | None, dtype: DType) -> KeyMask:
-        """Keras 2 adds the penalty, in proportion if the mask has numbers."""
+        """Older releases add the penalty, in proportion if the mask has numbers."""
         if mask is None:
             return cls()
         if mask.dtype == BOOL:

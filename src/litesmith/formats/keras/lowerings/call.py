@@ -14,7 +14,8 @@ from litesmith.formats.keras import nests
 from litesmith.formats.keras.dtypes import is_narrow, policy_dtype
 from litesmith.formats.keras.layer import Layer, widened
 from litesmith.formats.keras.lowerings.registry import KEEP_MASKS, is_harmless, lowering_of
-from litesmith.formats.keras.storage.errors import NeedsKeras, ways_on
+from litesmith.formats.keras.releases import Release
+from litesmith.formats.keras.storage.errors import LEAVE_OUT_HINT, NeedsKeras, ways_on
 from litesmith.formats.keras.wiring import FUNCTION_LAYERS
 from litesmith.formats.lowering_table import Lowering, bind_attributes, parameters_of
 from litesmith.ir import Constant, Dim, Value
@@ -22,6 +23,7 @@ from litesmith.ir.types import FLOAT32, is_float
 
 # With nothing to do, these operations return the very tensor, and so its mask.
 _MAY_RETURN_THEIR_INPUT = ("Diff", "Moveaxis", "Swapaxes")
+_HASHING = ("Hashing", "HashedCrossing")  # LiteRT has no operator for them
 
 
 @dataclass(eq=False)
@@ -58,6 +60,10 @@ class Call:
     def version(self) -> int:
         return self.layer.version
 
+    @property
+    def release(self) -> Release:
+        return self.layer.release
+
     def weight(self, name: str, shape: Sequence[Dim | None]) -> Value:
         return self.layer.weight(name, shape)
 
@@ -89,7 +95,10 @@ def call_built_in(
             message = f"the layer '{layer.path}' holds own code: {layer.kind}"
             raise NeedsKeras(message, ways_on(layer.kind, needs_code=True))
         message = f"the layer '{layer.path}' has the class {layer.kind}, which is not supported"
-        raise NeedsKeras(message, ways_on(layer.kind, needs_code=not layer.is_operation))
+        if layer.kind in _HASHING:
+            raise NeedsKeras(message, LEAVE_OUT_HINT)
+        is_built_in = layer.is_operation or bool(layer.module)
+        raise NeedsKeras(message, ways_on(layer.kind, needs_code=not is_built_in))
     names = _positional_names(lowering)
     operands = dict(zip(names, arguments, strict=False))
     options = {key: item for key, item in keywords.items() if key not in names}
@@ -118,12 +127,22 @@ def call_built_in(
         given = operands[names[0]]
         return given if results is without_masks(given) else results
     if layer.kind in KEEP_MASKS and not layer.is_operation and isinstance(results, Value):
-        mask = options.get("mask", first_mask)
+        mask = passed_on(layer.release, options.get("mask"), first_mask)
         first = operands.get(names[0])
         if isinstance(first, Masked) and results is first.value and mask is first.mask:
             return first  # as dropout returns the very tensor that it got
         return Masked(results, mask[0] if isinstance(mask, list) else mask)
     return results
+
+
+def passed_on(release: Release, given: Any, own: Any) -> Any:
+    """Return the mask for a result: the one that the call gives, or else the input's own."""
+    return own if given is None or (3, 0) <= release < (3, 11) else given
+
+
+def drops_masks_of_lists(node: Call) -> bool:
+    """The first releases of Keras 3 pass no mask on from a layer that takes a list of tensors."""
+    return (3, 0) <= node.release < (3, 4)
 
 
 def bound_options(lowering: Lowering, call: Call) -> dict[str, Any]:

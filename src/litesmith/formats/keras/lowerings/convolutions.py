@@ -1,4 +1,4 @@
-"""Convolutions: plain, depthwise, separable and transposed."""
+"""Convolutions: plain, depthwise, separable, transposed and locally connected."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from litesmith.formats.keras.lowerings.activations import activate
 from litesmith.formats.keras.lowerings.call import Call, as_float
 from litesmith.formats.keras.lowerings.geometry import channels_of, layout_of, per_axis
 from litesmith.formats.keras.lowerings.registry import lowers
+from litesmith.formats.keras.storage.errors import NeedsKeras
 from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Value
 from litesmith.ir.types import static
@@ -193,6 +194,33 @@ def conv_transpose(
         crops=crops,
         layout=layout_of(data_format),
     )
+    return activate(y, activation, node)
+
+
+@lowers("LocallyConnected1D", "LocallyConnected2D")
+def locally_connected(
+    inputs: Value,
+    *,
+    node: Call,
+    filters: int,
+    kernel_size: Sizes,
+    strides: Sizes = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    activation: Any = None,
+    use_bias: bool = True,
+    implementation: int = 1,
+) -> Value:
+    """Each window has a kernel of its own."""
+    if implementation != 1 or padding != "valid" or data_format == "channels_first":
+        raise NeedsKeras("only its implementation 1 with the channels last is supported")
+    x = as_float(inputs)
+    patches = nn.extract_patches(x, window=per_axis(kernel_size, x), strides=per_axis(strides, x))
+    rows = ops.regroup(patches, [1, x.rank - 2, 1])
+    y = nn.einsum("bwt,wtf->bwf", rows, node.weight("kernel", [*rows.shape[1:], filters]))
+    y = ops.reshape(y, [*ops.sizes_of(patches)[:-1], filters])
+    if use_bias:
+        y = y + node.weight("bias", y.shape[1:])
     return activate(y, activation, node)
 
 

@@ -94,6 +94,7 @@ def einsum_dense(
     quantization_config: Any = None,
     lora_rank: int | None = None,
     lora_alpha: float | None = None,
+    gptq_unpacked_column_size: int | None = None,
 ) -> Value:
     require_unquantized(quantization_config)
     kernel_labels = equation.partition(",")[2].partition("->")[0].strip()
@@ -121,9 +122,9 @@ def embedding(
     require_unquantized(quantization_config)
     table = node.weight("embeddings", [input_dim, output_dim])
     ids = inputs if inputs.dtype in (INT32, INT64) else ops.cast(inputs, INT32)
-    # Only in Keras 3 does a negative id count from the end.
-    rows = nn.gather(table, ids) if node.version >= 3 else ops.Gather()(table, ids)
-    return Masked(rows, ops.not_equal(inputs, 0) if mask_zero else None)
+    if node.version >= 3:  # a remainder would also hide an id that is too large
+        ids = ops.select(ids < 0, ids + input_dim, ids)
+    return Masked(ops.Gather()(table, ids), ops.not_equal(inputs, 0) if mask_zero else None)
 
 
 @lowers("ReversibleEmbedding")

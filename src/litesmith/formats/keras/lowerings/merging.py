@@ -1,4 +1,4 @@
-"""The layers that make one tensor of several. The two versions treat masks differently."""
+"""The layers that make one tensor of several. Keras 3.4 changed how they treat masks."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from string import ascii_letters
 
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.keras.lowerings.call import Call, Masked, as_float
+from litesmith.formats.keras.lowerings.call import Call, Masked, as_float, drops_masks_of_lists
 from litesmith.formats.keras.lowerings.registry import lowers
 from litesmith.ir import Value, constant
 from litesmith.ir.types import BOOL, is_float, normalize_axis
@@ -31,7 +31,7 @@ def _aligned(inputs: Sequence[Value]) -> list[Value]:
 
 def _merged_mask(masks: Masks | None, node: Call) -> Value | None:
     present = [mask for mask in masks or () if mask is not None]
-    if not present:
+    if not present or drops_masks_of_lists(node):
         return None
     if node.version < 3:
         return reduce(ops.logical_and, present)
@@ -56,8 +56,8 @@ def average(inputs: Sequence[Value], *, node: Call, mask: Masks | None = None) -
 
 @lowers("Multiply")
 def multiply(inputs: Sequence[Value], *, node: Call, mask: Masks | None = None) -> Masked:
-    """In Keras 3 a masked factor is left out, and where all are masked the result is zero."""
-    if mask is None or node.version < 3:
+    """Since Keras 3.4 a masked factor is left out, and where all are masked the result is zero."""
+    if mask is None or node.release < (3, 4):
         return merge(ops.mul, inputs, node=node, mask=mask)
     factors = [
         x if own is None else ops.select(ops.expand_dims(own, -1), x, 1)
@@ -71,8 +71,8 @@ def multiply(inputs: Sequence[Value], *, node: Call, mask: Masks | None = None) 
 def extreme(
     op: ops.Binary, /, inputs: Sequence[Value], *, node: Call, mask: Masks | None = None
 ) -> Masked:
-    """In Keras 3 a masked element is left out, unless the others are masked too."""
-    if mask is None or node.version < 3:
+    """Since Keras 3.4 a masked element is left out, unless the others are masked too."""
+    if mask is None or node.release < (3, 4):
         return merge(op, inputs, node=node, mask=mask)
     y, *others = _aligned(inputs)
     merged = mask[0]
@@ -96,7 +96,7 @@ def concatenate(
 ) -> Masked:
     parts = _of_one_type([inputs] if isinstance(inputs, Value) else inputs)
     y = ops.concat(parts, axis)
-    if mask is None:
+    if mask is None or drops_masks_of_lists(node):
         return Masked(y, None)
     masks = [_mask_of_rows(own, x, node) for own, x in zip(mask, parts, strict=True)]
     if normalize_axis(axis, y.rank) < y.rank - 1:

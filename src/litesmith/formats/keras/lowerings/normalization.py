@@ -127,7 +127,7 @@ def group_norm(
 
 @lowers("UnitNormalization", keeps_mask=True)
 def unit_norm(inputs: Value, *, node: Call, axis: Axes = -1) -> Value:
-    least_square = 1e-24 if node.version >= 3 else 1e-12
+    least_square = 1e-24 if node.release >= (3, 6) else 1e-12
     return nn.l2_normalize(as_float(inputs), axes=_axes(axis, inputs), least_square=least_square)
 
 

@@ -11,7 +11,7 @@ from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.keras import nests
 from litesmith.formats.keras.layer import MISFIT_HINT, Layer
-from litesmith.formats.keras.lowerings.call import Call, Masked, as_float
+from litesmith.formats.keras.lowerings.call import Call, Masked, as_float, masks_of, passed_on
 from litesmith.formats.keras.lowerings.recurrent_cells import (
     CELLS,
     Cell,
@@ -23,7 +23,7 @@ from litesmith.formats.keras.lowerings.recurrent_cells import (
 from litesmith.formats.keras.lowerings.registry import lowers
 from litesmith.formats.keras.storage.errors import NeedsKeras
 from litesmith.ir import Value, constant
-from litesmith.ir.types import BOOL
+from litesmith.ir.types import BOOL, static_shape
 from litesmith.nn.recurrent import CellResults, run_cell, zeros_for
 from litesmith.nn.recurrent_layers import Gru, Lstm, RecurrentWeights
 
@@ -82,7 +82,7 @@ def recurrent(
     output: Value | Masked = results.last_output
     if return_sequences:
         outputs = results.outputs if time_major else ops.move_axis(results.outputs, 0, 1)
-        output = with_output_mask(node, outputs, mask)
+        output = with_output_mask(node, outputs, output_mask(node, "sequences", mask))
     return [output, *results.last_state] if return_state else output
 
 
@@ -100,9 +100,17 @@ def operands_of(
     return sequences, initial_state, next(nests.leaves(mask), None)
 
 
+def output_mask(node: Call, operand: str, obeyed: Value | None) -> Value | None:
+    """Keras 3 passes its input's mask on even where the layer does not obey it."""
+    if node.version < 3:
+        return obeyed
+    mask = passed_on(node.release, node.keywords.get("mask"), masks_of(node.operands.get(operand)))
+    return next(nests.leaves(mask), None)
+
+
 def with_output_mask(node: Call, outputs: Value, mask: Value | None) -> Value | Masked:
-    """In Keras 3 a mask ends at a recurrent layer. Older releases saved masks as arguments."""
-    return Masked(outputs, mask) if node.version < 3 else outputs
+    """Since Keras 3.16 a mask ends at a recurrent layer and at the wrappers."""
+    return Masked(outputs, mask) if node.release < (3, 16) else outputs
 
 
 def _cell(node: Call, options: dict[str, Any]) -> Cell:
@@ -138,9 +146,10 @@ def _first_state(node: Call, cell: Cell, rows: Value, given: Any, stateful: bool
 
 def _kept_state(node: Call, index: int, like: Value) -> Value:
     """No file holds the state, so a loaded layer starts from zeros."""
-    shape = ops.constant_sizes(like.shape)
-    require(shape is not None, "a stateful layer needs a fixed batch", "give one with --shape")
-    return node.read_state(f"state_{index}", constant(np.zeros(shape or (), like.dtype)))
+    require(like.type.is_static, "a stateful layer needs a fixed batch", "give one with --shape")
+    return node.read_state(
+        f"state_{index}", constant(np.zeros(static_shape(like.shape), like.dtype))
+    )
 
 
 def _custom_state_sizes(cell: Layer) -> list[list[ops.Size]]:

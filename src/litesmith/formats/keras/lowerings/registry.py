@@ -4,7 +4,7 @@ A lowering's positional parameters are those of the layer's `call`, under the sa
 keyword-only parameters are the layer's options and the other arguments of `call`, so a layer with
 an option that is not named there is refused. Three kinds of parameter are filled in for it:
 
-- `node` is the `Call`, which has the weights, the inner layers and the version of Keras.
+- `node` is the `Call`, which has the weights, the inner layers and the release of Keras.
 - `mask` is the first argument's mask, or a list of them for a list of tensors.
 - `NAME_mask` is the mask of the argument `NAME`.
 
@@ -14,7 +14,7 @@ passes its input's mask on.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from litesmith.formats.keras.layer import Layer
@@ -34,6 +34,7 @@ LAYER_MODULES = (
     "attention_heads",
     "attention",
     "quantized",
+    "applications",
     "preprocessing.numbers",
     "preprocessing.images",
     "tensorflow_functions.layers",
@@ -71,12 +72,21 @@ lowers_operation = OPERATIONS.add
 def lowering_of(layer: Layer) -> Lowering | None:
     if layer.is_custom:
         return None
-    table = OPERATIONS if layer.is_operation else LAYERS
-    for module in OPERATION_MODULES if layer.is_operation else LAYER_MODULES:
-        if layer.kind in table:
+    if layer.is_operation:
+        return _look_up(layer.kind, OPERATIONS, OPERATION_MODULES)
+    return _look_up(layer.kind, LAYERS, LAYER_MODULES)
+
+
+def names_an_operation(kind: str) -> bool:
+    return _look_up(kind, OPERATIONS, OPERATION_MODULES) is not None
+
+
+def _look_up(kind: str, table: LoweringTable, modules: Sequence[str]) -> Lowering | None:
+    for module in modules:
+        if kind in table:
             break
         import_module(f"{__package__}.{module}")
-    return table.get(layer.kind)
+    return table.get(kind)
 
 
 def load_all() -> None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from litesmith import nn, ops
 from litesmith.diagnostics.errors import require
-from litesmith.formats.keras.lowerings.call import as_float
+from litesmith.formats.keras.lowerings.call import Call, as_float
 from litesmith.formats.keras.lowerings.geometry import layout_of, per_axis
 from litesmith.formats.keras.lowerings.registry import lowers
-from litesmith.ir import Value
+from litesmith.ir import Value, constant
 from litesmith.nn.layouts import from_channels_last, spatial_axes, to_channels_last
 from litesmith.nn.repeating import repeat_each
 
@@ -74,6 +76,7 @@ def zero_padding(inputs: Value, *, padding: Any, data_format: str | None = None)
 def up_sampling(
     inputs: Value,
     *,
+    node: Call,
     size: int | Sequence[int],
     data_format: str | None = None,
     interpolation: str = "nearest",
@@ -84,7 +87,18 @@ def up_sampling(
     if x.rank == 4:
         sizes = [old * factor for old, factor in zip(ops.sizes_of(x)[1:3], factors, strict=True)]
         image = x if interpolation == "nearest" else as_float(x)
+        if interpolation == "bilinear" and node.release < (2, 4):  # no half-pixel centres yet
+            y = ops.Resize("resize_bilinear", False, False)(image, ops.vector(sizes))
+            return from_channels_last(y, layout)
         return from_channels_last(nn.resize_image(image, sizes, method=interpolation), layout)
     for axis, factor in enumerate(factors, 1):
-        x = repeat_each(x, factor, axis=axis)
+        x = _repeated(x, factor, axis)
     return from_channels_last(x, layout)
+
+
+def _repeated(x: Value, factor: int, axis: int) -> Value:
+    """Beside an open size, one gather saves the operators that would compute a shape."""
+    length = x.shape[axis]
+    if factor == 1 or not isinstance(length, int) or x.type.is_static:
+        return repeat_each(x, factor, axis=axis)
+    return ops.Gather(axis)(x, constant(np.arange(length, dtype=np.int32).repeat(factor)))

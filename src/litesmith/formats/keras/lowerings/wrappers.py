@@ -13,6 +13,7 @@ from litesmith.formats.keras.lowerings.call import Call, Masked, masks_of, witho
 from litesmith.formats.keras.lowerings.recurrent import (
     RECURRENT_KINDS,
     operands_of,
+    output_mask,
     with_output_mask,
 )
 from litesmith.formats.keras.lowerings.registry import lowering_of, lowers
@@ -57,7 +58,8 @@ def bidirectional(
     if return_sequences:
         back = ops.Reverse((0 if forward.config.get("time_major") else 1,))(back)
     merged = [ahead, back] if merge_mode is None else [_MERGES[merge_mode](ahead, back)]
-    outputs = [with_output_mask(node, y, mask if return_sequences else None) for y in merged]
+    mask = output_mask(node, "sequences", mask) if return_sequences else None
+    outputs = [with_output_mask(node, y, mask) for y in merged]
     results = [*outputs, *forward_state, *backward_state]
     return results if len(results) > 1 else results[0]
 
@@ -86,11 +88,13 @@ def time_distributed(inputs: Any, *, node: Call, mask: Any = None, training: obj
 
     def by_step(result: Any) -> Value | Masked:
         y = parted(without_masks(result))
+        if node.version >= 3:
+            return with_output_mask(node, y, output_mask(node, "inputs", mask))
         if (own_mask := masks_of(result)) is not None:
-            return with_output_mask(node, y, parted(own_mask))
+            return Masked(y, parted(own_mask))
         if mask is None:
             return y
-        return with_output_mask(node, y, ops.reduce_axes("any", mask, range(2, mask.rank)))
+        return Masked(y, ops.reduce_axes("any", mask, range(2, mask.rank)))
 
     frames = nests.map_leaves(joined, inputs)
     if mask is not None:

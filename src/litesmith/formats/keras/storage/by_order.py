@@ -13,7 +13,7 @@ from typing import NamedTuple
 from litesmith.formats.keras.layer import Layer
 from litesmith.formats.keras.storage.errors import WeightsMisfit, damaged
 from litesmith.formats.keras.storage.hdf5 import Hdf5
-from litesmith.formats.keras.storage.tree import identity_of
+from litesmith.formats.keras.storage.tree import identity_of, is_implicit
 from litesmith.formats.keras.storage.variables import Variable, own_variables, require_count
 from litesmith.ir import Constant
 
@@ -46,6 +46,10 @@ def assign_by_order(model: Layer, file: Hdf5, root: str) -> None:
         pairs = [(layer, lists.get(layer.name, [])) for layer in model.layers]
     else:  # they come from another instance of the model, whose layers were numbered differently
         layers = [layer for layer in model.layers if _in_creation_order(layer)]
+        # A layer of the user's own may have weights, and no name by which to find them.
+        with_nameless = [x for x in model.layers if _in_creation_order(x) or is_implicit(x)]
+        if len(with_nameless) == len(lists):
+            layers = with_nameless
         if len(layers) != len(lists):
             cause = f"{len(layers)} layers have weights, and the file holds those of {len(lists)}"
             raise WeightsMisfit(cause)

@@ -14,6 +14,7 @@ class NeedsKeras(Refusal):
 
 
 INSTALL = "pip install 'litesmith[keras]'"
+LEAVE_OUT_HINT = "save a model that starts after this layer, and do its work before you call that"
 LIVE_MODEL_HINT = f"load it yourself, and pass the live model to litesmith.convert ({INSTALL})"
 
 

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require
+from litesmith.diagnostics.notices import warn
 from litesmith.formats.content import Content
 from litesmith.formats.files import DAMAGED_HINT, check_readable, read_json
 from litesmith.formats.keras.json_values import decoded
 from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.releases import release_named
 from litesmith.formats.keras.storage import hdf5
 from litesmith.formats.keras.storage.archive import Archive, Folder
 from litesmith.formats.keras.storage.by_order import assign_by_order
@@ -40,14 +42,18 @@ _SAVE_AGAIN = "if you trust it, load it in the Keras that wrote it, and save it 
 
 # A model without weights, and the function that adds them.
 _Opened = tuple[Layer, Callable[[], None]]
+_ModelOf = Callable[[dict[str, Any], str], Layer]  # from a configuration and its version
 
 
 def open_model(
-    path: Path, is_known: Callable[[Layer], bool] = lambda layer: not layer.is_custom
+    path: Path,
+    is_known: Callable[[Layer], bool] = lambda layer: not layer.is_custom,
+    names_an_operation: Callable[[str], bool] = lambda _kind: False,
 ) -> Layer:
     """Open a .keras or .h5 file, an unzipped .keras file, or a configuration in JSON.
 
     An .h5 file does not mark its custom layers, so `is_known` says which to blame for a misfit.
+    Nor does it mark the functions of `keras.ops`, so `names_an_operation` must know them.
     """
     if path.is_dir():
         path = path / "config.json"
@@ -55,7 +61,7 @@ def open_model(
     content = Content(path)
     try:
         with ExitStack() as stack:
-            model, add_weights = _opened(content, stack)
+            model, add_weights = _opened(content, stack, partial(_model_of, names_an_operation))
             try:
                 add_weights()
             except WeightsMisfit as misfit:
@@ -68,13 +74,13 @@ def open_model(
     return model
 
 
-def _opened(content: Content, stack: ExitStack) -> _Opened:
+def _opened(content: Content, stack: ExitStack, model_of: _ModelOf) -> _Opened:
     if content.is_zip:
-        return _from_archive(content.path)
+        return _from_archive(content.path, model_of)
     if content.is_hdf5:
-        return _from_hdf5(stack.enter_context(hdf5.opened(Region.whole(content.path))))
+        return _from_hdf5(stack.enter_context(hdf5.opened(Region.whole(content.path))), model_of)
     if is_configuration(content):
-        return _from_configuration(content.path)
+        return _from_configuration(content.path, model_of)
     raise damaged(content.path, "it is neither a zip archive nor an HDF5 file")
 
 
@@ -93,20 +99,20 @@ def _explained(
     return misfit
 
 
-def _from_archive(path: Path) -> _Opened:
+def _from_archive(path: Path, model_of: _ModelOf) -> _Opened:
     archive = Archive(path)
     version = json.loads(archive.read("metadata.json"))["keras_version"]
-    model = _model_of(_parsed(archive.read("config.json")), version)
+    model = model_of(_parsed(archive.read("config.json")), version)
     if "model.weights.npz" in archive and "model.weights.h5" not in archive:
         raise Refusal(f"{path} holds its weights as pickles, which can run code", _SAVE_AGAIN)
     name = "model.weights.json" if "model.weights.json" in archive else "model.weights.h5"
     return model, partial(_add_weights, model, archive, name)
 
 
-def _from_configuration(path: Path) -> _Opened:
+def _from_configuration(path: Path, model_of: _ModelOf) -> _Opened:
     folder = Folder(path.parent)
     weights = weights_of(path)
-    model = _model_of(_parsed(folder.read(path.name)), configuration_version(path))
+    model = model_of(_parsed(folder.read(path.name)), configuration_version(path))
     return model, partial(_add_weights, model, folder, weights.name)
 
 
@@ -118,25 +124,42 @@ def configuration_version(path: Path) -> str:
     return str(item.get("keras_version") or (2 if "'batch_input_shape'" in str(item) else 3))
 
 
-def _from_hdf5(file: hdf5.Hdf5) -> _Opened:
+def _from_hdf5(file: hdf5.Hdf5, model_of: _ModelOf) -> _Opened:
     text = file.text("", "model_config")
     if text is None:
         hint = "put the model's to_json() beside it and give that, or save the whole model"
         raise Refusal(f"{file.region.name} holds weights but no model", hint)
-    model = _model_of(_parsed(text), file.text("", "keras_version") or "2")
+    model = model_of(_parsed(text), file.text("", "keras_version") or "2")
+    if model.version >= 3:
+        _drop_lists_of_axes(model)
     return model, partial(_add_listed_weights, model, file, "model_weights")
+
+
+def _drop_lists_of_axes(model: Layer) -> None:
+    """Keras 3 does so as it loads an .h5 file. A layer with weights then fails to load."""
+    for inner in model.with_inner_layers():
+        for layer in inner.layers if inner.is_model else ():
+            axes = layer.config.get("axis")
+            if (
+                layer.kind in ("Softmax", "UnitNormalization")
+                and isinstance(axes, list)
+                and len(axes) > 1
+            ):
+                del layer.config["axis"]
+                warn(
+                    f"the layer '{layer.path}' works along the last axis and not along {axes}, "
+                    "as it does once Keras has loaded this .h5 file; a .keras file keeps the axes"
+                )
 
 
 def _parsed(text: str | bytes) -> Any:
     return json.loads(text, object_hook=decoded)
 
 
-def _model_of(item: dict[str, Any], version: str) -> Layer:
-    major = int(version.partition(".")[0])
-    require(
-        major != 1, f"the model is from Keras {version}", "load it in Keras 2 and save it again"
-    )
-    return TreeBuilder(2 if major == 2 else 3).layer(item)  # Keras 3's previews were 0.x
+def _model_of(
+    names_an_operation: Callable[[str], bool], item: dict[str, Any], version: str
+) -> Layer:
+    return TreeBuilder(release_named(version), names_an_operation).layer(item)
 
 
 def _add_weights(model: Layer, members: Archive | Folder, name: str) -> None:

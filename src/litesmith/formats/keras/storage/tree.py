@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from litesmith.formats.keras.layer import Layer
+from litesmith.formats.keras.releases import Release
 from litesmith.formats.keras.storage.tfmot import PRUNING_WRAPPER, QUANTIZE_WRAPPERS
 
 MAX_DEPTH = 48
 _KERAS_PACKAGES = ("keras", "keras_core", "tf_keras", "tensorflow", "tensorflow_model_optimization")
+_REGISTERED_BY_KERAS = "Custom>CustomScaleLayer"  # in Keras 2's InceptionResNetV2
 _ENTRY_KEYS = ("name", "inbound_nodes", "build_config")
-# Their configurations lack the option by which a layer is told from an operation.
-_LAYERS_WITHOUT_TRAINABLE = ("Discretization", "HashedCrossing", "Pipeline")
 
 _WRAPPERS = {"TimeDistributed", "SpectralNormalization", PRUNING_WRAPPER, *QUANTIZE_WRAPPERS}
 _CELLS = {"SimpleRNN": "SimpleRNNCell", "GRU": "GRUCell", "LSTM": "LSTMCell"}
@@ -25,8 +27,9 @@ _ATTENTION = ("MultiHeadAttention", "GroupQueryAttention", "GroupedQueryAttentio
 class TreeBuilder:
     """A malformed configuration raises the error that Python gives for it."""
 
-    def __init__(self, version: int) -> None:
-        self._version = version
+    def __init__(self, release: Release, names_an_operation: Callable[[str], bool]) -> None:
+        self._names_an_operation = names_an_operation
+        self._release = release
         self._shared: dict[int, Layer] = {}
 
     def layer(self, item: dict[str, Any], parent: Layer | None = None, depth: int = 0) -> Layer:
@@ -36,20 +39,30 @@ class TreeBuilder:
         entry = {key: item[key] for key in _ENTRY_KEYS if key in item}
         package, _, kind = item["class_name"].rpartition(">")  # as a registered class is named
         is_registered = package or item.get("registered_name")  # a script's class has no module
-        module = item.get("module") or ("" if is_registered else "keras")
+        is_marked = is_registered and item["class_name"] != _REGISTERED_BY_KERAS
+        module = item.get("module") or ("" if is_marked else "keras")
         config = item["config"]
         config = {"layers": config} if isinstance(config, list) else {**config}
         is_custom = module.partition(".")[0] not in _KERAS_PACKAGES
-        layer = Layer(kind, config, "", self._version, is_custom, entry)
+        layer = Layer(kind, config, "", self._release, is_custom, entry)
+        layer.module = item.get("module") or ""
+        layer.is_operation = self._is_operation(layer)
         if parent:
             layer.path = _inside(parent, layer.name)
-        if module == "keras.layers" or kind in _LAYERS_WITHOUT_TRAINABLE:
-            config.setdefault("trainable", True)
         if not is_custom:
             self._take_inner_layers(layer, depth + 1)
         if (identity := item.get("shared_object_id")) is not None:
             share(self._shared.setdefault(identity, layer), layer)
         return layer
+
+    def _is_operation(self, layer: Layer) -> bool:
+        """Some operations have a layer's name, and some layers lack the option trainable."""
+        has_layer_options = "trainable" in layer.config or layer.kind == "InputLayer"
+        if layer.version < 3 or layer.is_custom or has_layer_options:
+            return False
+        if layer.module:
+            return "ops" in layer.module.split(".")
+        return self._names_an_operation(layer.kind)
 
     def _take_inner_layers(self, layer: Layer, depth: int) -> None:
         config = layer.config
@@ -57,7 +70,7 @@ class TreeBuilder:
             layer.is_custom = True  # a subclass that has the name of its base
         elif layer.is_model or layer.kind in ("Pipeline", "StackedRNNCells"):
             items = config.pop("cells" if layer.kind == "StackedRNNCells" else "layers")
-            layer.layers += [self.layer(item, layer, depth) for item in items]
+            layer.layers += [self.layer(item, layer, depth) for item in _with_names(items)]
         elif layer.kind in _WRAPPERS:
             layer.parts["layer"] = self.layer(config.pop("layer"), layer, depth)
         elif layer.kind == "RNN":
@@ -84,6 +97,18 @@ class TreeBuilder:
             layer.parts["activation"] = self.layer(config["activation"], layer, depth)
 
 
+def _with_names(items: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """A layer whose own `get_config` leaves out its name goes by its class and a counter."""
+    counts: Counter[str] = Counter()
+    for item in items:
+        if "name" in item or "name" in item["config"] or isinstance(item["config"], list):
+            yield item
+            continue
+        kind = item["class_name"].rpartition(">")[2]
+        yield {**item, "name": f"{kind}_{counts[kind]}" if counts[kind] else kind}
+        counts[kind] += 1
+
+
 def _is_layer_with_weights(activation: object) -> bool:
     return isinstance(activation, dict) and activation.get("class_name") == "PReLU"
 
@@ -92,7 +117,7 @@ def _add_part(layer: Layer, name: str, kind: str, options: dict[str, Any]) -> No
     """Add a layer that another makes for itself, and that the configuration does not list."""
     config = {**options, "trainable": layer.config.get("trainable", True)}
     layer.parts[name] = Layer(
-        kind, config, _inside(layer, name), layer.version, entry={"name": name}
+        kind, config, _inside(layer, name), layer.release, entry={"name": name}
     )
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from litesmith import nn, ops
 from litesmith.formats.keras.lowerings import pooling
-from litesmith.formats.keras.lowerings.activations import ACTIVATIONS
+from litesmith.formats.keras.lowerings.activations import ACTIVATIONS, require_true_sparsemax
+from litesmith.formats.keras.lowerings.call import Call
 from litesmith.formats.keras.lowerings.convolutions import Sizes, convolve, convolve_depthwise
 from litesmith.formats.keras.lowerings.geometry import channels_of, layout_of
 from litesmith.formats.keras.lowerings.operations.arithmetic import unary_of_floats
@@ -82,7 +83,8 @@ def threshold(x: Value, *, threshold: float, default_value: float) -> Value:
 
 
 @lowers_operation("Sparsemax")
-def sparsemax(x: Any, *, axis: int = -1) -> Value:
+def sparsemax(x: Any, *, node: Call, axis: int = -1) -> Value:
+    require_true_sparsemax(node)
     return nn.sparsemax(floating(x), axis=axis)
 
 

@@ -16,7 +16,7 @@ from litesmith.formats.keras.lowerings.operations.indexing import as_ids
 from litesmith.formats.keras.lowerings.operations.promotion import tensor
 from litesmith.formats.keras.lowerings.preprocessing.numbers import compute_dtype
 from litesmith.formats.keras.lowerings.registry import lowers
-from litesmith.formats.keras.storage.errors import NeedsKeras
+from litesmith.formats.keras.storage.errors import LEAVE_OUT_HINT, NeedsKeras
 from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Constant, DType, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, INT64, STRING
@@ -89,8 +89,10 @@ def discretization(
     if bin_boundaries is None:
         bin_boundaries = _adapted_boundaries(node, num_bins or 1)
     dtype = _result_dtype(node)
-    if output_mode == "int" and (node.version >= 3 or dtype.kind == "f"):
-        dtype = INT32 if node.version >= 3 else INT64
+    if output_mode == "int" and node.release >= (3, 12):
+        dtype = INT32
+    elif output_mode == "int" and node.version < 3 and dtype.kind == "f":
+        dtype = INT64
     bins = nn.bucketize(inputs, bin_boundaries)
     return encoded(bins, output_mode, len(bin_boundaries) + 1, dtype, node)
 
@@ -210,7 +212,9 @@ def text_vectorization(
     has_input_vocabulary: bool = False,
 ) -> Value:
     if standardize or split or ngrams or ragged:
-        raise NeedsKeras("it cleans or splits text, for which LiteRT has no operator")
+        raise NeedsKeras(
+            "it cleans or splits text, for which LiteRT has no operator", LEAVE_OUT_HINT
+        )
     ids = lookup(
         inputs,
         node=node,

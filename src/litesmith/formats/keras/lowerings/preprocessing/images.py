@@ -7,12 +7,14 @@ from functools import partial
 from typing import Any
 
 from litesmith import ops
+from litesmith.diagnostics.errors import require
 from litesmith.formats.keras.lowerings.call import Call, require_inference
 from litesmith.formats.keras.lowerings.operations import images
 from litesmith.formats.keras.lowerings.preprocessing.numbers import converted
 from litesmith.formats.keras.lowerings.registry import lowers
 from litesmith.formats.keras.storage.errors import NeedsKeras
 from litesmith.ir import Value
+from litesmith.ir.types import static
 from litesmith.ops.regions import conditional
 
 AUGMENTATIONS = (
@@ -45,14 +47,33 @@ def random_size(inputs: Value, *, training: bool = False, **_options: Any) -> Va
 
 @lowers("RandomCrop")
 def random_crop(
-    data: Any, *, node: Call, height: int, width: int, training: bool = False, **_options: Any
+    data: Any,
+    *,
+    node: Call,
+    height: int,
+    width: int,
+    data_format: str | None = None,
+    training: bool = False,
+    **_options: Any,
 ) -> Value:
-    """Out of training, Keras 3 leaves the image whole, and Keras 2 fits it to the size."""
+    """Out of training, Keras fits the image to the size. Since 3.8 it leaves the image whole."""
     require_inference(training)
     x = _pixels(data, node)
-    if node.version >= 3:
+    if node.release >= (3, 8):
         return x
-    return images.resize(x, size=[height, width], crop_to_aspect_ratio=True)
+    size = [height, width]
+    if node.release < (3, 6):
+        return images.resize(x, size=size, crop_to_aspect_ratio=True, data_format=data_format)
+    return images.on_batch(partial(_corner_of_middle, height=height, width=width), x, data_format)
+
+
+def _corner_of_middle(x: Value, height: int, width: int) -> Value:
+    """The crop starts where the largest middle part with its aspect ratio does."""
+    rows, columns = (static(size, "the image's size") for size in x.shape[1:3])
+    has_room = rows >= height and columns >= width
+    require(has_room, "the image is smaller than its crop", "put a Resizing layer before it")
+    spare = [rows - columns * height // width, columns - rows * width // height]
+    return images.cropped(x, [max(each, 0) // 2 for each in spare], [height, width])
 
 
 @lowers("Resizing")
