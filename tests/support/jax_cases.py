@@ -139,6 +139,8 @@ SCATTERS = [
     ),
 ]
 SORTS = [
+    lambda i: [jnp.searchsorted(np.int32([-4, 0, 0, 5]), i, side) for side in ("left", "right")],
+    lambda x, y: jnp.searchsorted(jnp.sort(x[0]), y),
     lambda edges: [jnp.sort(edges), jnp.argsort(edges), jnp.argsort(edges, 0, descending=True)],
     lambda i, edges, x: lax.sort((i // 4, edges, x), num_keys=2),
     lambda i, flags, unsigned: [jnp.lexsort((i, flags)), jnp.sort(unsigned, 0), jnp.sort(flags)],
