@@ -10,7 +10,7 @@ from litesmith.formats.pytorch import lowerings as pytorch
 from litesmith.formats.tensorflow.graph.nodes import OWNERS
 from litesmith.formats.tensorflow.importing import tables
 from litesmith.formats.tensorflow.importing.custom import DETECTION
-from litesmith.formats.tensorflow.importing.state import WRITES
+from litesmith.formats.tensorflow.importing.writes import WRITES
 from litesmith.formats.tensorflow.lowerings import LOWERINGS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"

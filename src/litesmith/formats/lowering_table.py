@@ -6,8 +6,9 @@ are the attributes that it reads, so an attribute that it does not name cannot b
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, MutableMapping
 from functools import cache, partial
+from importlib import import_module
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,10 +18,48 @@ Lowering = Callable[..., Any]
 LoweringT = TypeVar("LoweringT", bound=Lowering)
 
 
-class LoweringTable(dict[str, Lowering]):
+class LoweringTable(MutableMapping[str, Lowering]):
+    """The lowerings by name. Modules that are `deferred` are imported once a name is missing."""
+
+    def __init__(self, by_name: Mapping[str, Lowering] = {}, /, **more: Lowering) -> None:
+        self._lowerings = {**by_name, **more}
+        self._deferred: list[str] = []
+
+    def defer(self, package: str, *modules: str) -> None:
+        """The modules are tried in this order, so those that most models need come first."""
+        self._deferred += [f"{package}.{module}" for module in modules]
+
+    def _import_until(self, name: object) -> bool:
+        for module in self._deferred:
+            import_module(module)
+            if name in self._lowerings:
+                return True
+        return False
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._lowerings or self._import_until(name)
+
+    def __getitem__(self, name: str) -> Lowering:
+        if name not in self._lowerings:
+            self._import_until(name)
+        return self._lowerings[name]
+
+    def __setitem__(self, name: str, lowering: Lowering) -> None:
+        self._lowerings[name] = lowering
+
+    def __delitem__(self, name: str) -> None:
+        del self._lowerings[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self._import_until(None)
+        return iter(self._lowerings)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
     def add(self, *names: str) -> Callable[[LoweringT], LoweringT]:
         def register(lowering: LoweringT) -> LoweringT:
-            self.update(dict.fromkeys(names, lowering))
+            self._lowerings.update(dict.fromkeys(names, lowering))
             return lowering
 
         return register

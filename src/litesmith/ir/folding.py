@@ -33,12 +33,12 @@ def fold(
             if 0 not in type.shape or not type.is_static:
                 return None
         return [Constant(t, np.zeros(static_shape(t.shape), t.dtype)) for t in types]
-    if all(type.is_static for type in types):
-        read = sum(value.size for value in set(constants))
-        made = sum(size for type in types if isinstance(size := type.size, int))
+    made = sum([type.size for type in types])
+    if isinstance(made, int) and all(type.is_static for type in types):
+        read = sum([value.size for value in set(constants)])
         if made > max(read, GROWTH_BUDGET):
             return None
-        folds = 1 + sum(value.deferred_folds for value in constants)
+        folds = 1 + sum([value.deferred_folds for value in constants])
         if max(read, made) > KEPT and folds <= MAX_DEFERRED_FOLDS:
             return [
                 Constant(type, partial(_deferred, op, constants, types, index, location), folds)

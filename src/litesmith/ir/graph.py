@@ -177,7 +177,9 @@ class Op:
         self.__setattr__(name, None)
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and self._identity(self) == self._identity(other)
+        if type(self) is not type(other):
+            return False
+        return self is other or self._identity(self) == self._identity(other)
 
     def __hash__(self) -> int:
         return hash(self._identity(self))

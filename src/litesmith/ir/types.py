@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from functools import reduce
 from itertools import zip_longest
@@ -81,7 +82,7 @@ class Type(NamedTuple):
 
     @property
     def size(self) -> Dim:
-        return dims.product(self.shape)
+        return math.prod(self.shape)
 
     @property
     def is_static(self) -> bool:

@@ -185,7 +185,8 @@ class Select(Op):
     data_positions = (1, 2)
 
     def infer(self, condition: Value, x: Value, y: Value) -> Type:
-        require(condition.dtype == BOOL, f"the condition must be bool, not {condition.type}")
+        if condition.dtype != BOOL:
+            raise Refusal(f"the condition must be bool, not {condition.type}")
         require_same_dtype((x, y))
         return x.type.with_shape(broadcast_shapes(condition.shape, x.shape, y.shape))
 

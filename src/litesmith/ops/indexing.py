@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from litesmith.diagnostics.errors import require
+from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Array, Constant, DType, Op, Type, Value, dims
 from litesmith.ir.types import INT32, INT64, static, unify_shapes
 from litesmith.ops.operands import (
@@ -30,7 +30,8 @@ class Gather(Movement):
         _require_indices(indices)
         count = self.batch_dims
         require(0 <= count <= min(self.axis, indices.rank), "batch_dims is out of range")
-        require(self.axis < x.rank, f"{x.type} has no axis {self.axis}")
+        if self.axis >= x.rank:
+            raise Refusal(f"{x.type} has no axis {self.axis}")
         size = x.shape[self.axis]
         if isinstance(indices, Constant) and isinstance(size, int):
             _check_range(indices.array, size)

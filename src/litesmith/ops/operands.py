@@ -55,6 +55,9 @@ def axes_of(value: Value, rank: int) -> tuple[int, ...]:
 def elements(value: Value, what: str, count: int | None = None) -> list[Dim | None]:
     """What is known of each element of a short integer tensor."""
     require_integers(value, what)
+    if isinstance(value, Constant) and value.size <= SMALL and count in (None, value.size):
+        known: list[Dim | None] = value.array.ravel().tolist()
+        return known
     length = static(value.type.size, f"the length of {what}")
     require(length <= SMALL, f"{what} has {length} elements, which is too many")
     require(count in (None, length), f"{what} must have {count} elements, not {length}")

@@ -37,6 +37,10 @@ class Reshape(Movement):
 
     def infer(self, x: Value, shape: Value) -> Type:
         given = elements(shape, "the new shape")
+        if x.type.is_static and all(type(size) is int and size > 0 for size in given):
+            plain = x.type.with_shape(given)  # type: ignore[arg-type]
+            if plain.size == x.type.size:
+                return plain
         require(given.count(-1) <= 1, "only one size may be -1")
         require(all(s >= -1 for s in given if isinstance(s, int)), "the new shape is negative")
         open_axes = [i for i, s in enumerate(given) if s is None or not dims.is_non_negative(s)]
@@ -118,7 +122,8 @@ class Transpose(Movement):
 class BroadcastTo(Movement):
     def infer(self, x: Value, shape: Value) -> Type:
         sizes = sizes_in(shape, "the shape")
-        require(x.rank <= len(sizes), f"{x.type} has too many axes to broadcast to {list(sizes)}")
+        if x.rank > len(sizes):
+            raise Refusal(f"{x.type} has too many axes to broadcast to {list(sizes)}")
         padded = (1,) * (len(sizes) - x.rank) + x.shape
         return x.type.with_shape(
             dims.unify(new, old) if isinstance(old, int) and old != 1 else new
@@ -163,7 +168,8 @@ def sizes_of(x: Value) -> list[Size]:
 
 
 def as_size(x: Value) -> Size:
-    require(x.type.size == 1, f"a size must be one number, not {x.type}")
+    if x.type.size != 1:
+        raise Refusal(f"a size must be one number, not {x.type}")
     if isinstance(x.op, Reshape) and x.inputs[0].rank == 0:
         x = x.inputs[0]
     return int(x.array.flat[0]) if isinstance(x, Constant) else cast(reshape(x, []), INT32)

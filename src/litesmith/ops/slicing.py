@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from litesmith.diagnostics.errors import require
+from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Array, Dim, Op, Type, Value, dims
 from litesmith.ops.operands import Movement, elements, require_rank
 
@@ -132,7 +132,8 @@ class UpdateSlice(Op):
 
     def infer(self, x: Value, block: Value, starts: Value) -> Type:
         require_rank(block, x.rank, "the block")
-        require(block.dtype == x.dtype, f"{block.type} cannot be written into {x.type}")
+        if block.dtype != x.dtype:
+            raise Refusal(f"{block.type} cannot be written into {x.type}")
         spare = [size - part for size, part in zip(x.shape, block.shape, strict=True)]
         require(all(s >= 0 for s in spare if isinstance(s, int)), "the block is too large")
         return x.type

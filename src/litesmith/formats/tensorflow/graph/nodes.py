@@ -42,6 +42,7 @@ class Node:
         "op",
         "proto",
         "regions",
+        "variable",
     )
 
     def __init__(self, proto: Any, context: GraphContext, caller: Call | None = None) -> None:
@@ -53,6 +54,7 @@ class Node:
         self.inputs: list[Output] = []
         self.controls: list[Node] = []
         self.regions: list[Region] = []  # of a loop or a conditional, once they are known
+        self.variable: str | None = None  # the name of a variable's node, once it is known
         self._location: Location | None = None
 
     @property
@@ -81,7 +83,7 @@ class Node:
         """Return an attribute's message, or None if it has neither a value nor a default."""
         attributes = self.proto.attr
         value = attributes[name] if name in attributes else None  # noqa: SIM401 (a map's get is slow)
-        if value is not None and self.caller and value.HasField("placeholder"):
+        if value is not None and self.caller and value.placeholder:
             value = self.caller.bindings.get(value.placeholder)
         if value is None and (op_def := op_def_of(self.op)):
             return op_def.defaults.get(name)
@@ -115,11 +117,7 @@ class Node:
         """Return how many tensors one of the operator's arguments stands for here."""
         if argument.count_attribute:
             return int(self[argument.count_attribute])
-        op_def = op_def_of(self.op)
-        is_list = (
-            op_def and isinstance(argument.type, str) and op_def.fields[argument.type] == "type*"
-        )
-        return len(self[str(argument.type)]) if is_list else 1
+        return len(self[str(argument.type)]) if argument.is_list else 1
 
     @property
     def output_count(self) -> int:

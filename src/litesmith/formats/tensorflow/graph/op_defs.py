@@ -25,6 +25,7 @@ class Argument(NamedTuple):
     name: str
     type: int | str  # a DataType, or the attribute that holds one or a list of them
     count_attribute: str
+    is_list: bool  # of tensors whose types its attribute lists
 
 
 class OpDef(NamedTuple):
@@ -52,9 +53,10 @@ def op_def_of(op: str) -> OpDef | None:
     row, _ = json.JSONDecoder().raw_decode(table, start + len(label))
     # An attribute's entry is its field, and then its default in hexadecimal if it has one.
     inputs, outputs, attributes, is_stateful, takes_state = row
+    lists = [name for name, entry in attributes.items() if entry[0] == "type*"]
     return OpDef(
-        [Argument(*argument) for argument in inputs],
-        [Argument(*argument) for argument in outputs],
+        [Argument(name, type, count, type in lists) for name, type, count in inputs],
+        [Argument(name, type, count, type in lists) for name, type, count in outputs],
         {name: entry[0] for name, entry in attributes.items()},
         {
             name: AttrValue.FromString(bytes.fromhex(entry[1]))

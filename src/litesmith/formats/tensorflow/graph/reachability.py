@@ -53,5 +53,5 @@ def writes_state(graph: NodeGraph, node: Node) -> bool:
 
 def is_forced_dynamic(node: Node) -> bool:
     """Return whether the node has `_force_unknown_shape`, with any value but false."""
-    value = node.raw(FORCE_DYNAMIC)
+    value = node.raw(FORCE_DYNAMIC) if FORCE_DYNAMIC in node.proto.attr else None
     return value is not None and (value.b or not value.HasField("b"))

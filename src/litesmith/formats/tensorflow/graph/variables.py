@@ -109,7 +109,9 @@ class Variables:
 
 def variable_name(variable: Node) -> str:
     """Return the name of a node's variable. Nodes with one shared name are one variable."""
-    return f"{variable['container']}/{variable['shared_name'] or variable.name}"
+    if variable.variable is None:
+        variable.variable = f"{variable['container']}/{variable['shared_name'] or variable.name}"
+    return variable.variable
 
 
 def skip_identities(output: Output) -> Output:

@@ -32,7 +32,7 @@ from litesmith.formats.tensorflow.graph.variables import VARIABLES
 from litesmith.formats.tensorflow.importing import custom, hints, tables
 from litesmith.formats.tensorflow.importing.control_flow import Item, Loop, lower_branches
 from litesmith.formats.tensorflow.importing.outline import outline_entry, recorded_types
-from litesmith.formats.tensorflow.importing.state import WRITES, Handle, State
+from litesmith.formats.tensorflow.importing.state import Handle, State, is_write
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
 from litesmith.formats.tensorflow.lowerings.tensor_list import TensorList
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
@@ -179,6 +179,8 @@ class TensorFlowImporter(Importer[NeededNode]):
         self.failures.pop(node, None)  # of a loop's several traces, only the last one counts
         if op == "IdentityN":
             return [self._lists_and_handles.get(x) or self.values.get(x) for x in node.inputs]
+        if op == "ReadVariableOp" and len(node.inputs) == 1 and not self.options.plugin_lowerings:
+            return [self.tensor(node.inputs[0])]  # a third of a model's nodes take this shortcut
         if op in VARIABLES:
             return [self.state.open(node, self._is_at_top())]
         if op in PLACEHOLDERS and (node, 0) in self.values:
@@ -194,7 +196,7 @@ class TensorFlowImporter(Importer[NeededNode]):
 
     def is_built_in(self, needed: NeededNode) -> bool:
         op = needed.op
-        has_lowering = op in LOWERINGS or op in WRITES or op in tables.OPERATORS or op in _SPECIAL
+        has_lowering = op in _SPECIAL or op in tables.OPERATORS or is_write(op) or op in LOWERINGS
         return has_lowering and op_def_of(op) is not None
 
     def lower_built_in(self, needed: NeededNode) -> Results:
@@ -205,7 +207,7 @@ class TensorFlowImporter(Importer[NeededNode]):
         if op in _IDENTITIES and first:
             if not isinstance(first, Handle) or self.state.is_shared_by(node, first):
                 return [first]
-        if op in WRITES:
+        if is_write(op):
             return self._write_variable(node)
         if op in tables.OPERATORS:
             return tables.lower(node, self.state.variables, self.tensor)
@@ -217,7 +219,8 @@ class TensorFlowImporter(Importer[NeededNode]):
         operands = [
             self.item(x) if i in lists else self.tensor(x) for i, x in enumerate(node.inputs)
         ]
-        require(all(isinstance(operands[i], TensorList) for i in lists), "its operand is no list")
+        if lists and not all(isinstance(operands[i], TensorList) for i in lists):
+            raise Refusal("its operand is no list")
         if op not in _IDENTITIES:
             custom.require_known_ranks(operands)
         return as_results(lower_node(node, *operands))
@@ -376,4 +379,5 @@ def _check_input_count(node: Node) -> None:
     op_def = op_def_of(node.op)
     assert op_def is not None
     expected = sum(map(node.count, op_def.inputs))
-    require(len(node.inputs) == expected, f"it has {len(node.inputs)} inputs, not {expected}")
+    if len(node.inputs) != expected:
+        raise Refusal(f"it has {len(node.inputs)} inputs, not {expected}")

@@ -6,22 +6,17 @@ variable once, and leaves its last value behind at the end.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.graph.variables import Variables, variable_name
-from litesmith.formats.tensorflow.lowerings.indexing import tensor_scatter
-from litesmith.formats.tensorflow.lowerings.optimizers import UPDATES
-from litesmith.formats.tensorflow.lowerings.registry import call_with_attributes
-from litesmith.formats.tensorflow.lowerings.slicing import update_slice
 from litesmith.formats.tensorflow.storage.tensors import read_shape
 from litesmith.ir import Constant, Value
-from litesmith.ir.types import INT32, STRING
-from litesmith.nn import scatter
+from litesmith.ir.types import STRING
 
 
 @dataclass(frozen=True)
@@ -30,40 +25,13 @@ class Handle:
     is_reference: bool  # TensorFlow 1's kind, which any operator may read
 
 
-def _scatter(
-    combine: Callable[[Value, Value], Value] | None, kind: ops.SegmentReduce
-) -> Callable[..., Value]:
-    def update(old: Value, indices: Value, rows: Value) -> Value:
-        rows = ops.broadcast_to(rows, ops.sizes_of(indices) + ops.sizes_of(old)[1:])
-        if combine is None:
-            return scatter.overwrite(old, ops.expand_dims(indices, -1), rows)
-        return combine(old, kind(rows, ops.cast(indices, INT32), ops.size_of(old, 0)))
+@lru_cache(maxsize=2048)
+def is_write(op: str) -> bool:
+    if not any(word in op for word in ("Assign", "Scatter", "Apply")):
+        return False  # so that a model without writes need not import them
+    from litesmith.formats.tensorflow.importing.writes import WRITES
 
-    return update
-
-
-_SUM = ops.SegmentReduce("segment_sum")
-# From the old value and the other operands to the new value.
-_WRITES: dict[str, Callable[..., Value]] = {
-    "Assign": lambda _, new: new,
-    "AssignAdd": ops.add,
-    "AssignSub": ops.sub,
-    "ScatterUpdate": _scatter(None, _SUM),
-    "ScatterAdd": _scatter(ops.add, _SUM),
-    "ScatterSub": _scatter(ops.sub, _SUM),
-    "ScatterMul": _scatter(ops.mul, ops.SegmentReduce("segment_prod")),
-    "ScatterMax": _scatter(ops.maximum, ops.SegmentReduce("segment_max")),
-    "ScatterMin": _scatter(ops.minimum, ops.SegmentReduce("segment_min")),
-    "ScatterNdUpdate": partial(tensor_scatter, "none"),
-    "ScatterNdAdd": partial(tensor_scatter, "add"),
-    "ScatterNdSub": partial(tensor_scatter, "sub"),
-}
-_FORMULAS = _WRITES | {
-    f"{name}VariableOp" if name.startswith("Assign") else f"Resource{name}": write
-    for name, write in _WRITES.items()
-}
-_SLICE_WRITES = ("StridedSliceAssign", "ResourceStridedSliceAssign")
-WRITES = {*_FORMULAS, *_SLICE_WRITES, *UPDATES}
+    return op in WRITES
 
 
 class State:
@@ -107,12 +75,9 @@ class State:
     def write(self, node: Node, items: Sequence[object], operands: list[Value]) -> None:
         """`items` are the node's inputs, the variables first, and `operands` their values."""
         require(operands[0].dtype != STRING, "LiteRT cannot read a string variable back")
-        if node.op in UPDATES:
-            results = call_with_attributes(UPDATES[node.op], node, *operands)
-        else:
-            formula = update_slice if node.op in _SLICE_WRITES else _FORMULAS[node.op]
-            results = [call_with_attributes(formula, node, *operands)]
-        for handle, new in zip(items, results, strict=False):
+        from litesmith.formats.tensorflow.importing.writes import new_values
+
+        for handle, new in zip(items, new_values(node, operands), strict=False):
             if not isinstance(handle, Handle):
                 raise Refusal("it writes something that is no variable")
             self._store(handle, new)

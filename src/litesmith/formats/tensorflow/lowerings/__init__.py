@@ -1,29 +1,13 @@
-"""TensorFlow's operators in terms of ours. Importing this fills the table."""
+"""TensorFlow's operators in terms of ours."""
 
-from litesmith.formats.tensorflow.lowerings import (  # noqa: F401
-    activations,
-    arithmetic,
-    convolution,
-    detection,
-    gradients,
-    images,
-    indexing,
-    linear_algebra,
-    lists,
-    matrices,
-    normalization,
-    pooling,
-    quantization,
-    recurrent,
-    reductions,
-    searching,
-    shapes,
-    signals,
-    slicing,
-    sources,
-    sparse,
-    stateless_random,
-)
 from litesmith.formats.tensorflow.lowerings.registry import LIST_OPERANDS, LOWERINGS, lower_node
 
 __all__ = ["LIST_OPERANDS", "LOWERINGS", "lower_node"]
+
+LOWERINGS.defer(
+    __name__,
+    *("sources", "shapes", "arithmetic", "activations", "convolution", "matrices", "reductions"),
+    *("slicing", "pooling", "normalization", "indexing", "images", "quantization", "lists"),
+    *("recurrent", "searching", "signals", "detection", "linear_algebra", "sparse", "gradients"),
+    "stateless_random",
+)

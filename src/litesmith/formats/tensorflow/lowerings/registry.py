@@ -45,8 +45,8 @@ def lowers_lists(*names: str) -> Callable[[LoweringT], LoweringT]:
         annotations = lowering.__annotations__.items()
         types = [annotation for name, annotation in annotations if name != "return"]
         indices = tuple(index for index, each in enumerate(types) if each == "TensorList")
+        LIST_OPERANDS.update(dict.fromkeys(names, indices))  # first, for another thread's sake
         LOWERINGS.update(dict.fromkeys(names, lowering))
-        LIST_OPERANDS.update(dict.fromkeys(names, indices))
         return lowering
 
     return register

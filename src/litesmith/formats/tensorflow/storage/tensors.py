@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ _TYPES = {
 }
 
 
+@cache
 def _type_entry(number: int) -> tuple[str, str]:
     index = number - REFERENCE_OFFSET if number > REFERENCE_OFFSET else number
     name = DATA_TYPES[index] if 0 <= index < len(DATA_TYPES) else f"number {number}"
@@ -50,6 +51,7 @@ def _type_entry(number: int) -> tuple[str, str]:
     return _TYPES[name]
 
 
+@cache
 def read_dtype(number: int) -> DType:
     return dtype_named(_type_entry(number)[0])
 
@@ -58,8 +60,10 @@ def read_shape(shape: Any) -> list[int | None] | None:
     """Return the sizes, with None for an unknown one, or None if the rank is unknown."""
     if shape.unknown_rank:
         return None
-    require(len(shape.dim) <= MAX_RANK, f"a shape has more than {MAX_RANK} axes")
-    return [dim.size if dim.size >= 0 else None for dim in shape.dim]
+    sizes = [dim.size for dim in shape.dim]
+    if len(sizes) > MAX_RANK:
+        raise Refusal(f"a shape has more than {MAX_RANK} axes")
+    return [size if size >= 0 else None for size in sizes]
 
 
 def read_static_shape(shape: Any) -> tuple[int, ...]:
