@@ -5,10 +5,11 @@ import compileall
 from pathlib import Path
 
 import litesmith
-from benchmarks import language_models, pytorch_models, rivals, scale, stages
+from benchmarks import keras_and_jax, language_models, pytorch_models, rivals, scale, stages
 
 TABLES = {
     "tensorflow": rivals.beside_tensorflow,
+    "keras-and-jax": keras_and_jax.beside_tensorflow,
     "onnx2tf": rivals.beside_onnx2tf,
     "litert-torch": pytorch_models.beside_litert_torch,
     "llama.cpp": language_models.beside_llama,

@@ -17,6 +17,7 @@ from benchmarks.processes import Run
 
 _TENSORFLOW = """
 import pathlib, sys, time
+sys.modules["jax"] = None  # TensorFlow would import it where it is installed, and seem slower
 import tensorflow as tf
 started, (_, model, output, *results) = time.perf_counter(), sys.argv
 if results:

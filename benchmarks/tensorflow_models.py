@@ -25,6 +25,10 @@ def all_in(folder: Path) -> list[Path]:
     return [_saved(folder / name, build) for name, build in builders.items()]
 
 
+def keras_file(folder: Path, name: str) -> Path:
+    return _saved(folder / f"{name}.keras", lambda: _application(name))
+
+
 def large(folder: Path) -> tuple[Path, Path]:
     """A model past 2 GB, and a file with an input and TensorFlow's answer."""
     path, sample = folder / "large", folder / "large.npz"
@@ -60,6 +64,8 @@ def _saved(path: Path, build: Callable[[], keras.Model]) -> Path:
         function = tf.function(lambda x: model(x)).get_concrete_function(spec)
         graph = convert_variables_to_constants_v2(function).graph
         path.write_bytes(graph.as_graph_def().SerializeToString())
+    elif path.suffix == ".keras":
+        model.save(path)
     else:
         model.export(str(path), verbose=False)
     return path
