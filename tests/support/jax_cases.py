@@ -215,17 +215,9 @@ WIDE = [
     lambda square: jnp.linalg.inv(jnp.linalg.cholesky((square @ square.mT).astype(np.float64))),
 ]
 GROUPS = {
-    "arithmetic": ARITHMETIC,
-    "bits": BITS,
-    "random": RANDOM,
-    "movement": MOVEMENT,
-    "scatters": SCATTERS,
-    "sorts": SORTS,
-    "reductions": REDUCTIONS,
-    "products": PRODUCTS,
-    "control": CONTROL,
-    "complex": COMPLEX,
-    "matrices": MATRICES,
+    "elements": ARITHMETIC + BITS + RANDOM,
+    "indices": MOVEMENT + SCATTERS + SORTS + CONTROL,
+    "sums": REDUCTIONS + PRODUCTS + COMPLEX + MATRICES,
     "wide": WIDE,
 }
 # An export writes these out, but the text of a lowered function keeps them whole.
