@@ -11,11 +11,19 @@ from support.jax_cases import GROUPS, WHOLE, joined, samples
 from support.jax_functions import assert_agrees, floats
 
 import litesmith
+from litesmith.formats.jax import importer
 from litesmith.formats.jax.importer import JaxImporter
 from litesmith.formats.jax.lowerings import LOWERINGS
 from litesmith.options import Options
 
 EXPORTS = [(group, is_dynamic) for group in GROUPS for is_dynamic in (False, True)]
+parse_once = cache(importer.parse)
+
+
+@pytest.fixture(autouse=True)
+def shared_parses(monkeypatch):
+    """Each parse starts a process, and two tests read every module."""
+    monkeypatch.setattr(importer, "parse", parse_once)
 
 
 def arguments(names, batch):
