@@ -92,4 +92,6 @@ def _contents(program: Program) -> dict[str, Any]:
 
 def _sources(operation: Operation[Op]) -> list[str]:
     folded = [value.location for value in operation.inputs if isinstance(value, Constant)]
-    return list(dict.fromkeys(map(name_of, origins(fuse(*folded, operation.location)))))
+    names = dict.fromkeys(map(name_of, origins(fuse(*folded, operation.location))))
+    own = name_of(operation.location)
+    return sorted(names, key=lambda name: name == own)  # which goes last

@@ -255,7 +255,9 @@ class Driver:
         self._rewire(builder, zip(root.outputs, results, strict=True), rule)
         replaced = builder.graph.erase_unused([root])
         folded = [x.location for each in replaced for x in each.inputs if isinstance(x, Constant)]
-        location = fuse(*folded, *(operation.location for operation in reversed(replaced)))
+        parts = [*folded, *(operation.location for operation in reversed(replaced))]
+        # The last part names the result, and a folded weight may have the root's location too.
+        location = fuse(*(part for part in parts if part is not root.location), root.location)
         for operation in builder.created:
             if operation.location is root.location:  # one that was moved keeps its own
                 operation.location = location
