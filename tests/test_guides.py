@@ -10,7 +10,7 @@ from support import command
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("page", ["keras.md", "jax.md"])
+@pytest.mark.parametrize("page", ["keras.md", "jax.md", "running.md"])
 def test_a_guide_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(

@@ -60,9 +60,11 @@ def _convert(
 
         def report(**outcome: Any) -> None:
             if path := compilation.options.report:
+                from litesmith.report.naming import model_name
                 from litesmith.report.saving import save_report
 
-                save_report(path, arguments, compilation, warnings, cost, budget, **outcome)
+                name = model_name(given)
+                save_report(path, name, arguments, compilation, warnings, cost, budget, **outcome)
 
         try:
             source, compilation.options = cleanup.enter_context(opened(given, compilation.options))

@@ -7,11 +7,15 @@ import sys
 from argparse import Namespace
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import litesmith
 from litesmith.diagnostics import progress
 from litesmith.diagnostics.errors import UsageError
+from litesmith.diagnostics.wording import printable
+
+if TYPE_CHECKING:
+    from litesmith.options import Options
 
 SECONDS_BEFORE_PROGRESS = 0.5
 
@@ -132,6 +136,36 @@ def inspect(flags: Namespace) -> None:
     print(f"What would not convert:\n\n{failure}" if failure.errors else "Everything converts.")
 
 
+def run(flags: Namespace) -> None:
+    from litesmith.api.running import run_file
+    from litesmith.cli.answers_text import answers_text
+
+    if sys.stderr.isatty():
+        progress.watcher.set(_progress_bar)
+    data = _path(flags.data)
+    output = _path(flags.output)
+    answers = run_file(Path(flags.model), _running_options(flags), data, output, flags.prompt)
+    if isinstance(answers, str):
+        print(*(printable(line.expandtabs()) for line in answers.splitlines()), sep="\n")
+    else:
+        _print_warnings(answers.warnings)
+        print(answers_text(answers, output))
+
+
+def profile(flags: Namespace) -> None:
+    import json
+
+    from litesmith.api import profiles
+    from litesmith.cli.profile_text import profile_text
+
+    paths = [Path(each) for each in (flags.model, flags.other) if each is not None]
+    options = _running_options(flags)
+    found = profiles.profile(paths, options, _path(flags.data), flags.threads, flags.target)
+    for model in found.get("models", ()):
+        _print_warnings([f"{printable(model['path'])}: {each}" for each in model["warnings"]])
+    print(json.dumps(found, indent=2) if flags.json else profile_text(found))
+
+
 def passes(_: Namespace) -> None:
     from litesmith.cli.description import passes_text
 
@@ -182,16 +216,30 @@ def _label_files(texts: list[str]) -> str | dict[str, str]:
     return files[ANY_OUTPUT] if list(files) == [ANY_OUTPUT] else files
 
 
+def _path(text: str | None) -> Path | None:
+    return None if text is None else Path(text)
+
+
+def _running_options(flags: Namespace) -> Options:
+    from litesmith.api import arguments
+
+    return arguments.reading_options(flags.signature, None, None, None, _shapes(flags.shape))
+
+
 def _model_arguments(flags: Namespace) -> dict[str, Any]:
+    names = {key: getattr(flags, key) for key in ("tags", "inputs", "outputs")}
+    return {"signatures": flags.signature, "shapes": _shapes(flags.shape), **names}
+
+
+def _shapes(texts: list[str]) -> dict[str, str]:
     shapes: dict[str, str] = {}
-    for text in flags.shape:
+    for text in texts:
         name, equals, shape = text.rpartition("=")
         if not (equals and name.strip()):
             raise UsageError(f"--shape {text} names no input: write --shape NAME=1,224,224,3")
         if shapes.setdefault(name.strip(), shape) != shape:
             raise UsageError(f"--shape is given twice for '{name}'")
-    names = {key: getattr(flags, key) for key in ("tags", "inputs", "outputs")}
-    return {"signatures": flags.signature, "shapes": shapes, **names}
+    return shapes
 
 
 def _progress_bar(items: Collection[Any], activity: str) -> Iterable[Any]:

@@ -35,7 +35,7 @@ def summary(result: Conversion) -> str:
 
         rows += budget_rows(result.budget)
     rows += _verification_rows(result.verification) if result.verification else []
-    return _table([*rows, _wrote(result, result.header)])
+    return table([*rows, _wrote(result, result.header)])
 
 
 def _divergence_rows(cost: QuantizationCost) -> list[tuple[str, str]]:
@@ -82,7 +82,7 @@ def _listed(names: list[str], limit: int) -> str:
 
 
 def verification_summary(result: Verification) -> str:
-    return _table(_verification_rows(result))
+    return table(_verification_rows(result))
 
 
 def _verification_rows(result: Verification) -> list[tuple[str, str]]:
@@ -98,7 +98,7 @@ def transformation_summary(result: Transformation) -> str:
         for name, tensor in tensors.items()
     ]
     rows.append(("nodes", f"{result.nodes_before:,} -> {result.nodes_after:,}"))
-    return _table([*rows, _wrote(result)])
+    return table([*rows, _wrote(result)])
 
 
 def _wrote(result: Conversion | Transformation, header: Path | None = None) -> tuple[str, str]:
@@ -106,5 +106,5 @@ def _wrote(result: Conversion | Transformation, header: Path | None = None) -> t
     return "wrote", f"{files}, {byte_size(result.size)}, in {result.seconds:.2f} s"
 
 
-def _table(rows: list[tuple[str, str]]) -> str:
+def table(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"{label:10} {printable(text)}" for label, text in rows)

@@ -17,6 +17,7 @@ PAGE_SUFFIXES = (".html", ".htm")
 
 def save_report(
     path: Path,
+    name: str,
     arguments: Mapping[str, Any],
     compilation: Compilation,
     warnings: Sequence[str],
@@ -27,6 +28,7 @@ def save_report(
 ) -> None:
     """The outcome is the `program` that was written, or the `errors`. `cost` is the quantizer's."""
     content = conversion_report(dict(arguments), compilation, warnings, **outcome)
+    content["name"] = name
     if cost:
         layers = [layer._asdict() for layer in cost.layers]
         content["quantization"] = vars(cost) | {"layers": layers}

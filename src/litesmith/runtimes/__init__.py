@@ -41,11 +41,13 @@ class AcceleratorRun(NamedTuple):
     device: str  # as its driver calls it, or "" if LiteRT does not say
 
 
-def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> Any:
+def run(
+    function: str, *arguments: Any, steps: int = 0, activity: str = "", seconds: int = 0
+) -> Any:
     """Call a function of this package, given as `module.name`, in a worker process.
 
     The function calls `tick` after each of its `steps`, which moves the progress bar and restarts
-    the time limit.
+    the time limit. That is `seconds`, or else STEP_SECONDS.
     """
     home = str(Path(__file__).parents[2])
     program = (
@@ -68,7 +70,7 @@ def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> A
             ) as worker,
         ):
             try:
-                _wait(worker, steps, activity)
+                _wait(worker, steps, activity, seconds or STEP_SECONDS)
             finally:
                 worker.kill()
         if worker.returncode == -signal.SIGINT:
@@ -78,16 +80,16 @@ def run(function: str, *arguments: Any, steps: int = 0, activity: str = "") -> A
         return pickle.loads(exchange.read_bytes())
 
 
-def _wait(worker: subprocess.Popen[bytes], steps: int, activity: str) -> None:
+def _wait(worker: subprocess.Popen[bytes], steps: int, activity: str, seconds: int) -> None:
     """Wait for the worker to end. The thread is a daemon, so that it cannot delay our exit."""
     ticks: SimpleQueue[bool] = SimpleQueue()
     Thread(target=_listen, args=(worker.stdout, ticks), daemon=True).start()
     try:
         for _ in chain(tracked(range(steps), activity), count()):
-            if not ticks.get(timeout=STEP_SECONDS):
+            if not ticks.get(timeout=seconds):
                 break
     except Empty:
-        raise RunFailure(f"it did not finish within {STEP_SECONDS} seconds") from None
+        raise RunFailure(f"it did not finish within {seconds} seconds") from None
     worker.wait()
 
 

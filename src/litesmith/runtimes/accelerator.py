@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ai_edge_litert.compiled_model import CompiledModel
@@ -64,16 +65,22 @@ class AcceleratedModel:
 def answers(
     path: str, key: str, feeds: Sequence[Feed], in_float16: bool, dequantizes: bool
 ) -> AcceleratorRun:
-    try:
+    with explaining_errors():
         model = AcceleratedModel(path, key, in_float16, dequantizes)
         results = []
         for feed in feeds:
             results.append(model(feed))
             tick()
+    return AcceleratorRun(results, model.is_whole, _logged(r"Selected adapter: (.*?)(?:,| \()"))
+
+
+@contextmanager
+def explaining_errors() -> Iterator[None]:
+    try:
+        yield
     except RuntimeError as error:  # its text has only lines of LiteRT's source
         status = _logged(r"^(?:E\d|ERROR).*?: ([A-Z_]{8,}: .*)")
         raise RuntimeError(status or _logged(r"^ERROR: (?:\[.*?\] )?(\w.*)") or error) from None
-    return AcceleratorRun(results, model.is_whole, _logged(r"Selected adapter: (.*?)(?:,| \()"))
 
 
 def _logged(pattern: str) -> str:

@@ -32,6 +32,7 @@ class Runner:
         without_xnnpack: bool = False,
         intermediates: bool = False,
         dequantizes: bool = False,
+        threads: int | None = None,
     ) -> None:
         """With `intermediates`, a call also returns the tensors inside the graph.
 
@@ -40,6 +41,7 @@ class Runner:
         kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self.interpreter = Interpreter(
             path,
+            num_threads=threads,
             experimental_op_resolver_type=kernels
             if without_xnnpack or intermediates
             else OpResolverType.AUTO,
@@ -61,6 +63,10 @@ class Runner:
             answers = self._intermediate_tensors(subgraph) | answers
         self._reset_sequences(subgraph)
         return answers
+
+    def repeat(self, subgraph: int) -> None:
+        """Run again on the inputs of the last call, without copying anything in or out."""
+        self.interpreter._interpreter.Invoke(subgraph)
 
     def _by_signature(self, key: str, feed: Feed) -> Feed:
         signature = self.interpreter.get_signature_runner(key)
@@ -159,21 +165,3 @@ def answers(path: str, key: str, feeds: Sequence[Feed], options: dict[str, bool]
         results.append(runner(key, feed))
         tick()
     return results
-
-
-def delegation(path: str) -> tuple[int, list[int]]:
-    """XNNPACK's partitions of the first subgraph, and the operators that it leaves to LiteRT."""
-    interpreter = Interpreter(path)
-    interpreter.allocate_tensors()
-    listed = interpreter._get_ops_details()
-    partitions = [each for each in listed if each["op_name"] == "DELEGATE"]
-    left = {each["index"]: each for each in listed if each["op_name"] != "DELEGATE"}
-    producers = {tensor: index for index, each in left.items() for tensor in each["outputs"]}
-    for partition in partitions:
-        pending = list(partition["outputs"])
-        given = set(partition["inputs"])
-        while pending:
-            tensor = pending.pop()
-            if tensor not in given and (taken := left.pop(producers.get(tensor, -1), None)):
-                pending += list(taken["inputs"])
-    return len(partitions), list(left)

@@ -11,6 +11,7 @@ from litesmith.diagnostics.errors import Refusal, require, unknown_name
 from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.wording import counted
 from litesmith.ir import Model
+from litesmith.ir.types import is_float
 from litesmith.samples import files
 from litesmith.samples.checks import checked
 from litesmith.samples.fitting import fitted
@@ -30,6 +31,19 @@ def read(data: Data, model: Model, scratch: Path) -> Samples:
         hint += "; a generator can be read only once, so give the function that makes it"
     require(samples, "the data holds no samples", hint)
     return samples
+
+
+def read_for_running(path: Path, model: Model) -> list[Sample]:
+    """Any values will do, even zeros, since nothing is concluded from them."""
+    samples = list(_all_samples(path, model))
+    require(samples, "the data holds no samples", "give at least one")
+    return samples
+
+
+def given_as_floats(path: Path, names: list[str]) -> set[str]:
+    """The inputs among these for which the data has floats, judged by its first file."""
+    with files.opened(files.files_at(path)[0]) as entry:
+        return {name for name, x in _by_name(entry, names).items() if is_float(x.dtype)}
 
 
 def _all_samples(data: Data, model: Model) -> Iterator[Sample]:

@@ -36,6 +36,10 @@ def exported(path: Path, options: Options) -> Iterator[tuple[Path, Options]]:
         yield model, replace(options, container=description)
 
 
+def description_of(path: Path) -> dict[str, Any]:
+    return _description(path, read_sections(path))
+
+
 def _language_model(path: Path, sections: list[Section]) -> Section:
     """Other converters add models for images and sound, or for the embedding."""
     models = [each for each in sections if each.kind == Kind.MODEL]
