@@ -7,23 +7,35 @@ from pathlib import Path
 import pytest
 from support import command
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+PAGES = sorted(ROOT.glob("docs/guides/*.md"))
+PAGES += [ROOT / "docs" / name for name in ("keras.md", "jax.md", "running.md")]
 
 
-@pytest.mark.parametrize("page", ["keras.md", "jax.md", "running.md"])
+def run_command(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "hf":  # a tiny model takes the place of the download
+        from support.chats import save_chat_model
+
+        save_chat_model(Path(arguments[-1]))
+    elif program != "pip":
+        assert program == "litesmith"
+        assert command.run(*arguments) == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_guide_runs(page, tmp_path, monkeypatch, capsys):
+    """A line that prints has what it prints in a comment."""
     monkeypatch.chdir(tmp_path)
-    blocks = re.findall(
-        r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE
-    )
-    names = {}
-    for language, text in blocks:
+    Path("examples").symlink_to(ROOT / "examples")
+    names = {"__name__": "guide"}
+    for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
         if language == "python":
             capsys.readouterr()
             exec(text, names)
             printed = capsys.readouterr().out.splitlines()
-            assert printed == re.findall(r"^print\(.*  # (.*)$", text, re.MULTILINE)
+            assert printed == re.findall(r"^print\(.*  # (.*)$", text, re.M)
         elif language == "sh":
             for line in text.splitlines():
-                assert command.run(*shlex.split(line, comments=True)[1:]) == 0
-    assert list(tmp_path.glob("*.tflite"))
+                run_command(line)
+    assert [*tmp_path.glob("*.tflite"), *tmp_path.glob("*.litertlm")]
