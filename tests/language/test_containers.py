@@ -186,7 +186,7 @@ def test_verifying_and_reporting(folder, out, tmp_path):
     report = tmp_path / "report.html"
     result = litesmith.convert(folder, out, context=32, prefill=8, verify=True, report=report)
     assert result.verification.runs
-    assert "The first subgraph runs in" in report.read_text()
+    assert "The signature decode runs in" in report.read_text()
     assert litesmith.verify(folder, out, prefill=8).runs
     with pytest.raises(litesmith.MismatchError):
         litesmith.verify(edit_settings(folder, rms_norm_eps=0.5), out, prefill=8)

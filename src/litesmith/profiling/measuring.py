@@ -20,8 +20,7 @@ TIMED_SECONDS = 1.0  # for each file
 def profiles(
     entries: Sequence[Entry], data: Path | None, threads: int, on_gpu: bool
 ) -> dict[str, Any]:
-    calls = [entry.call(data) for entry in entries]
-    calls = [call._replace(feeds=call.feeds[:1]) for call in calls]
+    calls = [entry.call(data, limit=1) for entry in entries]
     models = []
     for entry, call in zip(entries, calls, strict=True):
         with entry.explaining_failure(), collecting_warnings() as warnings:

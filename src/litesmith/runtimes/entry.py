@@ -43,17 +43,22 @@ class Entry:
         with collecting_warnings():  # they are about writing the file again
             self.model = read_file(File(path), Options(signatures=only, shapes=options.shapes))
         if options.shapes and (problems := self.model.problems[self.key]):
-            raise ConversionError(problems)
+            hint = "give sizes that the model can take, or leave out --shape"
+            raise ConversionError([replace(each, hint=hint) for each in problems])
         self.graph = self.model.graphs[self.key]
         self.tables: Any = self.file.model.subgraphs[self.subgraph]
         self.is_seeded = False
         self.seconds = 0  # the worker's time limit, where 0 stands for the usual one
 
-    def call(self, data: Path | None) -> Call:
+    def call(self, data: Path | None, limit: int | None = None) -> Call:
         """Without data, there is one seeded sample, at the smallest sizes that suit the model."""
         self.is_seeded = data is None
         self.seconds = SEEDED_SECONDS if self.is_seeded else 0
-        feeds = seeded(self.graph)[-1:] if data is None else self._feeds(data)
+        try:
+            feeds = seeded(self.graph)[-1:] if data is None else self._feeds(data, limit)
+        except MemoryError:
+            hint = "give fewer samples, or smaller sizes"
+            raise Refusal("there is not enough memory for the inputs", hint) from None
         return Call(str(self.file.path.resolve()), self.key, self.subgraph, feeds)
 
     @property
@@ -73,7 +78,7 @@ class Entry:
             message = f"LiteRT could not run {self.file.path}: {failure.message}"
             raise Refusal(message, hint) from None
 
-    def _feeds(self, data: Path) -> list[Feed]:
+    def _feeds(self, data: Path, limit: int | None) -> list[Feed]:
         """A quantized input takes its own integers, or floats, which the worker quantizes."""
         graph = self.graph
         types = input_types(graph)
@@ -83,7 +88,7 @@ class Entry:
             for name, type in types.items():
                 graph.add_input(name, Type(FLOAT32, type.shape) if name in real else type)
         model: Model = replace(self.model, graphs={self.key: graph})
-        return [sample.feed for sample in read_for_running(data, model)]
+        return [sample.feed for sample in read_for_running(data, model, limit)]
 
 
 def _chosen(file: File, key: str) -> tuple[str, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,9 @@ def read(data: Data, model: Model, scratch: Path) -> Samples:
     return samples
 
 
-def read_for_running(path: Path, model: Model) -> list[Sample]:
+def read_for_running(path: Path, model: Model, limit: int | None) -> list[Sample]:
     """Any values will do, even zeros, since nothing is concluded from them."""
-    samples = list(_all_samples(path, model))
+    samples = list(islice(_all_samples(path, model), limit))
     require(samples, "the data holds no samples", "give at least one")
     return samples
 
