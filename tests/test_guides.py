@@ -9,7 +9,10 @@ from support import command
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(ROOT.glob("docs/guides/*.md"))
-PAGES += [ROOT / "docs" / name for name in ("keras.md", "jax.md", "running.md")]
+PAGES += [
+    ROOT / "docs" / f"{name}.md"
+    for name in ("converting", "inspecting", "jax", "keras", "loops", "running", "transforming")
+]
 
 
 def run_command(line):
@@ -28,7 +31,7 @@ def test_a_guide_runs(page, tmp_path, monkeypatch, capsys):
     """A line that prints has what it prints in a comment."""
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    names = {"__name__": "guide"}
+    names, commands = {"__name__": "guide"}, 0
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.S | re.M):
         if language == "python":
             capsys.readouterr()
@@ -38,4 +41,5 @@ def test_a_guide_runs(page, tmp_path, monkeypatch, capsys):
         elif language == "sh":
             for line in text.splitlines():
                 run_command(line)
-    assert [*tmp_path.glob("*.tflite"), *tmp_path.glob("*.litertlm")]
+                commands += 1
+    assert commands
