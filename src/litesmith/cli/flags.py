@@ -7,6 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 TARGETS = ("litert", "tflite-2.14", "micro", "gpu")
+INFERENCE_TYPES = {"FLOAT": "float32", "INT8": "int8", "UINT8": "uint8", "QUANTIZED_UINT8": "uint8"}
+_SOURCES = {
+    "--saved_model_dir": "a SavedModel",
+    "--keras_model_file": "a Keras file",
+    "--graph_def_file": "a frozen GraphDef",
+}
 _TARGETS = "LiteRT on a CPU, TensorFlow Lite 2.14, a microcontroller, or LiteRT on a GPU"
 _SAMPLES = "an .npz or .npy file, or a folder of them"
 
@@ -112,13 +118,32 @@ def add_transform(command: ArgumentParser) -> None:
     _diagnostics(command)
 
 
-def add_debug(group: Group) -> None:
-    group.switch("--debug", "show the traceback behind an error")
+def add_tflite_convert(command: ArgumentParser) -> None:
+    sources = command.add_argument_group("SOURCE_FLAG, one of")
+    add = sources.add_mutually_exclusive_group(required=True).add_argument
+    for flag, help in _SOURCES.items():
+        add(flag, dest="model", metavar="PATH", help=help)
+    group = Group(command, "the result")
+    group.add("--output_file", required=True, metavar="PATH", help="the .tflite file to write")
+    _add_truth(group, "--allow_custom_ops", "write unknown operators as custom ones")
+    group = Group(command, "the part to convert")
+    group.value("--saved_model_tag_set", "A,B", "the meta graph", "serve")
+    group.value("--saved_model_signature_key", "KEY", "the signature", "all")
+    group.value("--input_arrays", "A,B", "start at these tensors", "the model's inputs")
+    group.value("--output_arrays", "A,B", "end at these tensors", "the model's outputs")
+    group.value("--input_shapes", "1,2:3,4", "a shape for each of --input_arrays", "the model's")
+    _add_inference_types(Group(command, "quantizing"))
+    group = Group(command, "accepted without effect")
+    _add_truth(group, "--enable_v1_converter", "there is one converter")
+    _add_truth(group, "--experimental_new_converter", "false gives a warning", "true")
+    help = "the only format"
+    group.value("--output_format", None, help, "TFLITE", type=str.upper, choices=["TFLITE"])
+    _diagnostics(command)
 
 
 def _diagnostics(command: ArgumentParser) -> Group:
     group = Group(command, "diagnostics")
-    add_debug(group)
+    group.switch("--debug", "show the traceback behind an error")
     return group
 
 
@@ -201,3 +226,29 @@ def _calling(command: ArgumentParser, data_help: str) -> Group:
     help = "an input's shape; `--shape x=` makes x a scalar"
     group.values("--shape", "NAME=1,224,224,3", help, "the data's, or the smallest", default=[])
     return group
+
+
+def _add_inference_types(group: Group) -> None:
+    _add_truth(group, "--post_training_quantize", "store the weights in 8 bits")
+    _add_truth(group, "--quantize_to_float16", "with --post_training_quantize, in float16 instead")
+    for flag, help, unset in (
+        ("--inference_type", "the type that operators compute in", "FLOAT"),
+        ("--inference_input_type", "the type of the inputs", "that of --inference_type"),
+    ):
+        group.value(flag, None, help, unset, type=str.upper, choices=list(INFERENCE_TYPES))
+    group.value("--mean_values", "A,B", "an integer input means (level - mean) / deviation", "none")
+    group.value("--std_dev_values", "A,B", "the deviation for each of --input_arrays", "none")
+    for flag, end in (("--default_ranges_min", "lower"), ("--default_ranges_max", "upper")):
+        group.value(
+            flag, "X", f"the {end} end of each range that is not trained", "none", type=float
+        )
+
+
+def _add_truth(group: Group, flag: str, help: str, unset: str = "false") -> None:
+    group.value(flag, "true|false", help, unset, nargs="?", const=True, type=_truth)
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "1", "false", "0"):
+        raise ValueError(text)
+    return text.lower() in ("true", "1")

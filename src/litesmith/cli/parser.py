@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from litesmith import __version__
-from litesmith.cli import flags, tflite_convert
+from litesmith.cli import flags
 
 
 class Command(NamedTuple):
@@ -75,7 +75,7 @@ COMMANDS = (
         "tflite_convert",
         "convert with the flags of TensorFlow's tflite_convert",
         "SOURCE_FLAG PATH --output_file PATH [options]",
-        tflite_convert.add_flags,
+        flags.add_tflite_convert,
         ("--saved_model_dir saved_model --output_file model.tflite",),
     ),
     Command(
