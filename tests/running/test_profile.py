@@ -56,6 +56,16 @@ def test_two_files_are_compared(profile, out, tmp_path):
         assert verdict in profile_text(found)
 
 
+def test_a_padding_counts_as_part_of_its_convolution(profile, out):
+    def padded(x):
+        wider = ops.Pad()(x, [[0, 0], [1, 1], [1, 1], [0, 0]], 0.0)
+        return ops.Conv((1, 1), (1, 1), "valid")(wider, weights(32, 3, 3, 8), weights(32))
+
+    found = profile(saved(out, build(padded, (1, 64, 64, 8))))
+    assert [each["seconds"] is None for each in found["models"][0]["operators"]] == [True, False]
+    assert "100.0%" in profile_text(found)
+
+
 def test_the_files_take_turns(monkeypatch):
     monkeypatch.setattr(calls, "tick", lambda: None)
     monkeypatch.setattr(calls, "WARM_SECONDS", 0)

@@ -79,7 +79,8 @@ def _layer_rows(operators: Sequence[dict[str, Any]]) -> Rows:
     total = sum(each["seconds"] or 0 for each in operators)
     if not total:
         return []
-    costliest = sorted(operators, key=lambda each: -(each["seconds"] or 0))[:LAYERS]
+    timed = (each for each in operators if each["seconds"] is not None)
+    costliest = sorted(timed, key=lambda each: -each["seconds"])[:LAYERS]
     width = max(len(each["operator"]) for each in costliest)
     rows = [("layers", f"{duration(total)} in all, each timed apart by LiteRT's profiler")]
     for each in costliest:

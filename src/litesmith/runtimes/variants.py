@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from copy import copy
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,12 @@ class Variant:
         rank = schema.BuiltinOperator.RANK
         self._model.operatorCodes.append(schema.OperatorCodeT(rank, builtinCode=rank))
         scalar = self._add_tensor(self._add_buffer(bytes(4)))
-        unpacking = weight_unpackers(self._file, self.graph)
+        unmarked = weight_unpackers(self._file, self.graph) | self._fusible_paddings()
         operators = []
         markers = {}
         for index, operator in enumerate(self.graph.operators):
             operators.append(operator)
-            if index not in unpacking:
+            if index not in unmarked:
                 # Each result must have a reader, or XNNPACK would not compute it.
                 results = [each for each in operator.outputs if not self._is_resource(each)]
                 operators += [self._marker(each) for each in results or [scalar]]
@@ -95,6 +96,21 @@ class Variant:
         for buffer in self._own_buffers:
             buffer.offset -= start
         return path
+
+    def _fusible_paddings(self) -> set[int]:
+        """Apart from the convolution that absorbs it, a padding would seem to cost a whole copy."""
+        skipped = weight_unpackers(self._file, self.graph)
+        steps = [(n, each) for n, each in enumerate(self.graph.operators) if n not in skipped]
+        readers = Counter(index for _, each in steps for index in each.inputs)
+        readers.update(self.graph.outputs)
+        return {
+            index
+            for (index, first), (_, second) in pairwise(steps)
+            if self._file.name_of(first) == "PAD"
+            and self._file.name_of(second) in ("CONV_2D", "DEPTHWISE_CONV_2D")
+            and first.outputs == second.inputs[:1]
+            and readers[first.outputs[0]] == 1
+        }
 
     def _packed(self) -> bytes:
         builder = flatbuffers.Builder()
