@@ -1,6 +1,8 @@
+import numpy as np
 from passes.cases import Table, check
+from support import graphs
 
-from litesmith import ops
+from litesmith import ops, passes
 from litesmith.ir import constant
 from litesmith.ops.regions import while_loop
 from litesmith.passes import counting
@@ -11,17 +13,17 @@ misses = table.misses
 ROWS = (4, 3)
 
 
-def scan(x, read=lambda step: step, write=lambda step: step, steps=4):
+def scan(x, read=lambda step: step, write=lambda step: step, steps=4, first=0):
     """Running sums of the rows at `read`, each written at `write`."""
 
     def advance(state):
         step, total, rows = state
         total = total + ops.Gather()(x, read(step))
-        starts = ops.vector([write(step), 0])
+        starts = ops.Stack(0)(write(step), constant(0, step.dtype))
         return [step + 1, total, ops.UpdateSlice()(rows, ops.expand_dims(total, 0), starts)]
 
-    first = [constant(0), ops.take(x, 0, 0), -x]
-    return while_loop(lambda state: state[0] < steps, advance, first)[2]
+    initial = [constant(first), ops.take(x, 0, 0), -x]
+    return while_loop(lambda state: state[0] < steps, advance, initial)[2]
 
 
 def wrapped(index):
@@ -54,6 +56,54 @@ misses("write_reversed_sequence", lambda x: scan(x, write=lambda i: 2 - i, steps
 fires("last_collected_row", lambda x: ops.take(scan(x), 0, -1), ROWS, after="slice while")
 misses("last_collected_row", lambda x: ops.take(scan(x), 0, -2), ROWS)
 misses("last_collected_row", lambda x: ops.take(scan(x, steps=3), 0, -1), ROWS)
+misses("last_collected_row", lambda x: ops.take(scan(x, first=4), 0, -1), ROWS)
+fires(
+    "write_reversed_sequence",
+    lambda x: scan(x, write=lambda i: 3 - i, first=np.int64(1)),
+    ROWS,
+    after="slice neg reverse while reverse",
+)
+
+
+def narrow_sum(x):
+    """The index wraps around in the last step."""
+
+    def advance(state):
+        step, total = state
+        return [step + 1, total + ops.cast(ops.maximum(step + 125, 0), x.dtype)]
+
+    return while_loop(lambda state: state[0] < 4, advance, [constant(np.int8(0)), x])[1]
+
+
+misses("counter_within_bounds", narrow_sum, ROWS)
+
+
+def test_a_row_and_the_state_share_their_random_numbers():
+    def advance(state):
+        step, _, rows = state
+        drawn = ops.Random("random_uniform", (1, 2))(ops.vector([1, 3]))
+        return [step + 1, drawn, ops.UpdateSlice()(rows, drawn, ops.vector([3 - step, 0]))]
+
+    def function(row, rows):
+        return while_loop(lambda state: state[0] < 4, advance, [constant(0), row, rows])[1:]
+
+    graph = graphs.build(function, (1, 3), ROWS)
+    assert graphs.optimize(graph, rules=passes.RULES)["write_reversed_sequence"]
+    (loop,) = (each.op for each in graph.operations() if isinstance(each.op, ops.While))
+    assert graphs.operators(loop.body).count("random_uniform") == 1
+
+
+def test_strings_are_read_from_the_end_without_a_reverse():
+    def function(words):
+        def advance(state):
+            return [state[0] + 1, ops.Gather()(words, 3 - state[0])]
+
+        return while_loop(
+            lambda state: state[0] < 4, advance, [constant(0), ops.take(words, 0, 0)]
+        )[1]
+
+    graph = graphs.build(function, graphs.tensor(4, dtype=object))
+    assert not graphs.optimize(graph, rules=passes.RULES)["read_reversed_sequence"]
 
 
 @table.each()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from litesmith import ops
 from litesmith.ir import Builder, Dim, Op, Operation, Value, dims
 from litesmith.ir.constants import known_elements
+from litesmith.ir.types import INT32, STRING
 from litesmith.ops.operands import is_all
 from litesmith.ops.regions import replay, while_loop
 from litesmith.passes.loop_patterns import collectors, counters
@@ -34,7 +36,8 @@ def _known(x: Value) -> Dim | None:
 def _progression(x: Value, counting: Sequence[Value], depth: int = MAX_TERMS) -> Progression | None:
     if any(x is counter for counter in counting):
         return Progression(x, 1, 0)
-    if not depth or x.rank or x.op not in (ops.add, ops.sub):
+    may_wrap_around = x.dtype.itemsize < 4
+    if not depth or x.rank or may_wrap_around or x.op not in (ops.add, ops.sub):
         return None
     left, right = x.inputs
     sign = 1 if x.op == ops.add else -1
@@ -125,7 +128,9 @@ def _settled(operation: Operation[Op], counter: Value, first: Dim, last: Dim) ->
         case ops.minimum, [x, bound] if is_at_least(x, bound, -1):
             return x
         case ops.Select(), [Value(ops.less, [x, bound]), _, other] if is_at_least(x, bound):
-            return other if other.shape == operation.result.shape else None
+            # It is built a second time, which would draw a random number anew.
+            is_index = _progression(other, [counter]) and other.shape == operation.result.shape
+            return other if is_index else None
     return None
 
 
@@ -140,6 +145,8 @@ def read_reversed_sequence(root: Operation[Op], sequence: Value, index: Value) -
     """A loop that reads a sequence from its end reads the reversed sequence from its start."""
     body = Builder.current().graph
     if root.op != ops.Gather() or sequence not in body.invariants or index.op != ops.sub:
+        return None
+    if sequence.dtype == STRING:  # LiteRT cannot reverse them
         return None
     counter = _counter_from_end(index, sequence.shape[0], counters(body))
     return None if counter is None else ops.Gather()(ops.Reverse((0,))(sequence), counter)
@@ -170,11 +177,13 @@ def write_reversed_sequence(root: Operation[ops.While], *operands: Value) -> Out
         return [_reversed(x) if slot in writes else x for slot, x in enumerate(state)]
 
     def step(state: list[Value]) -> list[Value]:
-        arguments = [*state, *operands[count:]]
-        results = replay(body, arguments)
-        for slot, wanted in writes.items():
-            row, counter = replay(body, arguments, wanted)
-            starts = ops.vector([counter, *[0] * (row.rank - 1)])
+        # All at once, so that a row and the state share their random numbers and inner loops.
+        wanted = [*body.outputs, *chain.from_iterable(writes.values())]
+        built = dict(zip(wanted, replay(body, [*state, *operands[count:]], wanted), strict=True))
+        results = [built[new] for new in body.outputs]
+        for slot, write in writes.items():
+            row, counter = (built[x] for x in write)
+            starts = ops.vector([ops.cast(counter, INT32), *[0] * (row.rank - 1)])
             results[slot] = ops.UpdateSlice()(state[slot], row, starts)
         return results
 
