@@ -119,3 +119,49 @@ def test_functions_that_only_resemble_those_are_left_alone(tmp_path):
         ]
 
     check(tmp_path, function, floats(3, 5), np.arange(-8, 8, dtype=np.int32))
+
+
+def test_a_floor_division_of_floats_is_not_taken_for_one_of_integers(tmp_path):
+    def function(x, y):
+        quotient = jax.lax.div(x, y)
+        inexact = (jnp.sign(x) != jnp.sign(y)) & (jax.lax.rem(x, y) != 0)
+        return jnp.where(inexact, quotient - 1, quotient)
+
+    check(tmp_path, function, floats(8), floats(8, seed=1))
+
+
+def test_a_softplus_keeps_its_own_answer_for_nan(tmp_path):
+    def function(x):
+        gap = x - 0.0
+        return jnp.where(gap != gap, 5.0, jnp.maximum(x, 0.0) + jnp.log1p(jnp.exp(-abs(gap))))
+
+    check(tmp_path, function, np.float32([np.nan, -1, 2]))
+
+
+def test_softplus_and_a_lookup_are_recovered(tmp_path):
+    ids = np.int32([0, 3])
+    path = check(tmp_path, lambda i: jax.nn.softplus(jnp.take(floats(5, 2), i, axis=0)), ids)
+    assert not {"NOT_EQUAL", "REDUCE_ALL", "LESS_EQUAL"} & set(litert.operators(path))
+
+
+def test_weights_on_the_left_make_dense_layers(tmp_path):
+    def layers(row):
+        return floats(3, 6) @ jnp.tanh(floats(6, 4) @ row + floats(6))
+
+    path = check(tmp_path, jax.vmap(jax.vmap(layers)), floats(2, 5, 4), shapes=("b, ...",))
+    assert litert.operators(path) == ["FULLY_CONNECTED", "TANH", "FULLY_CONNECTED"]
+
+
+@pytest.mark.parametrize("start", [False, True])
+def test_the_first_true_flag_counts_the_start_value(start, tmp_path):
+    def best(left, right):
+        (a, i), (b, j) = left, right
+        better = jax.lax.gt(a, b)
+        is_first = better | (jax.lax.eq(a, b) & jax.lax.lt(i, j))
+        return jax.lax.select(better, a, b), jax.lax.select(is_first, i, j)
+
+    def function(flags):
+        indices = jax.lax.broadcasted_iota(np.int32, flags.shape, 1)
+        return jax.lax.reduce((flags, indices), (start, np.int32(0)), best, [1])
+
+    check(tmp_path, function, np.array([[False, False, True], [False, False, False]]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from litesmith.formats.jax.nodes import Node, Region
-from litesmith.ir import Constant
+from litesmith.ir import Constant, DType
 
 _KEEP_NUMBERS = ("broadcast_in_dim", "dynamic_broadcast_in_dim", "reshape", "convert")
 
@@ -30,6 +30,8 @@ class Expression:
     def kind(self) -> str:
         if self.node is None:
             return "argument"
+        if not self.node.op.startswith("stablehlo."):
+            return "other"  # a custom call may have any name, such as "add"
         direction: str = self.node.attributes.get("comparison_direction", "")
         return direction or self.node.op.removeprefix("stablehlo.")
 
@@ -38,6 +40,12 @@ class Expression:
         return [
             Expression(name, self.producers) for name in (self.node.inputs if self.node else ())
         ]
+
+    @property
+    def dtype(self) -> DType | None:
+        """None for an argument, and for a type that is no tensor's."""
+        type = self.node.types[self.node.outputs.index(self.name)] if self.node else ""
+        return None if isinstance(type, str) else type.dtype
 
     @property
     def number(self) -> float | None:

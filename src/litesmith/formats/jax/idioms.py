@@ -12,12 +12,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from litesmith.formats.jax.expressions import Expression as E
 from litesmith.formats.jax.expressions import arguments_and_results
+from litesmith.formats.jax.lowerings.reductions import reduction_in
 from litesmith.formats.jax.nodes import Node, Region
 from litesmith.ir import Constant
+from litesmith.ir.types import BOOL, is_integer
 
 MAX_BOUNDARIES = 64  # that each element is compared with, instead of a search
 
@@ -53,7 +53,7 @@ def _floor_divide(root: E) -> Idiom | None:
             E("subtract", [same, one]),
             E("divide", [x, y]) as quotient,
         ] if (a, b, c, same) == (x, x, y, quotient) and zero == 0 and one == 1:
-            if _is_sign_of(y, sign):
+            if root.dtype is not None and is_integer(root.dtype) and _is_sign_of(y, sign):
                 return Idiom("jax.floor_divide", [x, y])
     return None
 
@@ -84,9 +84,9 @@ def _softplus(root: E) -> Idiom | None:
     match root.operands:
         case [
             E("NE", [E("subtract", [x, zero]) as gap, same_gap]),
-            _,
+            E("add", terms),
             E("add", [E("maximum", [a, b]), E("log_plus_one", [E("exponential", [exponent])])]),
-        ] if (same_gap, a) == (gap, x) and zero == 0 == b:
+        ] if (same_gap, a) == (gap, x) and terms == [x, 0] and zero == 0 == b:
             match exponent:
                 case E("negate", [E("abs", [inner])]) if inner == gap:
                     return Idiom("jax.softplus", [x])
@@ -114,7 +114,8 @@ def _index_of_extreme(root: E) -> Idiom | None:
                     better = better.operands[0]
             if better.kind in ("GT", "LT") and better.operands == [a, b] and first_index == 0:
                 kind = "max" if better.kind == "GT" else "min"
-                return Idiom("jax.extreme", [x, start], {"kind": kind, "axis": axis})
+                if root.dtype != BOOL or start == int(kind == "min"):
+                    return Idiom("jax.extreme", [x, start], {"kind": kind, "axis": axis})
     return None
 
 
@@ -143,12 +144,14 @@ def _gather_or_nan(root: E) -> Idiom | None:
         return None
     assert rows.node
     match is_valid.operands:
-        case [E("reduce", [E("and", [E("GE", [a, zero]), E("LE", [b, last])]), _]) as test, *_]:
+        case [E("reduce", [E("and", [E("GE", [a, zero]), E("LE", [b, last])]), start]) as test, *_]:
             x, indices = rows.operands
             is_guard = (
                 is_valid.kind.endswith("broadcast_in_dim") and a == indices == b and zero == 0
             )
-            if is_guard and last.number is not None and test.node and len(test.node.inputs) == 2:
+            assert test.node
+            is_all = start == 1 and reduction_in(test.node.regions[0], BOOL) == "all"
+            if is_guard and is_all and last.number is not None:
                 attributes = {"last_index": int(last.number), "gather": rows.node.attributes}
                 return Idiom("jax.gather_or_nan", [x, indices, is_valid], attributes)
     return None
@@ -164,7 +167,9 @@ def _search_sorted(root: E) -> Idiom | None:
     boundaries = table.node.attributes.get("value") if table.node else None
     if not isinstance(boundaries, Constant) or boundaries.shape != (first_high.number,):
         return None
-    is_sorted = boundaries.size <= MAX_BOUNDARIES and (np.diff(boundaries.array) >= 0).all()
+    if boundaries.size > MAX_BOUNDARIES:
+        return None
+    is_sorted = (boundaries.array[:-1] <= boundaries.array[1:]).all()
     (_, _, step, _, _), (test,) = arguments_and_results(loop.regions[0], root.producers)
     steps = boundaries.size.bit_length()
     if not (is_sorted and first_step == 0 == first_low and test.operands == [step, steps]):

@@ -46,8 +46,11 @@ def dot_general(
     if 0 in x.shape:  # XNNPACK fails on a sum of nothing
         sizes = dict(zip(left + right, ops.sizes_of(x) + ops.sizes_of(y), strict=True))
         return ops.broadcast_to(constant(0, node.dtype), [sizes[label] for label in result])
-    equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
     dtype = _working_dtype(x, y, [x.shape[axis] for axis in lhs_contracting_dimensions], node)
+    if isinstance(x, Constant) and not (isinstance(y, Constant) or lhs_batching_dimensions):
+        # Only weights on the right make a dense layer, which can be quantized.
+        x, y, left, right = y, x, right, left
+    equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
     return _as_result(nn.einsum(equation, ops.cast(x, dtype), ops.cast(y, dtype)), node)
 
 
