@@ -3,6 +3,7 @@
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -139,7 +140,7 @@ def test_flags(source, out):
     actual = litert.runner(out)(x=X, y=Y)
     assert list(actual) == ["scores"]
     litert.assert_same(actual["scores"], mixed(X, Y)["scores"], 0.03)
-    assert litesmith.inspect(source)["signatures"]
+    assert litesmith.inspect(source)["signatures"][0]["parameters"] == WEIGHTS.size
 
 
 def test_a_composite_is_decomposed_unless_a_plugin_lowers_it(tmp_path, out):
@@ -180,3 +181,36 @@ def test_a_damaged_file_converts_or_is_refused(source, out, capfd):
     assert len(refusals) > 5
     assert [each for each in refusals if "internal error" in each] == []
     assert capfd.readouterr().err == ""
+
+
+def test_a_path_object_among_pythons_folders_does_no_harm(source, tmp_path, out, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
+    assert_agrees(mixed, litesmith.convert(source, out), [X, Y])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_not_blamed_on_the_model(source, out, monkeypatch):
+    with Path("/dev/full").open("r+b") as full:
+        monkeypatch.setattr("tempfile.TemporaryFile", lambda: full)
+        with pytest.raises(litesmith.ConversionError, match="make room there"):
+            litesmith.convert(source, out)
+
+
+def test_neither_process_imports_what_it_does_not_need(source, out):
+    worker = "import litesmith.formats.jax.walking as w; w.records_of('module {}')"
+    main = f"import litesmith; litesmith.convert({str(source)!r}, {str(out)!r})"
+    for code, unneeded in (worker, {"ml_dtypes", "litesmith.ops"}), (main, {"ml_dtypes", "jaxlib"}):
+        program = f"{code}; import sys; print(*sys.modules)"
+        loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+        assert not unneeded & set(loaded)
+
+
+def test_text_that_starts_with_many_locations(source, out):
+    locations = "".join(f'#loc{index} = loc("weights[{index}]")\n' for index in range(1000, 4000))
+    source.write_text(locations + exported(mixed, [X, Y]).mlir_module())
+    assert_agrees(mixed, litesmith.convert(source, out), [X, Y])
+
+
+def test_a_class_is_not_taken_for_a_function(out):
+    with pytest.raises(TypeError):
+        litesmith.convert(dict, out)

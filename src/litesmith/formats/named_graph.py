@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from litesmith.diagnostics.errors import Refusal, unknown_name
 from litesmith.diagnostics.locations import Location
@@ -13,7 +13,9 @@ from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.ordering import in_dependency_order
 from litesmith.ir import DType, Value
 from litesmith.ir.outline import MAIN, SourceNode
-from litesmith.options import GivenShape, Options
+
+if TYPE_CHECKING:  # the options import every target, which StableHLO's parser would wait for
+    from litesmith.options import GivenShape, Options
 
 
 class Scope(NamedTuple):

@@ -97,7 +97,7 @@ def _is_torch_object(model: Any) -> bool:
 def _is_jax_object(model: Any) -> bool:
     """A function, or what `jax.export` made of one. Any function may be written in JAX."""
     modules = {each.__module__.partition(".")[0] for each in type(model).__mro__}
-    if "jax" not in sys.modules or "tensorflow" in modules:
+    if "jax" not in sys.modules or "tensorflow" in modules or isinstance(model, type):
         return False
     return callable(model) or ("jax" in modules and type(model).__name__ == "Exported")
 

@@ -26,8 +26,9 @@ def holds_module(content: Content) -> bool:
 
 def is_module_text(text: str) -> bool:
     lines = (line.strip() for line in text.splitlines())
-    first = next((line for line in lines if line and not line.startswith(("//", "#"))), "")
-    return bool(re.match(r'module\b.*\{|func\.func\b|"builtin\.module"', first))
+    # The locations of many arguments may fill all the text that is read.
+    first = next((line for line in lines if re.match(r"#loc\d* = loc\(|(?!//|#).", line)), "")
+    return bool(re.match(r'#loc|module\b.*\{|func\.func\b|"builtin\.module"', first))
 
 
 def artifact_in(content: Content) -> Artifact:

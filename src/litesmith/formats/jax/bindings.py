@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache, partial
+from importlib import import_module
+from io import BytesIO
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from jaxlib.mlir import ir
-from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy, _stablehlo
+from jaxlib.mlir._mlir_libs import _chlo, _mlirHlo, _sdy, _stablehlo
 
 from litesmith.formats.jax.artifact import BYTECODE
-from litesmith.formats.jax.module import STAND_INS, ValueType, unparsable
+from litesmith.formats.jax.module import ValueType, has_stand_in, held_as, unparsable
 from litesmith.formats.named_graph import DeclaredType
 from litesmith.ir import Array, Constant, DType, Type, constant
 
 MAX_REASON = 200  # characters
 
-_DTYPES: dict[str, DType] = {"i1": np.dtype(bool), "bf16": np.dtype(ml_dtypes.bfloat16)}
-_DTYPES |= {f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)}
-_DTYPES |= {f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)}
-_DTYPES |= {f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)}
-_DTYPES |= {f"complex<f{bits}>": np.dtype(f"complex{2 * bits}") for bits in (32, 64)}
-_DTYPES |= dict(zip(("i4", "ui4", "f8E4M3FN", "f8E5M2"), STAND_INS, strict=True))
+_DTYPES = {"i1": "bool"} | {f"f{bits}": f"float{bits}" for bits in (16, 32, 64)}
+_DTYPES |= {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
+_DTYPES |= {f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)}
+_DTYPES |= {f"complex<f{bits}>": f"complex{2 * bits}" for bits in (32, 64)}
+# Those that NumPy lacks, by their names in ml_dtypes.
+_EXTRA_DTYPES = {"bf16": "bfloat16", "i4": "int4", "ui4": "uint4"}
+_EXTRA_DTYPES |= {"f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2"}
 # The attributes that are records. Their properties are their fields.
 _RECORDS = {
     "dot": _stablehlo.DotDimensionNumbers,
@@ -62,16 +64,18 @@ def portable(source: bytes | str) -> bytes:
 
 
 def _bytecode_of(module: Any) -> bytes:
-    import io
-
-    buffer = io.BytesIO()
+    buffer = BytesIO()
     module.operation.write_bytecode(buffer)
     return buffer.getvalue()
 
 
 def _context() -> Any:
     registry = ir.DialectRegistry()
-    _jax_mlir_ext.register_dialects(registry)
+    try:
+        extension = import_module("jaxlib.mlir._mlir_libs._jax_mlir_ext")
+    except ModuleNotFoundError:  # as in jaxlib 0.6.2
+        extension = import_module("jaxlib.mlir._mlir_libs.register_jax_dialects")
+    extension.register_dialects(registry)
     context = ir.Context()
     context.enable_multithreading(False)
     context.append_dialect_registry(registry)
@@ -89,18 +93,26 @@ def type_of(type: Any) -> ValueType:
 @lru_cache(maxsize=4096)
 def _type_from_text(text: str) -> ValueType:
     found = re.fullmatch(r"tensor<((?:(?:\d+|\?)x)*)([\w<>]+)>", text)
-    if not found or found[2] not in _DTYPES:
+    if not found or (dtype := _dtype_from_text(found[2])) is None:
         return text
     sizes = [None if size == "?" else int(size) for size in found[1].split("x")[:-1]]
-    return DeclaredType(_DTYPES[found[2]], tuple(sizes))
+    return DeclaredType(dtype, tuple(sizes))
+
+
+def _dtype_from_text(text: str) -> DType | None:
+    if text in _EXTRA_DTYPES:
+        dtype: DType = np.dtype(getattr(import_module("ml_dtypes"), _EXTRA_DTYPES[text]))
+        return dtype
+    return np.dtype(_DTYPES[text]) if text in _DTYPES else None
 
 
 def attributes_of(operation: Any) -> dict[str, Any]:
     if operation.name == "stablehlo.constant" and "complex<" in str(operation.result.type):
         return {"value": _complex_constant(operation)}
     attributes: dict[str, Any] = {}
-    for name in operation.attributes:
-        attribute = operation.attributes[name]
+    for index in range(len(operation.attributes)):  # iterating differs between releases
+        named = operation.attributes[index]
+        name, attribute = named.name, named.attr
         if name.endswith("dimension_numbers"):
             attributes |= _fields(attribute)
         else:
@@ -142,7 +154,7 @@ def _constant(attribute: Any) -> Constant | str:
     if isinstance(type, str):
         return type
     shape = () if attribute.is_splat else tuple(attribute.type.shape)
-    dtype = STAND_INS.get(type.dtype, type.dtype)
+    dtype = held_as(type.dtype)
     elements = partial(_elements, attribute, type.dtype, shape)
     return Constant(Type(dtype, shape), lambda: elements().astype(dtype, copy=False))
 
@@ -161,7 +173,7 @@ def _complex_constant(operation: Any) -> Constant | str:
 def _elements(attribute: Any, dtype: DType, shape: tuple[int, ...]) -> Array:
     if 0 in shape:
         return np.zeros(shape, dtype)
-    if dtype.kind in "fiub" and dtype not in STAND_INS:
+    if dtype.kind in "fiub" and not has_stand_in(dtype):
         array = np.asarray(attribute)
         return np.array(array.flat[0], dtype) if not shape else np.array(array, dtype)
     return _elements_from_text(str(attribute), dtype).reshape(shape)

@@ -1,4 +1,4 @@
-"""Lowers a StableHLO module: as a whole model, or as one call in a SavedModel."""
+"""Lowers a StableHLO module."""
 
 from __future__ import annotations
 
@@ -13,23 +13,22 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, Unsettled, require
 from litesmith.formats.content import Content
-from litesmith.formats.files import DAMAGED_HINT
 from litesmith.formats.importer import Results, as_results
-from litesmith.formats.jax.artifact import Artifact, artifact_in
+from litesmith.formats.jax.artifact import artifact_in
 from litesmith.formats.jax.idioms import with_idioms
 from litesmith.formats.jax.inlining import Inliner
 from litesmith.formats.jax.lowerings import LOWERINGS
 from litesmith.formats.jax.lowerings.conversions import WIDER_HINT, check_result_types
 from litesmith.formats.jax.lowerings.registry import ELEMENTWISE, HARMLESS, LAZY, Call
 from litesmith.formats.jax.lowerings.spreads import Item, Spread, dense, elementwise, widened
-from litesmith.formats.jax.module import STAND_INS
+from litesmith.formats.jax.module import Module, has_stand_in
 from litesmith.formats.jax.nodes import Node, Region
 from litesmith.formats.jax.parsing import parse
 from litesmith.formats.jax.signature import platform_index, signature_of
 from litesmith.formats.lowering_table import bind_attributes
 from litesmith.formats.named_graph import DeclaredType, NamedGraph, Scope
 from litesmith.formats.named_importer import NamedImporter, OperandFailed
-from litesmith.ir import Constant, Dim, Graph, Type, Value, constant, dims
+from litesmith.ir import Constant, Graph, Type, Value, constant, dims
 from litesmith.ir.outline import SourceNode
 from litesmith.options import GivenShape, Options
 
@@ -40,27 +39,31 @@ class JaxImporter(NamedImporter[Node]):
     lowerings = LOWERINGS
     _outputs: dict[str, str]  # the tensor for each output of the signature
 
-    def __init__(self, path: Path, options: Options, artifact: Artifact | None = None) -> None:
-        self._artifact = artifact or artifact_in(Content(path))
+    def __init__(self, path: Path, options: Options) -> None:
         self._scalar_regions = 0  # how many of those that are being lowered work on whole tensors
         super().__init__(path, options)
         if options.outputs:
             self._outputs = {name: self._outputs.get(name, name) for name in options.outputs}
             self.options = replace(options, outputs=list(self._outputs.values()))
 
+    def load(self) -> tuple[Module, Sequence[str]]:
+        """Return the module, and the platforms that it was exported for."""
+        artifact = artifact_in(Content(self.path))
+        return parse(artifact.module), artifact.platforms
+
     def parse(self) -> NamedGraph[Node]:
-        module = parse(self._artifact.module)
+        module, platforms = self.load()
         signature = signature_of(module)
         inliner = Inliner(module, lambda op: op in LOWERINGS or op in self.options.plugin_lowerings)
         body = with_idioms(inliner.region(signature.function.body, signature.inputs))
         self._types = inliner.types
         self._outputs = dict(zip(signature.outputs, body.results, strict=True))
         for name in (*signature.inputs, *body.results):
-            dtype = self._tensor_type(name).dtype
-            require(dtype not in STAND_INS, f"an input or output is {dtype.name}", WIDER_HINT)
+            dtype = self.tensor_type(name).dtype
+            require(not has_stand_in(dtype), f"an input or output is {dtype.name}", WIDER_HINT)
         declarations = {}
         for index, name in enumerate(signature.inputs):
-            dtype, shape = self._tensor_type(name)
+            dtype, shape = self.tensor_type(name)
             sizes = [
                 signature.size_names.get((index, axis), x) for axis, x in enumerate(shape or ())
             ]
@@ -68,16 +71,16 @@ class JaxImporter(NamedImporter[Node]):
         weights = {}
         if signature.takes_platform:
             name = signature.inputs[0]
-            index = platform_index(self._artifact.platforms)
+            index = platform_index(platforms)
             weights[name] = partial(constant, index, declarations.pop(name).dtype)
         return NamedGraph(body.nodes, list(declarations), body.results, declarations, weights)
 
     def declared_shapes(self) -> tuple[list[GivenShape], list[GivenShape]]:
         """Return those of the inputs and of the outputs, with None for each dynamic size."""
-        inputs = [self._tensor_type(name).shape or () for name in self.source.inputs]
-        return inputs, [self._tensor_type(name).shape or () for name in self._outputs.values()]
+        inputs = [self.tensor_type(name).shape or () for name in self.source.inputs]
+        return inputs, [self.tensor_type(name).shape or () for name in self._outputs.values()]
 
-    def _tensor_type(self, name: str) -> DeclaredType:
+    def tensor_type(self, name: str) -> DeclaredType:
         type = self._types[name]
         if isinstance(type, str):
             raise Refusal(f"the type {type} is not supported", WIDER_HINT)
@@ -85,30 +88,11 @@ class JaxImporter(NamedImporter[Node]):
 
     def add_outputs(self, graph: Graph, results: Mapping[str, Value]) -> None:
         outputs = {
-            name: ops.cast(results[tensor], self._tensor_type(tensor).dtype)
+            name: ops.cast(results[tensor], self.tensor_type(tensor).dtype)
             for name, tensor in self._outputs.items()
             if tensor in results
         }
         graph.set_outputs(outputs, outputs.values())
-
-    def lower_call(self, arguments: Sequence[Value]) -> list[Value] | None:
-        """Lower the module into the current graph. Return None if it has `problems`."""
-        names = self.source.inputs
-        fits = len(arguments) == len(names)
-        require(fits, f"its module takes {len(names)} tensors, not {len(arguments)}", DAMAGED_HINT)
-        scope = self._main_scope
-        symbols: dict[str, Dim] = {}
-        for name, x in zip(names, arguments, strict=True):
-            dtype, shape = self._tensor_type(name)
-            require(_fits(x, shape or ()), f"its module does not take {x.type} as '{name}'")
-            _name_sizes(x, self.source.declarations[name].shape or (), symbols)
-            scope.items[name] = ops.cast(x, dtype)
-            self._has_open_sizes |= not x.type.is_static
-        tensors = list(self._outputs.values())
-        self.lower_inner_graph(self.schedule(self.source.nodes, tensors, scope))
-        if self.failures:
-            return None
-        return [ops.cast(self.look_up(x, scope), self._tensor_type(x).dtype) for x in tensors]
 
     def schedule(self, nodes: Sequence[Node], wanted: Iterable[str], scope: Scope) -> list[Node]:
         """Nothing reads an assertion about the inputs' sizes, but --shape may contradict one."""
@@ -132,8 +116,8 @@ class JaxImporter(NamedImporter[Node]):
         lowering = LOWERINGS[node.op]
         items = [self._item(name, node.scope) for name in node.inputs]
         node.operands = items
-        types = [self._tensor_type(name) for name in node.outputs[: len(node.types)]]
-        operand_types = [self._tensor_type(name) for name in node.inputs]
+        types = [self.tensor_type(name) for name in node.outputs[: len(node.types)]]
+        operand_types = [self.tensor_type(name) for name in node.inputs]
         check_result_types(node.op, types)
         call = Call(types, operand_types, node.regions, partial(self._lower_region, node))
         attributes = node.attributes
@@ -165,6 +149,11 @@ class JaxImporter(NamedImporter[Node]):
             self._scalar_regions -= is_scalar
         return [self.look_up(name, scope) for name in region.results]
 
+    def describe(self, node: Node) -> SourceNode:
+        entry = super().describe(node)
+        is_constant = node.op == "stablehlo.constant"
+        return replace(entry, operator="Const", role="parameter") if is_constant else entry
+
     def record(self, node: Node, results: Results, entry: SourceNode) -> None:
         super().record(node, results, entry)
         for index, result in enumerate(results):
@@ -172,7 +161,7 @@ class JaxImporter(NamedImporter[Node]):
                 entry.outputs[index] = result.compact
 
     def custom_types(self, node: Node, operands: list[Value]) -> list[Type]:
-        declared = [self._tensor_type(name) for name in node.outputs[: len(node.types)]]
+        declared = [self.tensor_type(name) for name in node.outputs[: len(node.types)]]
         return [
             Type(dtype, tuple(x if isinstance(x, int) else dims.fresh() for x in shape or ()))
             for dtype, shape in declared
@@ -191,28 +180,17 @@ def _plain(attribute: Any) -> Any:
     return attribute.array.tolist() if isinstance(attribute, Constant) else attribute
 
 
-def _fits(x: Value, shape: Sequence[int | str | None]) -> bool:
+def fits(x: Value, shape: Sequence[int | str | None]) -> bool:
     return x.rank == len(shape) and all(
         size == wanted or not (isinstance(size, int) and isinstance(wanted, int))
         for size, wanted in zip(x.shape, shape, strict=True)
     )
 
 
-def _name_sizes(x: Value, declared: GivenShape, symbols: dict[str, Dim]) -> None:
-    """A SavedModel's inputs do not say which of their sizes are equal, but the module does."""
-    is_unread_input = not (x.producer or x.users or isinstance(x, Constant))
-    shape = list(x.shape)
-    for axis, name in enumerate(declared):
-        if isinstance(name, str) and not isinstance(shape[axis], int):
-            shape[axis] = symbols.setdefault(name, shape[axis])
-    if is_unread_input:
-        x.type = x.type.with_shape(shape)
-
-
 def _check_shapes(results: Results, types: Sequence[DeclaredType]) -> None:
     """The module states every result's shape, which checks each lowering."""
     for result, (_, shape) in zip(results, types, strict=False):
-        if isinstance(result, Value) and not _fits(result, shape or ()):
+        if isinstance(result, Value) and not fits(result, shape or ()):
             message = f"its result would be {result.type}, which the module does not expect"
             raise Refusal(message, "check --shape; if that is right, please report this")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from litesmith.diagnostics.errors import Refusal
@@ -13,11 +12,11 @@ from litesmith.formats.named_graph import DeclaredType
 from litesmith.ir import DType
 
 # LiteRT has no tensors of these types, so a wider one holds their elements.
-STAND_INS: dict[DType, DType] = {
-    np.dtype(ml_dtypes.int4): np.dtype(np.int8),
-    np.dtype(ml_dtypes.uint4): np.dtype(np.uint8),
-    np.dtype(ml_dtypes.float8_e4m3fn): np.dtype(np.float32),
-    np.dtype(ml_dtypes.float8_e5m2): np.dtype(np.float32),
+_STAND_INS = {
+    "int4": "int8",
+    "uint4": "uint8",
+    "float8_e4m3fn": "float32",
+    "float8_e5m2": "float32",
 }
 
 # For a type that Litesmith has no tensors of, such as a token, its text stands instead.
@@ -56,6 +55,15 @@ class Function:
 class Module:
     functions: dict[str, Function]
     is_from_jax: bool
+
+
+def has_stand_in(dtype: DType) -> bool:
+    return dtype.type.__name__ in _STAND_INS  # by name, since ml_dtypes is slow to import
+
+
+def held_as(dtype: DType) -> DType:
+    """The type itself, or the wider one that stands in for it."""
+    return np.dtype(_STAND_INS.get(dtype.type.__name__, dtype))
 
 
 def unparsable(reason: str) -> Refusal:

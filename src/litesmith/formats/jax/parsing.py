@@ -6,6 +6,7 @@ constants and then its own records into one temporary file, from which the weigh
 
 from __future__ import annotations
 
+import os
 import pickle
 import subprocess
 import sys
@@ -26,12 +27,14 @@ from litesmith.ir.constants import KEPT
 INSTALL_HINT = "install its parser: pip install 'litesmith[jax]'"
 TIME_LIMIT = 600  # seconds
 _ALIGNMENT = 64
+_CANNOT_WRITE = 74  # the worker's exit status
 _FOOTER = 8  # bytes, which say where the records start
 
 
 def parse(source: bytes | str) -> Module:
     require(find_spec("jaxlib"), "this is a JAX model, which holds StableHLO", INSTALL_HINT)
-    program = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as m; m.answer()"
+    folders = [folder for folder in sys.path if isinstance(folder, str)]  # as `import` does
+    program = f"import sys; sys.path[:] = {folders!a}; import {__name__} as m; m.answer()"
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the weights are read from it later)
     weights = _Weights(file)
     try:
@@ -45,15 +48,25 @@ def parse(source: bytes | str) -> Module:
     except subprocess.TimeoutExpired:
         raise unparsable(f"jaxlib did not finish within {TIME_LIMIT} seconds") from None
     if worker.returncode:
-        lines = worker.stderr.decode(errors="replace").strip().splitlines()
-        has_reason = worker.returncode == 1 and lines
-        raise unparsable(lines[-1][:200] if has_reason else "jaxlib crashed on it")
+        raise _failure(worker.returncode, worker.stderr.decode(errors="replace"))
     file.seek(-_FOOTER, 2)
     file.seek(int.from_bytes(file.read(), "little"))
     outcome: Module | tuple[str, str] = _Loader(file, weights).load()
     if not isinstance(outcome, Module):
         raise Refusal(*outcome)
     return outcome
+
+
+def _failure(status: int, messages: str) -> Refusal:
+    """Not every failure of the worker is the model's."""
+    reason = messages.strip().rpartition("\n")[2][:200]
+    if status == _CANNOT_WRITE:
+        message = f"its weights cannot be written to {tempfile.gettempdir()}: {reason}"
+        return Refusal(message, "make room there, or name another folder in TMPDIR")
+    if reason.startswith(("ImportError", "ModuleNotFoundError")):
+        hint = "mend it: pip install --upgrade --force-reinstall jaxlib"
+        return Refusal(f"jaxlib, which parses it, does not load: {reason}", hint)
+    return unparsable(reason if status == 1 and reason else "jaxlib crashed on it")
 
 
 class _Weights:
@@ -100,12 +113,19 @@ def answer() -> None:
     """The worker's side of `parse`."""
     from litesmith.formats.jax.walking import records_of
 
-    output = sys.stdout.buffer
+    # Through a buffer of its own: an unbuffered stream may write only a part.
+    output = os.fdopen(sys.stdout.fileno(), "wb", closefd=False)
     records = BytesIO()
     try:
         outcome: object = records_of(pickle.load(sys.stdin.buffer))
     except Refusal as refusal:
         outcome = (refusal.message, refusal.hint)
-    _Dumper(records, output).dump(outcome)
-    start = output.tell()
-    output.write(records.getvalue() + start.to_bytes(_FOOTER, "little"))
+    try:
+        _Dumper(records, output).dump(outcome)
+        start = output.tell()
+        output.write(records.getvalue() + start.to_bytes(_FOOTER, "little"))
+        output.flush()
+    except OSError as error:
+        print(error.strerror, file=sys.stderr, flush=True)
+        os._exit(_CANNOT_WRITE)
+    os._exit(0)  # a plain exit would flush whatever was printed, behind the footer

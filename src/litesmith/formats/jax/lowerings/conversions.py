@@ -10,7 +10,7 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.formats.jax.lowerings.registry import Call, lowers, lowers_elementwise
 from litesmith.formats.jax.lowerings.spreads import widened
-from litesmith.formats.jax.module import STAND_INS
+from litesmith.formats.jax.module import has_stand_in
 from litesmith.formats.named_graph import DeclaredType
 from litesmith.ir import Value
 from litesmith.ir.types import BOOL, FLOAT32, INT32, is_float
@@ -25,7 +25,7 @@ optimization_barrier pad real_dynamic_slice reshape reverse select slice transpo
 
 def check_result_types(op: str, types: Sequence[DeclaredType]) -> None:
     for dtype, _ in types:
-        is_exact = dtype not in STAND_INS or op.partition(".")[2] in _KEEPING_ELEMENTS
+        is_exact = not has_stand_in(dtype) or op.partition(".")[2] in _KEEPING_ELEMENTS
         require(is_exact, f"arithmetic in {dtype.name} is not supported", WIDER_HINT)
 
 
@@ -34,7 +34,7 @@ def convert(x: Value, *, node: Call) -> Value:
     if x.dtype.kind == "c" and node.dtype.kind != "c":
         x = ops.real(x)
     declared = node.types[0].dtype
-    if declared not in STAND_INS:
+    if not has_stand_in(declared):
         return ops.cast(x, node.dtype)
     if node.dtype == FLOAT32:
         return float_bits.rounded_to(ops.cast(x, FLOAT32), declared)
@@ -51,7 +51,7 @@ def bitcast(x: Value, *, node: Call) -> Value:
     if old == new:
         return x
     require(BOOL not in (old, new), "booleans cannot be packed into bits")
-    require(old not in STAND_INS, f"the bits of {old.name} cannot be read", WIDER_HINT)
+    require(not has_stand_in(old), f"the bits of {old.name} cannot be read", WIDER_HINT)
     # LiteRT has no bitcast of bfloat16, which is the upper half of a float32.
     if old.name == "bfloat16":
         word = bits.reinterpret(float_bits.with_fewer_bits(x, exponent=None, mantissa=7), INT32)

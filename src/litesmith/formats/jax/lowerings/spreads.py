@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from litesmith import ops
-from litesmith.formats.jax.module import STAND_INS
+from litesmith.formats.jax.module import has_stand_in, held_as
 from litesmith.ir import DType, Value
 from litesmith.nn.normalization import at_least_float32
 
@@ -58,7 +58,7 @@ def spread(compact: Value, sizes: Sequence[ops.Size]) -> Item:
 
 
 def wide_dtype(dtype: DType) -> DType:
-    return STAND_INS.get(dtype, at_least_float32(dtype))
+    return held_as(dtype) if has_stand_in(dtype) else at_least_float32(dtype)
 
 
 def widened(x: Value) -> Value:

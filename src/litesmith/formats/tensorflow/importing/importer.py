@@ -7,11 +7,9 @@ so that the nodes after it are still checked.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from litesmith import ops
 from litesmith.diagnostics.errors import ConversionError, Refusal, Unsettled, require
@@ -39,6 +37,10 @@ from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
 from litesmith.options import GivenShape, Options
+
+if TYPE_CHECKING:
+    from litesmith.formats.jax.calls import ModuleCall
+    from litesmith.formats.jax.module import Module
 
 _SPECIAL = ("Switch", "XlaCallModule")
 _IDENTITIES = ("Identity", "RefIdentity", "StopGradient")
@@ -71,7 +73,8 @@ class TensorFlowImporter(Importer[NeededNode]):
         self._tainted_owners: set[Node] = set()  # loops and conditionals with tainted results
         # The operands of failed nodes. As extra outputs they keep the graph before them alive.
         self._extra_outputs: dict[str, Value] = {}
-        self._module_problems: dict[Node, list[Problem]] = {}  # inside a node's StableHLO
+        self._modules: dict[bytes, Module] = {}  # parsed StableHLO
+        self._calls: dict[Hashable, ModuleCall] = {}  # for each node that holds some
         self._trace_counts: Counter[int] = Counter()  # by the id of a region
 
     # The graph and its regions.
@@ -147,6 +150,14 @@ class TensorFlowImporter(Importer[NeededNode]):
 
     def plain_attributes(self, needed: NeededNode) -> dict[str, Any]:
         return custom.plain_attributes(needed.node)
+
+    def outline(self) -> list[SourceNode]:
+        entries = []
+        for node, entry in self.outlined.items():
+            if node in self._calls:
+                entries += self._calls[node].outline()
+            entries.append(entry)
+        return entries
 
     def describe(self, needed: NeededNode) -> SourceNode:
         return outline_entry(needed.node, self.nodes, self.outlined)
@@ -235,19 +246,21 @@ class TensorFlowImporter(Importer[NeededNode]):
 
     def _call_module(self, needed: NeededNode) -> Results:
         """Lower the StableHLO that JAX has left in a node."""
-        from litesmith.formats.jax.artifact import Artifact
-        from litesmith.formats.jax.importer import JaxImporter
+        from litesmith.formats.jax.calls import ModuleCall
+        from litesmith.formats.jax.parsing import parse
 
         node = needed.node
         operands = self.operands(needed)
-        artifact = Artifact(node.raw("module").s, node["platforms"])
-        given = self.options
-        options = Options(
-            plugin_lowerings=given.plugin_lowerings, allow_custom_ops=given.allow_custom_ops
-        )
-        importer = JaxImporter(Path(), options, artifact)
-        results = importer.lower_call(operands)
-        self._module_problems[node] = importer.problems()
+        # A loop is traced several times, and several nodes may hold the same module.
+        bytecode = node.raw("module").s
+        if bytecode not in self._modules:
+            self._modules[bytecode] = parse(bytecode)
+        platforms = [name.decode(errors="replace") for name in node["platforms"]]
+        call = ModuleCall(self._modules[bytecode], platforms, self.options)
+        entry = self.outline_entry(needed)
+        entry.sources = self.describe(needed).sources  # which an earlier trace has changed
+        results = call.lower_call(operands, entry, self._is_at_top())
+        self._calls[node] = call
         if results is None:
             raise Refusal("its module cannot be converted")
         return results
@@ -272,10 +285,11 @@ class TensorFlowImporter(Importer[NeededNode]):
     # Failures.
 
     def problems(self) -> list[Problem]:
-        return [*super().problems(), *chain.from_iterable(self._module_problems.values())]
+        inner = (problem for call in self._calls.values() for problem in call.problems())
+        return [*super().problems(), *inner]
 
     def follows_from_a_failure(self, needed: NeededNode, refusal: Refusal) -> bool:
-        if self._module_problems.get(needed.node):
+        if needed.node in self._calls and self._calls[needed.node].failures:
             return True
         return isinstance(refusal, Unsettled) and self._is_tainted(needed.node)
 
