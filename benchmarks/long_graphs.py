@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks import processes
 from litesmith.formats.onnx import schema as onnx
 from litesmith.formats.tensorflow.storage import schema
 from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_shape, write_tensor
@@ -157,4 +158,10 @@ def onnx_nested_calls(count: int, folder: Path) -> Path:
     return _save(model, folder / "nested_calls.onnx")
 
 
-FORMS = (chain, wide, many_outputs, nested_calls, many_signatures, onnx_chain, onnx_nested_calls)
+def tflite_chain(count: int, folder: Path) -> Path:
+    path = folder / f"chain_{count}.tflite"
+    processes.litesmith(chain(count, folder), path)
+    return path
+
+
+FORMS = (chain, wide, many_outputs, nested_calls, many_signatures, onnx_chain, onnx_nested_calls, tflite_chain)

@@ -68,8 +68,10 @@ class Passthrough(ops.Opaque, kw_only=True):
 
 
 def declared_type(record: Any) -> Type:
-    sizes = zip(record.shape, record.shapeSignature or record.shape, strict=True)
-    shape = tuple(dims.fresh() if declared < 0 else size for size, declared in sizes)
+    shape = tuple(record.shape)
+    if record.shapeSignature:
+        sizes = zip(shape, record.shapeSignature, strict=True)
+        shape = tuple(dims.fresh() if declared < 0 else size for size, declared in sizes)
     return Type(dtype_of(record.type), shape, _quantization(record.quantization))
 
 
@@ -98,7 +100,7 @@ def plain_constant(x: Constant) -> Constant | None:
     record = x.record
     if record.sparsity or record.isVariable or x.companions or type.dtype.kind not in "biuf":
         return None
-    count = int(np.prod(record.shape, dtype=object)) * type.dtype.itemsize
+    count = math.prod(record.shape) * type.dtype.itemsize
     if count > x.size:
         return None
     shape = tuple(record.shape)

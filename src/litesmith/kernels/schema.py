@@ -32,6 +32,7 @@ def tensor_type(dtype: DType) -> int:
     return int(getattr(schema.TensorType, dtype_name(dtype).upper()))
 
 
+@cache
 def dtype_of(number: int) -> DType:
     name = DTYPE_NAMES[number].lower()
     return opaque_dtype(name) if name.startswith(_NOT_IN_NUMPY) else dtype_named(name)

@@ -11,6 +11,7 @@ from litesmith.kernels.schema import schema
 
 # The struct codes for the types that flatbuffers.Builder has methods for.
 _CODES = {"Bool": "?", "Int8": "b", "Uint8": "B", "Int32": "i", "Uint32": "I", "Uint64": "Q"}
+_CODES |= {"Int16": "h", "Uint16": "H", "Int64": "q", "Float32": "f", "Float64": "d"}
 _LINK = "UOffsetTRelative"
 
 
@@ -22,6 +23,12 @@ class TableFormat(NamedTuple):
     vtable: bytes
     offsets: dict[str, int]  # in the order of `packing`
     links: frozenset[str]  # the fields that point at something
+
+
+class Field(NamedTuple):
+    name: str  # as an attribute of the generated object
+    slot: int
+    code: str  # for struct, or "" if the field points at something
 
 
 class _Recorder:
@@ -52,13 +59,25 @@ def slot_count(kind: str) -> int:
 
 
 @cache
+def fields_of(kind: str) -> list[Field]:
+    """The fields that the installed schema knows for this kind of table."""
+    fields = []
+    for name in vars(getattr(schema, f"{kind}T")()):
+        recorder = _Recorder()
+        getattr(schema, f"{kind}Add{name[0].upper()}{name[1:]}")(recorder, 0)
+        code = "" if recorder.type == _LINK else _CODES[recorder.type]
+        fields.append(Field(name, recorder.slot, code))
+    return fields
+
+
+@cache
 def table_format(kind: str, *names: str) -> TableFormat:
     """The format of this kind of table when it has just these fields."""
     fields = {name: _Recorder() for name in names}
     for name, recorder in fields.items():
         getattr(schema, f"{kind}Add{name}")(recorder, 0)
     codes = {name: "I" if f.type == _LINK else _CODES[f.type] for name, f in fields.items()}
-    alignment = 8 if "Q" in codes.values() else 4
+    alignment = max([4, *map(struct.calcsize, codes.values())])
     layout = f"<i{alignment - 4}x"
     offsets = {}
     slots = [0] * (1 + max((f.slot for f in fields.values()), default=-1))

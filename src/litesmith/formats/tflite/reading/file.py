@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import DAMAGED_HINT, mapped, read_part
-from litesmith.formats.tflite.table_formats import slot_count
+from litesmith.formats.tflite.reading.unpacking import UNKNOWN_OPTIONS, unpack
 from litesmith.ir import Array, Constant, Type, constant
 from litesmith.ir.types import STRING
 from litesmith.kernels.schema import (
@@ -27,6 +27,7 @@ from litesmith.kernels.schema import (
 from litesmith.program.source_file import PLAN_NAME
 
 MAX_RANK = 32
+SHORT = 256  # bytes; a buffer up to this size is copied at once, to save opening the file for it
 NEWER = "it was written for a newer LiteRT, or is damaged: upgrade ai-edge-litert"
 # These metadata entries refer to tensors, operators or bytes by their position in the file.
 POSITIONAL_METADATA = (
@@ -36,13 +37,14 @@ POSITIONAL_METADATA = (
     b"LiteRtStamp",
 )
 _BYTE = np.dtype(np.uint8)
+_NO_BYTES = np.empty(0, _BYTE)
 _SUBGRAPH_FIELDS = ("SubgraphIndex", "SubgraphIndices", "subgraph", "calledComputations")
 
 
 class File:
     """`model` is LiteRT's own object form, with every vector of indices present as a list.
 
-    The bytes of its buffers stay in the file, and `buffers` reads them.
+    The bytes of its longer buffers stay in the file, and `buffers` reads them.
     """
 
     def __init__(self, path: Path) -> None:
@@ -55,8 +57,7 @@ class File:
             raise Refusal(f"{path} is truncated or damaged", DAMAGED_HINT) from None
 
     def name_of(self, operator: Any) -> str:
-        code = self.model.operatorCodes[operator.opcodeIndex]
-        return BUILTIN_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        return self._builtins[operator.opcodeIndex]
 
     def data_of(self, holder: Any) -> Constant:
         """The bytes of a tensor or a metadata entry."""
@@ -67,52 +68,50 @@ class File:
         self.signatures: dict[int, list[Any]] = {}  # by subgraph
         for signature in signatures:
             self.signatures.setdefault(signature.subgraphIndex, []).append(signature)
-            graph = self.model.subgraphs[_filled(signature, "inputs outputs").subgraphIndex]
+            graph = self.model.subgraphs[signature.subgraphIndex]
             _check({entry.tensorIndex for entry in signature.inputs} <= set(graph.inputs))
             _check({entry.tensorIndex for entry in signature.outputs} <= set(graph.outputs))
 
     def _unpack(self, content: Array) -> None:
-        root = schema.Model.GetRootAs(content.data)
-        self._size = len(content)
-        graphs = [root.Subgraphs(index) for index in range(root.SubgraphsLength())]
-        count = sum(graph.TensorsLength() + graph.OperatorsLength() for graph in graphs)
-        _check(graphs and 4 * count <= self._size)  # each takes at least a 4-byte offset
-        model = self.model = _filled(
-            schema.ModelT.InitFromObj(root), "operatorCodes buffers metadata signatureDefs"
-        )
+        model = self.model = unpack(content.data)
+        _check(model.subgraphs)
         require(model.version == SCHEMA_VERSION, f"{self.path} has an unknown version", NEWER)
         outside = getattr(model, "externalBuffers", None)
         require(not outside, f"{self.path} keeps weights in other files", "export it as one file")
+        self._builtins = [
+            BUILTIN_NAMES.get(max(code.builtinCode, code.deprecatedBuiltinCode), "")
+            for code in model.operatorCodes
+        ]
         for each in model.buffers:
             if each.data is not None:
-                # The vector is a view of the mapped file, so its address gives its offset.
-                each.offset = each.data.ctypes.data - content.ctypes.data
+                each.offset = each.data.start
                 each.size = len(each.data)
                 each.data = None
         self.buffers = [
-            self._bytes_at(b.offset, b.size) for b in model.buffers or [schema.BufferT()]
+            self._bytes_at(content, b.offset, b.size) for b in model.buffers or [schema.BufferT()]
         ]
         _check_indices([entry.buffer for entry in model.metadata], self.buffers)
         self.positional_metadata = _binding_metadata(model)
-        for graph, view in zip(model.subgraphs, graphs, strict=True):
-            _filled(graph, "tensors operators inputs outputs")
+        for graph in model.subgraphs:
             _check_indices([*graph.inputs, *graph.outputs], graph.tensors)
             for tensor in graph.tensors:
-                self._check_tensor(_filled(tensor, "shape shapeSignature"), graph)
-            for index, operator in enumerate(graph.operators):
-                _filled(operator, "inputs outputs intermediates")
-                self._check_operator(operator, view.Operators(index), graph)
+                self._check_tensor(tensor, graph)
+            for operator in graph.operators:
+                self._check_operator(operator, graph)
+                self._read_large_options(operator, content)
         self.set_signatures(model.signatureDefs)
-        _detach(model)
 
-    def _bytes_at(self, offset: int, size: int) -> Constant:
+    def _bytes_at(self, content: Array, offset: int, size: int) -> Constant:
         if offset <= 1 or not size:  # the schema reserves the offsets 0 and 1
-            return constant([], _BYTE)
-        _check(offset + size <= self._size)
+            return constant(_NO_BYTES)
+        _check(offset + size <= len(content))
+        if size <= SHORT:
+            return constant(content[offset : offset + size].copy())
         return Constant(Type(_BYTE, (size,)), partial(read_part, self.path, offset, size))
 
     def _check_tensor(self, tensor: Any, graph: Any) -> None:
-        require(tensor.type in DTYPE_NAMES, f"{self.path} has an unknown element type", NEWER)
+        if tensor.type not in DTYPE_NAMES:
+            raise Refusal(f"{self.path} has an unknown element type", NEWER)
         shape = tensor.shape
         dtype = dtype_of(tensor.type)
         data = self.data_of(tensor)
@@ -126,24 +125,20 @@ class File:
             _check(bool(quantization.detailsType) == bool(quantization.details))
             _check_indices(companions(tensor).values(), graph.tensors)
 
-    def _check_operator(self, operator: Any, view: Any, graph: Any) -> None:
-        code = self.model.operatorCodes[operator.opcodeIndex]
-        is_known = max(code.builtinCode, code.deprecatedBuiltinCode) in BUILTIN_NAMES
-        require(is_known, f"{self.path} has an unknown operator", NEWER)
-        _check(code.customCode or self.name_of(operator) != "CUSTOM")
+    def _check_operator(self, operator: Any, graph: Any) -> None:
+        name = self.name_of(operator)
+        if not name:
+            raise Refusal(f"{self.path} has an unknown operator", NEWER)
+        _check(name != "CUSTOM" or self.model.operatorCodes[operator.opcodeIndex].customCode)
         read = [index for index in operator.inputs if index != -1]
         _check_indices([*read, *operator.outputs, *operator.intermediates], graph.tensors)
-        for kind, options, table in (
-            (operator.builtinOptionsType, operator.builtinOptions, view.BuiltinOptions()),
-            (operator.builtinOptions2Type, operator.builtinOptions2, view.BuiltinOptions2()),
-        ):
-            is_whole = not (kind and table) or (options and _is_understood(options, table))
-            require(is_whole, f"{self.path} gives {self.name_of(operator)} unknown options", NEWER)
+        if UNKNOWN_OPTIONS in (operator.builtinOptions, operator.builtinOptions2):
+            raise Refusal(f"{self.path} gives {name} unknown options", NEWER)
         _check_indices(called_subgraphs(operator), self.model.subgraphs)
-        if operator.largeCustomOptionsOffset > 1:
-            data = self._bytes_at(
-                operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize
-            )
+
+    def _read_large_options(self, operator: Any, content: Array) -> None:
+        if (offset := operator.largeCustomOptionsOffset) > 1:
+            data = self._bytes_at(content, offset, operator.largeCustomOptionsSize)
             operator.customOptions = data.array
         operator.largeCustomOptionsOffset = 0
         operator.largeCustomOptionsSize = 0
@@ -157,13 +152,21 @@ def companions(tensor: Any) -> dict[str, int]:
 
 
 def subgraph_fields(options: Any) -> dict[str, Any]:
-    fields = vars(options) if options else {}
-    return {n: v for n, v in fields.items() if n.endswith(_SUBGRAPH_FIELDS) and v is not None}
+    fields = {name: getattr(options, name) for name in _subgraph_field_names(options.__class__)}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+@cache
+def _subgraph_field_names(kind: type) -> list[str]:
+    return [name for name in getattr(kind(), "__dict__", ()) if name.endswith(_SUBGRAPH_FIELDS)]
 
 
 def called_subgraphs(operator: Any) -> list[int]:
-    fields = subgraph_fields(operator.builtinOptions) | subgraph_fields(operator.builtinOptions2)
-    return [int(index) for value in fields.values() for index in np.ravel(value)]
+    called: list[int] = []
+    for options in (operator.builtinOptions, operator.builtinOptions2):
+        if _subgraph_field_names(options.__class__):
+            called += [int(i) for value in subgraph_fields(options).values() for i in np.ravel(value)]
+    return called
 
 
 def text_of(name: bytes | None) -> str:
@@ -179,35 +182,12 @@ def _binding_metadata(model: Any) -> str:
     return text_of(names[0]) if names else ""
 
 
-def _filled(table: Any, names: str) -> Any:
-    """Turn these vectors of a table into lists, the absent ones too, and return the table."""
-    for name in names.split():
-        vector = getattr(table, name)
-        setattr(table, name, vector.tolist() if isinstance(vector, np.ndarray) else vector or [])
-    return table
-
-
-def _detach(table: Any) -> None:
-    """Copy all the vectors in a table, since views would keep the file mapped and open."""
-    for name, field in vars(table).items():
-        if isinstance(field, np.ndarray):
-            setattr(table, name, field.copy())
-        elif field and not isinstance(field, int):
-            for each in field if isinstance(field, list) else [field]:
-                if hasattr(each, "Pack"):
-                    _detach(each)
-
-
 def _check(condition: object) -> None:
     if not condition:
         raise ValueError
 
 
 def _check_indices(indices: Iterable[int], among: list[Any]) -> None:
-    _check(all(0 <= index < len(among) for index in indices))
-
-
-def _is_understood(options: Any, table: Any) -> bool:
-    """Whether the table has no field that is newer than our schema, which unpacking would drop."""
-    first = 4 + 2 * slot_count(type(options).__name__.removesuffix("T"))
-    return not any(table.Offset(slot) for slot in range(first, first + 16, 2))
+    for index in indices:
+        if not 0 <= index < len(among):
+            raise ValueError

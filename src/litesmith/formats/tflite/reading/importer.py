@@ -147,9 +147,9 @@ class SubgraphImporter:
 
     def _add_operator(self, operator: Any, location: NodeLocation) -> None:
         operands = [None if index < 0 else self._value(index) for index in operator.inputs]
-        is_new = self._values.keys().isdisjoint(operator.outputs)
-        hint = "only files that write each tensor once can be read"
-        require(is_new, f"the tensor '{location.name}' is written twice, or read too early", hint)
+        if not self._values.keys().isdisjoint(operator.outputs):
+            hint = "only files that write each tensor once can be read"
+            raise Refusal(f"the tensor '{location.name}' is written twice, or read too early", hint)
         name = self._file.name_of(operator)
         options = operator.builtinOptions
         if name == "CAST" and operator.outputs:
@@ -198,10 +198,12 @@ class SubgraphImporter:
         self, name: str, options: Any, operands: Sequence[Value | None], operator: Any
     ) -> list[Value]:
         """The results as IR operators compute them. Empty if the builtin must be passed through."""
+        if not self._translates:
+            return []
         plain = [None if x is None else self._plain(x) for x in operands]
         declared = [declared_type(self._tensors[index]) for index in operator.outputs]
         types = [x.type for x in plain if x is not None] + declared
-        if not self._translates or any(isinstance(x, StoredTensor) for x in plain):
+        if any(isinstance(x, StoredTensor) for x in plain):
             return []
         if self._calibrates and declared and declared[0].dtype == FLOAT32:
             if name == "DEQUANTIZE" and len(plain) == 1:
@@ -220,11 +222,12 @@ class SubgraphImporter:
                 return []
         elif any(type.quantization or type.dtype not in (FLOAT32, INT32, BOOL) for type in types):
             return []
-        with suppress(Refusal):
+        try:
             results = read_exactly(kernel_named(name), options, plain)
-            if [x.type.with_shape(()) for x in results] == [t.with_shape(()) for t in declared]:
-                return results
-        return []
+        except Refusal:
+            return []
+        elements = [(x.type.dtype, x.type.quantization) for x in results]
+        return results if elements == [(t.dtype, t.quantization) for t in declared] else []
 
     def _pass_through(
         self,
