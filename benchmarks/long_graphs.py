@@ -164,4 +164,13 @@ def tflite_chain(count: int, folder: Path) -> Path:
     return path
 
 
-FORMS = (chain, wide, many_outputs, nested_calls, many_signatures, onnx_chain, onnx_nested_calls, tflite_chain)
+FORMS = (
+    chain,
+    wide,
+    many_outputs,
+    nested_calls,
+    many_signatures,
+    onnx_chain,
+    onnx_nested_calls,
+    tflite_chain,
+)

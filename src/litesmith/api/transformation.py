@@ -19,7 +19,7 @@ from litesmith.formats.registry import GRAPH_DEF, TEXT_SUFFIXES
 from litesmith.formats.tensorflow import transforms
 from litesmith.formats.tensorflow.storage.source import open_source
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
-from litesmith.formats.tensorflow.transforms.output import serialize
+from litesmith.formats.tensorflow.transforms.output import write_binary, write_text
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,9 @@ def transform(
         for name, settings in pipeline:
             with Stage(name):
                 transforms.TRANSFORMS[name].run(editor, **settings)
+        write = write_text if destination.suffix.lower() in TEXT_SUFFIXES else write_binary
         with Stage("write"), replacing(destination) as file:
-            file.write(serialize(editor, destination.suffix.lower() in TEXT_SUFFIXES))
+            write(editor, file)
     return Transformation(
         destination,
         editor.inputs if editor.has_boundary else {},

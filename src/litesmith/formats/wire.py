@@ -1,15 +1,16 @@
 """Looks into a protocol buffer without parsing it: at its first fields, or for large tensors.
 
 A parser would hold a tensor's bytes twice, so they are taken out first. They are replaced by a
-field that says where in the file they are.
+field that says where in the file they are, and are spliced back in when the message is written.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -30,6 +31,15 @@ _FIXED_WIDTHS = {1: 8, 5: 4}  # the other wire types, with their sizes in bytes
 # For each message, the fields that lead to tensors, each with the name of its own message.
 TensorPaths = Mapping[str, Mapping[int, str]]
 TENSOR_BYTES = ""  # stands in those paths for the bytes themselves
+
+
+class Deferred(NamedTuple):
+    """Bytes that are read or computed only when they are needed."""
+
+    size: int
+    load: Callable[[], Array]
+
+
 # By number, the first value of each field that is an integer or has a length.
 Fields = Mapping[int, int | memoryview]
 
@@ -67,13 +77,65 @@ def without_large_tensors(data: memoryview, paths: TensorPaths, message: str) ->
         raise DecodeError from None
 
 
-def bytes_in_file(file: Path, file_range: Sequence[int]) -> tuple[int, Callable[[], Array]]:
+def bytes_in_file(file: Path, file_range: Sequence[int]) -> Deferred:
     """Return how many bytes a tensor has left in the file, and a function that reads them."""
     # The range is checked, since a model may have set our field itself.
     is_inside = len(file_range) == 2 and sum(file_range) <= file.stat().st_size
     require(is_inside, "a tensor's bytes are scattered", DAMAGED_HINT)
     offset, length = file_range
-    return length, partial(read_part, file, offset, length)
+    return Deferred(length, partial(read_part, file, offset, length))
+
+
+class TensorFile:
+    """A message's file. New tensors get ranges past its end, though nothing is written there."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._end = path.stat().st_size
+        self._added: dict[tuple[int, ...], Deferred] = {}
+
+    def add(self, content: Deferred) -> Sequence[int]:
+        """Return the range that stands for these bytes."""
+        file_range = (self._end, content.size)
+        self._added[file_range] = content
+        self._end += content.size
+        return file_range
+
+    def bytes_at(self, file_range: Sequence[int]) -> Deferred:
+        return self._added.get(tuple(file_range)) or bytes_in_file(self._path, file_range)
+
+
+def with_large_tensors(
+    data: bytes, paths: TensorPaths, message: str, file: TensorFile
+) -> list[memoryview | Deferred]:
+    """Undo `without_large_tensors`: return the pieces of the whole message, in order."""
+    range_tag = _varint(FILE_RANGE_FIELD << 3 | _LENGTH_DELIMITED)
+    view = memoryview(data)
+
+    def splice(span: range, fields: Mapping[int, str]) -> list[memoryview | Deferred]:
+        pieces: list[memoryview | Deferred] = []
+        copied_until = span.start
+        bytes_field = next((n for n, inner in fields.items() if inner == TENSOR_BYTES), None)
+        for field_start, number, body in _delimited_fields(view, span):
+            if number == FILE_RANGE_FIELD and bytes_field:
+                number = bytes_field
+                offset, after = _read_varint(view, body.start)
+                length, _ = _read_varint(view, after)
+                inner: list[memoryview | Deferred] = [file.bytes_at((offset, length))]
+            elif fields.get(number) and data.find(range_tag, body.start, body.stop) >= 0:
+                inner = splice(body, paths[fields[number]])
+            else:
+                continue
+            header = memoryview(_header(number, size_of(inner)))
+            pieces += [view[copied_until:field_start], header, *inner]
+            copied_until = body.stop
+        return [*pieces, view[copied_until : span.stop]]
+
+    return splice(range(len(data)), paths[message]) if range_tag in data else [view]
+
+
+def size_of(pieces: Sequence[memoryview | Deferred]) -> int:
+    return sum(each.size if isinstance(each, Deferred) else len(each) for each in pieces)
 
 
 def _strip_tensors(
@@ -81,8 +143,24 @@ def _strip_tensors(
 ) -> bytes:
     pieces: list[bytes | memoryview] = []
     fields = paths[message]
-    position = span.start
     copied_until = span.start
+    for field_start, number, inner in _delimited_fields(data, span, LARGE):
+        if number in fields and depth < MAX_DEPTH:
+            if fields[number] == TENSOR_BYTES:
+                number = FILE_RANGE_FIELD
+                body = _varint(inner.start) + _varint(len(inner))
+            else:
+                body = _strip_tensors(data, inner, paths, fields[number], depth + 1)
+            pieces += [data[copied_until:field_start], _header(number, len(body)), body]
+            copied_until = inner.stop
+    return b"".join([*pieces, data[copied_until : span.stop]])
+
+
+def _delimited_fields(
+    data: memoryview, span: range, least: int = 0
+) -> Iterator[tuple[int, int, range]]:
+    """For each field that holds at least so many bytes: its start, its number, and those bytes."""
+    position = span.start
     end = span.stop
     while position < end:
         field_start = position
@@ -92,24 +170,16 @@ def _strip_tensors(
             position += _FIXED_WIDTHS[wire_type]
             continue
         length, position = _read_varint(data, position)
-        if wire_type == _VARINT:
-            continue
-        number = tag >> 3
-        start = position
-        position += length
-        if length >= LARGE and number in fields and position <= end and depth < MAX_DEPTH:
-            if fields[number] == TENSOR_BYTES:
-                number = FILE_RANGE_FIELD
-                body = _varint(start) + _varint(length)
-            else:
-                inner = range(start, position)
-                body = _strip_tensors(data, inner, paths, fields[number], depth + 1)
-            header = _varint(number << 3 | _LENGTH_DELIMITED) + _varint(len(body))
-            pieces += [data[copied_until:field_start], header, body]
-            copied_until = position
+        if wire_type == _LENGTH_DELIMITED:
+            position += length
+            if length >= least and position <= end:
+                yield field_start, tag >> 3, range(position - length, position)
     if position > end:
         raise DecodeError
-    return b"".join([*pieces, data[copied_until:end]])
+
+
+def _header(number: int, length: int) -> bytes:
+    return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(length)
 
 
 def _read_varint(data: memoryview, position: int) -> tuple[int, int]:

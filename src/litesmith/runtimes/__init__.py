@@ -7,7 +7,7 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -36,7 +36,7 @@ class RunFailure(Refusal):
 
 
 class AcceleratorRun(NamedTuple):
-    answers: list[Feed]
+    answers: Sequence[Feed]
     is_whole: bool  # no operator was left to the CPU
     device: str  # as its driver calls it, or "" if LiteRT does not say
 
@@ -115,9 +115,18 @@ def tick() -> None:
     os.write(1, TICK)
 
 
-def run_litert(path: Path, key: str, feeds: Sequence[Feed], **options: bool) -> list[Feed]:
+def ticking(feeds: Sequence[Feed]) -> Iterator[Feed]:
+    """Yield each feed, and tick once it has been dealt with."""
+    for feed in feeds:
+        yield feed
+        tick()
+
+
+def run_litert(path: Path, key: str, feeds: Sequence[Feed], **options: bool) -> Sequence[Feed]:
     arguments = (str(path.resolve()), key, feeds, options)
-    results: list[Feed] = run("litert.answers", *arguments, steps=len(feeds), activity="verifying")
+    results: Sequence[Feed] = run(
+        "litert.answers", *arguments, steps=len(feeds), activity="verifying"
+    )
     return results
 
 

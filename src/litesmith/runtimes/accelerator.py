@@ -13,9 +13,9 @@ from ai_edge_litert.gpu_options import GpuOptions
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import Options
 
-from litesmith.runtimes import LOG, AcceleratorRun, tick
+from litesmith.runtimes import LOG, AcceleratorRun, ticking
 from litesmith.runtimes.litert import Runner
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 
 
 class AcceleratedModel:
@@ -67,10 +67,7 @@ def answers(
 ) -> AcceleratorRun:
     with explaining_errors():
         model = AcceleratedModel(path, key, in_float16, dequantizes)
-        results = []
-        for feed in feeds:
-            results.append(model(feed))
-            tick()
+        results = kept_like(feeds, map(model, ticking(feeds)))
     return AcceleratorRun(results, model.is_whole, _logged(r"Selected adapter: (.*?)(?:,| \()"))
 
 

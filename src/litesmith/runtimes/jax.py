@@ -21,24 +21,25 @@ from litesmith.formats.named_importer import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 from litesmith.ir.types import static_shape
 from litesmith.options import GivenShape, Options
 from litesmith.runtimes.layouts import transposed
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 
 
-def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, Sequence[Feed]]:
     require(not options.inputs, "it cannot start at other inputs")
     jax.config.update("jax_enable_x64", True)  # or it would narrow what the module declares
-    runs = []
-    for feed in feeds:
+
+    def answer(feed: Feed) -> Feed:
         run = _run(Path(path), transposed(feed, options, TO_CHANNELS_FIRST))
         require(set(options.outputs) <= run.keys(), "it cannot stop inside the module")
         chosen = {name: run[name] for name in options.outputs or run}
-        runs.append(transposed(chosen, options, TO_CHANNELS_LAST))
-    return f"JAX {jax.__version__}", runs
+        return transposed(chosen, options, TO_CHANNELS_LAST)
+
+    return f"JAX {jax.__version__}", kept_like(feeds, map(answer, feeds))
 
 
 def intermediate_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
-) -> list[Feed]:
+) -> Sequence[Feed]:
     """A compiled module shows only its results."""
     return [{} for _ in feeds]
 

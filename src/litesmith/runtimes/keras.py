@@ -18,10 +18,10 @@ from litesmith.formats.keras.saving import package_of
 from litesmith.formats.keras.signature import output_names
 from litesmith.formats.keras.storage.opening import open_model
 from litesmith.options import Options
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 
 
-def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, Sequence[Feed]]:
     require(not options.inputs, "it cannot start at other inputs")
     model = load(Path(path), Path())  # this process runs in a temporary folder
     flat = flattened(open_model(Path(path)), options.input_order)
@@ -43,7 +43,7 @@ def _runtime_name(model: Any, saved_by: Release) -> str:
 
 def intermediate_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
-) -> list[Feed]:
+) -> Sequence[Feed]:
     model = load(Path(path), Path())
     known = _layer_results(model)
     wanted = {name: known[name] for name in names if name in known}
@@ -61,11 +61,14 @@ def _layer_results(model: Any) -> dict[str, Any]:
     return results
 
 
-def _run(model: Any, flat: FlatModel, outputs: dict[str, Any], feeds: Sequence[Feed]) -> list[Feed]:
+def _run(
+    model: Any, flat: FlatModel, outputs: dict[str, Any], feeds: Sequence[Feed]
+) -> Sequence[Feed]:
     part = import_module(package_of(model)).Model(model.inputs, list(outputs.values()))
     names = [node.name for node in flat.input_nodes()]
-    runs = []
-    for feed in feeds:
+
+    def run(feed: Feed) -> Feed:
         results = nests.leaves(part.predict_on_batch([feed[name] for name in names]))
-        runs.append(dict(zip(outputs, map(np.asarray, results), strict=True)))
-    return runs
+        return dict(zip(outputs, map(np.asarray, results), strict=True))
+
+    return kept_like(feeds, map(run, feeds))

@@ -14,8 +14,8 @@ from litesmith.diagnostics.errors import require
 from litesmith.formats.tflite.reading.file import File, text_of
 from litesmith.ir import Array
 from litesmith.kernels.passthrough import declared_type
-from litesmith.runtimes import SEQUENCE_OPERATORS, tick
-from litesmith.samples import Feed
+from litesmith.runtimes import SEQUENCE_OPERATORS, ticking
+from litesmith.samples import Feed, kept_like
 
 Details = Mapping[str, Any]
 
@@ -158,10 +158,6 @@ def _sequence_states(file: File, graph: Any) -> dict[int, int]:
     return states
 
 
-def answers(path: str, key: str, feeds: Sequence[Feed], options: dict[str, bool]) -> list[Feed]:
+def answers(path: str, key: str, feeds: Sequence[Feed], options: dict[str, bool]) -> Sequence[Feed]:
     runner = Runner(path, **options)
-    results = []
-    for feed in feeds:
-        results.append(runner(key, feed))
-        tick()
-    return results
+    return kept_like(feeds, (runner(key, feed) for feed in ticking(feeds)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +19,21 @@ from litesmith.formats.onnx.nodes import name_of_node
 from litesmith.ir import Array
 from litesmith.options import Options
 from litesmith.runtimes.layouts import transposed
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 
 _INTEGER_PRODUCTS = """DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat
 QAttention QGemm QLinearConv QLinearMatMul""".split()
 
 
-def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, Sequence[Feed]]:
     runs = _run(Path(path), options, feeds, options.outputs)
-    return f"ONNX Runtime {onnxruntime.__version__}", [
-        transposed(run, options, TO_CHANNELS_LAST) for run in runs
-    ]
+    channels_last = (transposed(run, options, TO_CHANNELS_LAST) for run in runs)
+    return f"ONNX Runtime {onnxruntime.__version__}", kept_like(feeds, channels_last)
 
 
 def intermediate_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
-) -> list[Feed]:
+) -> Sequence[Feed]:
     nodes = parse(Path(path)).graph.node
     wanted = set(names)
     keys = {
@@ -45,7 +44,7 @@ def intermediate_answers(
     runs = _run(
         Path(path), options, feeds, [tensor for tensor, key in keys.items() if key in wanted]
     )
-    return [{keys[tensor]: array for tensor, array in run.items()} for run in runs]
+    return kept_like(feeds, ({keys[tensor]: x for tensor, x in run.items()} for run in runs))
 
 
 def exact_settings(operators: Collection[str]) -> Any:
@@ -61,7 +60,9 @@ def exact_settings(operators: Collection[str]) -> Any:
     return settings
 
 
-def _run(path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[str]) -> list[Feed]:
+def _run(
+    path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[str]
+) -> Iterator[Feed]:
     require(not options.inputs, "it cannot start at other inputs")
     settings = exact_settings({node.op_type for node in parse(path).graph.node})
     settings.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
@@ -83,8 +84,9 @@ def _run(path: Path, options: Options, feeds: Sequence[Feed], outputs: Sequence[
         )
     session = onnxruntime.InferenceSession(source, settings, ["CPUExecutionProvider"])
     names = list(outputs) or [each.name for each in session.get_outputs()]
-    runs = [session.run(names, transposed(feed, options, TO_CHANNELS_FIRST)) for feed in feeds]
-    return [dict(zip(names, map(np.asarray, run), strict=True)) for run in runs]
+    for feed in feeds:
+        run = session.run(names, transposed(feed, options, TO_CHANNELS_FIRST))
+        yield dict(zip(names, map(np.asarray, run), strict=True))
 
 
 def _linked_weights(path: Path) -> dict[str, Array]:

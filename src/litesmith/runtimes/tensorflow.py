@@ -17,10 +17,10 @@ from litesmith.formats.tensorflow.transforms import freezing, inlining, pruning
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.output import serialize
 from litesmith.options import Options
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 
 
-def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, Sequence[Feed]]:
     source = open_source(Path(path), options)
     editor = GraphEditor(source, options)
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
@@ -39,7 +39,7 @@ def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, li
 
 def intermediate_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
-) -> list[Feed]:
+) -> Sequence[Feed]:
     """Fetch as many of the named tensors as possible. Calls are inlined, since they hide theirs."""
     editor = GraphEditor(open_source(Path(path), options), options)
     freezing.freeze(editor)
@@ -76,16 +76,16 @@ def _saved_model_folder(source: Source) -> Path:
 
 
 def _import(editor: GraphEditor) -> None:
-    graph_def = tf.compat.v1.GraphDef.FromString(serialize(editor, as_text=False))
+    graph_def = tf.compat.v1.GraphDef.FromString(serialize(editor))
     tf.compat.v1.import_graph_def(graph_def, name="")
 
 
 def _run(
     session: Any, inputs: Mapping[str, str], outputs: Mapping[str, str], feeds: Sequence[Feed]
-) -> list[Feed]:
+) -> Sequence[Feed]:
     def tensor(name: str) -> str:
         return name if ":" in name else f"{name}:0"
 
     fetches = {key: tensor(name) for key, name in outputs.items()}
-    runs = [session.run(fetches, {tensor(inputs[k]): x for k, x in feed.items()}) for feed in feeds]
-    return [{key: np.asarray(array) for key, array in run.items()} for run in runs]
+    runs = (session.run(fetches, {tensor(inputs[k]): x for k, x in feed.items()}) for feed in feeds)
+    return kept_like(feeds, ({key: np.asarray(x) for key, x in run.items()} for run in runs))

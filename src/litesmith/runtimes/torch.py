@@ -34,26 +34,27 @@ from litesmith.formats.pytorch.signatures import signature_of
 from litesmith.formats.pytorch.tensor_types import TensorMeta, reference_dtype_name
 from litesmith.ir import Array
 from litesmith.options import Options
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 
 _MEMORY_FORMATS = {1: "contiguous_format", 2: "channels_last", 3: "channels_last_3d"}
 _LEFT_OUT = ("layout", "pin_memory")
 
 
-def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, list[Feed]]:
+def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, Sequence[Feed]]:
     program = _Program(Path(path), options)
-    return f"PyTorch {torch.__version__}", [program.run(feed) for feed in feeds]
+    return f"PyTorch {torch.__version__}", kept_like(feeds, map(program.run, feeds))
 
 
 def intermediate_answers(
     path: str, options: Options, feeds: Sequence[Feed], names: Sequence[str]
-) -> list[Feed]:
+) -> Sequence[Feed]:
     program = _Program(Path(path), options, names)
-    runs = []
-    for feed in feeds:
+
+    def run(feed: Feed) -> Feed:
         program.run(feed)
-        runs.append({name: program.seen[name] for name in names if name in program.seen})
-    return runs
+        return {name: program.seen[name] for name in names if name in program.seen}
+
+    return kept_like(feeds, map(run, feeds))
 
 
 class _Program:

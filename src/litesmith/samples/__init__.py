@@ -2,6 +2,7 @@
 
 from litesmith.samples.checks import require_finite
 from litesmith.samples.choosing import keeps_state, some
+from litesmith.samples.feeds import kept_like, store_feeds
 from litesmith.samples.reading import read
 from litesmith.samples.seeding import seeded
 from litesmith.samples.storing import Samples
@@ -15,9 +16,11 @@ __all__ = [
     "Samples",
     "input_types",
     "keeps_state",
+    "kept_like",
     "non_finite",
     "read",
     "require_finite",
     "seeded",
     "some",
+    "store_feeds",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +59,7 @@ def checked(samples: Iterable[Sample]) -> Iterator[Sample]:
             warn(f"the data for '{name}' is all zero, so it shows nothing about other values")
 
 
-def require_finite(samples: Sequence[Sample], consequence: str) -> None:
+def require_finite(samples: Iterable[Sample], consequence: str) -> None:
     if isinstance(samples, Samples):
         findings = [record.non_finite for record in samples.records]
     else:

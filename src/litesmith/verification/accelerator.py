@@ -20,7 +20,7 @@ from litesmith.ir.types import FLOAT32
 from litesmith.options import Options
 from litesmith.program import build_program
 from litesmith.runtimes import RunFailure, run_accelerator
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 from litesmith.verification.bounds import BROKEN_IN_FLOAT16, USUAL_IN_FLOAT16, Bound, integer_bound
 from litesmith.verification.comparison import Difference, differences
 from litesmith.verification.harness import Harness
@@ -123,7 +123,7 @@ class AcceleratorCheck:
             return self._caveats
         return [f"on {self.name}, the error is {' and '.join(errors)}", *self._caveats]
 
-    def _answers(self, harness: Harness, written: Graph, in_float16: bool) -> list[Feed]:
+    def _answers(self, harness: Harness, written: Graph, in_float16: bool) -> Sequence[Feed]:
         """There are none in float32 if the GPU has room for the model only in float16."""
         is_static = all(x.type.is_static for x in written.inputs)
         try:
@@ -169,20 +169,21 @@ class AcceleratorCheck:
             )
 
 
-def _dequantized(runs: Sequence[Feed], harness: Harness, written: Graph) -> list[Feed]:
+def _dequantized(runs: Sequence[Feed], harness: Harness, written: Graph) -> Sequence[Feed]:
     """The outputs of a quantized source come as levels, in which a difference has no size."""
     if harness.litert_settings["dequantizes"]:
-        return list(runs)
+        return runs
     scales = dict(
         zip(written.output_names, (x.type.quantization for x in written.outputs), strict=True)
     )
-    return [
+    real = (
         {
             name: ops.Dequantize(scale).evaluate(x) if (scale := scales.get(name)) else x
             for name, x in run.items()
         }
         for run in runs
-    ]
+    )
+    return kept_like(runs, real)
 
 
 def _overflow(

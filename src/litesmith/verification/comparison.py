@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -43,32 +44,49 @@ def differences(
                 if array.dtype.kind in "fcV":
                     scales[name] = max(scales[name], _largest(array))
     worst: dict[str, Difference] = {}
+    totals: dict[str, _Totals] = defaultdict(_Totals)
     for ours, theirs in zip(actual, expected, strict=True):
         for name in filter(theirs.__contains__, ours):
             found = Difference(name, *_distance(ours[name], theirs[name], scales[name]))
             worst[name] = max(worst.get(name, found), found, key=lambda each: each.error)
+            if pooled:
+                totals[name].add(ours[name], theirs[name], found.error)
     if pooled:
-        return [_with_noise(each, actual, expected) for each in worst.values()]
+        return [_with_noise(each, totals[name]) for name, each in worst.items()]
     return list(worst.values())
 
 
-def _with_noise(worst: Difference, actual: Sequence[Feed], expected: Sequence[Feed]) -> Difference:
-    pairs = [(x[worst.name], y[worst.name]) for x, y in zip(actual, expected, strict=True)]
-    if not worst.error or any(x.shape != y.shape for x, y in pairs):
+@dataclass
+class _Totals:
+    """Sums over the runs of one output, so that no run has to be kept."""
+
+    has_other_shapes: bool = False
+    elements: int = 0  # this count and the next are of integers only
+    unequal: int = 0
+    gap_squares: float = 0.0
+    squares: float = 0.0
+
+    def add(self, actual: Array, expected: Array, error: float) -> None:
+        if actual.shape != expected.shape:
+            self.has_other_shapes = True
+        elif expected.dtype.kind not in "fcV":
+            self.elements += expected.size
+            self.unequal += _count_unequal(actual, expected)
+        elif error < np.inf:
+            finite = np.isfinite(expected)
+            wanted = expected[finite].astype(complex if expected.dtype.kind == "c" else float)
+            self.gap_squares += float(np.linalg.norm(actual[finite] - wanted)) ** 2
+            self.squares += float(np.linalg.norm(wanted)) ** 2
+
+
+def _with_noise(worst: Difference, totals: _Totals) -> Difference:
+    if not worst.error or totals.has_other_shapes:
         return worst
-    if pairs[0][1].dtype.kind not in "fcV":
-        share = sum(_count_unequal(x, y) for x, y in pairs) / sum(y.size for _, y in pairs)
-        return worst._replace(noise=share, is_count=True)
+    if totals.elements:
+        return worst._replace(noise=totals.unequal / totals.elements, is_count=True)
     if worst.error == np.inf:
         return worst
-    gap_squares = 0.0
-    squares = 0.0
-    for ours, theirs in pairs:
-        finite = np.isfinite(theirs)
-        wanted = theirs[finite].astype(complex if theirs.dtype.kind == "c" else float)
-        gap_squares += float(np.linalg.norm(ours[finite] - wanted)) ** 2
-        squares += float(np.linalg.norm(wanted)) ** 2
-    noise = (gap_squares / squares) ** 0.5 if squares else np.inf
+    noise = (totals.gap_squares / totals.squares) ** 0.5 if totals.squares else np.inf
     description = f"{worst.description} and by {noise:.2g} in root mean square"
     return worst._replace(noise=noise, description=description)
 

@@ -53,7 +53,7 @@ class Harness:
         self.litert_settings: dict[str, bool] = {}  # the keyword arguments of its Runner
         self.fallback_reason = ""  # why the source itself is not the reference
 
-    def reference(self) -> tuple[str, list[Feed]]:
+    def reference(self) -> tuple[str, Sequence[Feed]]:
         """Return the name of the reference, and its answers."""
         options = self._own_options
         if self._format.runs_in_litert:
@@ -66,7 +66,7 @@ class Harness:
             reason = f"Litesmith knows no framework that runs {self._format.name}"
         elif find_spec(self.framework):
             try:
-                result: tuple[str, list[Feed]] = self.ask_framework("answers", self.feeds)
+                result: tuple[str, Sequence[Feed]] = self.ask_framework("answers", self.feeds)
                 return result
             except RunFailure as failure:
                 reason = f"{self.framework} could not run the source: {failure}"
@@ -80,7 +80,7 @@ class Harness:
         options = replace(self._own_options.for_reading(), signatures=[self.key] * has_key)
         return run(f"{self.framework}.{function}", str(self.source), options, feeds, *rest)
 
-    def answers_of(self, path: Path, intermediates: bool = False) -> list[Feed]:
+    def answers_of(self, path: Path, intermediates: bool = False) -> Sequence[Feed]:
         return run_litert(
             path, self.key, self.feeds, **self.litert_settings, intermediates=intermediates
         )

@@ -15,7 +15,7 @@ from litesmith.ir import Model
 from litesmith.ir.outline import SourceNode
 from litesmith.rewrite import Journal
 from litesmith.runtimes import RunFailure
-from litesmith.samples import Feed
+from litesmith.samples import Feed, kept_like
 from litesmith.verification.comparison import Difference, differences
 from litesmith.verification.harness import Harness
 from litesmith.verification.rewrites import JUMPS, REPORT, explain
@@ -99,9 +99,8 @@ class FaultLocator:
         expected = self._harness.ask_framework(
             "intermediate_answers", self._harness.feeds, list(locations)
         )
-        found = self._first_difference(
-            [{name: run[name] for name in locations} for run in actual], expected
-        )
+        in_order = kept_like(actual, ({name: run[name] for name in locations} for run in actual))
+        found = self._first_difference(in_order, expected)
         if found is None:
             return Problem(symptom, REPORT)
         message = (
@@ -117,11 +116,11 @@ class FaultLocator:
     def _is_discontinuous(self, found: Difference, expected: Sequence[Feed]) -> bool:
         """Whether the rounding of the inputs alone accounts for a difference of this size."""
         rng = np.random.default_rng(0)
-        feeds = [
-            _perturbed(feed, rng) for _ in range(PERTURBATIONS) for feed in self._harness.feeds
-        ]
+        given = self._harness.feeds
+        feeds = kept_like(given, (_perturbed(x, rng) for _ in range(PERTURBATIONS) for x in given))
         perturbed = self._harness.ask_framework("intermediate_answers", feeds, [found.name])
-        moved = differences(perturbed, [*expected] * PERTURBATIONS)
+        repeated = kept_like(expected, (run for _ in range(PERTURBATIONS) for run in expected))
+        moved = differences(perturbed, repeated)
         return any(each.error >= found.error / 2 for each in moved)
 
     def _in_the_file(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -81,11 +81,9 @@ def compare_with_source(source: Source, converted: Path, options: Options) -> Ve
         given = samples.read(options.data, tried, scratch) if options.data is not None else ()
         for key, written in pairs.items():
             graph = model.graphs[key]
-            feeds = [
-                {name: sample.feed[name] for name in written.input_names}
-                for sample in given
-                if sample.signature == key
-            ]
+            own = (sample.feed for sample in given if sample.signature == key)
+            in_order = ({name: feed[name] for name in written.input_names} for feed in own)
+            feeds: Sequence[Feed] = samples.store_feeds(in_order, scratch)
             if given and not feeds:
                 caveats.append(f"the data has no samples for '{key}', so its inputs were seeded")
             feeds = feeds or _seeded(graph, written, samples.keeps_state(model))
@@ -137,7 +135,7 @@ def _last_caveats(bound: Bound, is_coarser: bool) -> Iterator[str]:
     yield "other inputs, other runtimes and delegates may still give other answers"
 
 
-def _reference(harness: Harness) -> tuple[str, list[Feed]]:
+def _reference(harness: Harness) -> tuple[str, Sequence[Feed]]:
     try:
         reference, expected = harness.reference()
     except RunFailure as failure:
@@ -151,7 +149,7 @@ def _reference(harness: Harness) -> tuple[str, list[Feed]]:
         samples.non_finite(feed) and samples.non_finite(answers)
         for feed, answers in zip(harness.feeds, expected, strict=True)
     ):
-        given = [samples.Sample(harness.key, feed) for feed in harness.feeds]
+        given = (samples.Sample(harness.key, feed) for feed in harness.feeds)
         samples.require_finite(given, "and so the answers are not finite either")
     return reference, expected
 
@@ -161,7 +159,7 @@ def _compare(
     converted: Path,
     model: Model,
     reference: str,
-    expected: list[Feed],
+    expected: Sequence[Feed],
     bound: Bound,
     is_coarser: bool,
 ) -> float:
@@ -187,13 +185,16 @@ def _compare(
     raise MismatchError([replace(problem, stage="verify")])
 
 
-def _reference_caveats(harness: Harness, expected: list[Feed]) -> Iterator[str]:
+def _reference_caveats(harness: Harness, expected: Sequence[Feed]) -> Iterator[str]:
     if harness.fallback_reason:
         yield f"{harness.fallback_reason}, so this shows nothing about how the source was read"
-    for name, first in expected[0].items():
-        is_float = first.dtype.kind in "fc" and first.size
-        if is_float and not any(np.isfinite(run[name]).any() for run in expected):
-            yield f"the output '{name}' was never finite, which shows little: give other --data"
+    doubtful = [name for name, x in expected[0].items() if x.dtype.kind in "fc" and x.size]
+    for run in expected:
+        doubtful = [name for name in doubtful if not np.isfinite(run[name]).any()]
+        if not doubtful:
+            break
+    for name in doubtful:
+        yield f"the output '{name}' was never finite, which shows little: give other --data"
 
 
 def _state_caveats(model: Model, result: Model) -> Iterator[str]:
@@ -222,7 +223,7 @@ def _require_same_interface(graph: Graph, written: Graph) -> None:
         require(set(ours) == set(theirs), f"the converted model's {what} are {names}", SAME_FLAGS)
 
 
-def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> list[Feed]:
+def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> Sequence[Feed]:
     rounds = ROUNDS_WITH_STATE if keeps_state else 1
     feeds = samples.seeded(graph, rounds)
     types = samples.input_types(written)
@@ -240,11 +241,13 @@ def _seeded(graph: Graph, written: Graph, keeps_state: bool) -> list[Feed]:
     ]
 
 
-def _require_narrow_integers(feeds: list[Feed], written: Graph) -> None:
+def _require_narrow_integers(feeds: Sequence[Feed], written: Graph) -> None:
     """A file for a target without int64 takes int32 in its place."""
-    for name, type in samples.input_types(written).items():
-        if type.dtype == INT32 and not type.quantization:
-            fits = all(np.array_equal(feed[name].astype(INT32), feed[name]) for feed in feeds)
+    types = samples.input_types(written)
+    narrow = [name for name, type in types.items() if type.dtype == INT32 and not type.quantization]
+    for feed in feeds if narrow else ():
+        for name in narrow:
+            fits = np.array_equal(feed[name].astype(INT32), feed[name])
             message = f"the data for '{name}' does not fit the converted model's int32"
             require(fits, message, "give smaller numbers, or convert for a target that has int64")
 

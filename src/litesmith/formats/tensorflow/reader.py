@@ -14,6 +14,7 @@ from litesmith.formats.tensorflow.graph.variables import Variables
 from litesmith.formats.tensorflow.importing.importer import TensorFlowImporter
 from litesmith.formats.tensorflow.importing.state import State
 from litesmith.formats.tensorflow.storage.source import Source, open_source
+from litesmith.formats.wire import TensorFile
 from litesmith.ir import Model
 from litesmith.options import Options
 
@@ -24,8 +25,8 @@ DEBUG_NOTE = (
 
 
 def read(path: Path, options: Options) -> Model:
-    source = open_source(path, options, lazy_weights=True)
-    nodes = NodeGraph(source.graph_def, source.debug_file, file=source.file)
+    source = open_source(path, options)
+    nodes = NodeGraph(source.graph_def, source.debug_file, file=TensorFile(source.file))
     variables = Variables(nodes, source.meta_graph, source.checkpoint)
     model = Model(
         notes=[DEBUG_NOTE] if source.debug_file and not source.debug_file.is_file() else []

@@ -21,6 +21,7 @@ from litesmith.formats.tensorflow.graph.nodes import (
 from litesmith.formats.tensorflow.graph.op_defs import changes_state
 from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.storage.schema import NodeDef
+from litesmith.formats.wire import TensorFile
 
 ARGUMENT = "Argument"  # the operator of a node that stands for one of a loop's values
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -35,7 +36,7 @@ class NodeGraph:
         graph_def: Any,
         debug_file: Path | None = None,
         protos: Iterable[Any] | None = None,
-        file: Path | None = None,
+        file: TensorFile | None = None,
     ) -> None:
         """If `protos` is given, it is read instead of the GraphDef's own nodes."""
         self.proto = graph_def

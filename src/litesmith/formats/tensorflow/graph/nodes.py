@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from litesmith.diagnostics.errors import ConversionError, Refusal, require
@@ -11,6 +10,7 @@ from litesmith.diagnostics.problems import Problem
 from litesmith.formats.tensorflow.graph.op_defs import Argument, op_def_of
 from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.storage.tensors import read_dtype, read_shape, read_tensor
+from litesmith.formats.wire import TensorFile
 from litesmith.ir import DType, Value
 
 # The operators that own regions: loops and conditionals.
@@ -26,7 +26,7 @@ class GraphContext(NamedTuple):
     """Where a graph's nodes find what their own messages do not hold."""
 
     stacks: Stacks
-    file: Path | None = None  # with the bytes of large constants
+    file: TensorFile | None = None  # with the bytes of large constants
 
 
 class Node:

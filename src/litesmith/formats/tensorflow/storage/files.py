@@ -21,7 +21,7 @@ from litesmith.formats.wire import TENSOR_BYTES, without_large_tensors
 
 MAX_MESSAGE_BYTES = (1 << 31) - 1  # protobuf's limit
 MOSTLY_WEIGHTS = 1 << 23  # bytes; a smaller file is parsed faster than it is searched for constants
-_TENSOR_PATHS = {
+TENSOR_PATHS = {
     "SavedModel": {2: "MetaGraphDef"},
     "MetaGraphDef": {2: "GraphDef"},
     "GraphDef": {1: "NodeDef", 2: "Library"},
@@ -34,8 +34,8 @@ _TENSOR_PATHS = {
 }
 
 
-def parse(file: Path, format: Format, lazy_weights: bool) -> Any:
-    """Return the file's message. With `lazy_weights`, large constants stay in the file."""
+def parse(file: Path, format: Format) -> Any:
+    """Return the file's message. Large constants stay in the file."""
     data = _read(file)
     content = Content(file)
     kind = format.tensorflow_message
@@ -44,9 +44,7 @@ def parse(file: Path, format: Format, lazy_weights: bool) -> Any:
         is_too_damaged_to_tell and file.suffix.lower() in TEXT_SUFFIXES
     )
     try:
-        message = (
-            _parse_text(file, data, kind) if is_text else _parse_binary(data, kind, lazy_weights)
-        )
+        message = _parse_text(file, data, kind) if is_text else _parse_binary(data, kind)
     except DecodeError:
         raise Refusal(
             f"{file} is truncated, damaged, or no TensorFlow model", DAMAGED_HINT
@@ -63,9 +61,9 @@ def _read(file: Path) -> memoryview:
     return data
 
 
-def _parse_binary(data: memoryview, kind: str, lazy_weights: bool) -> Any:
-    leaves_tensors = lazy_weights and len(data) > MOSTLY_WEIGHTS
-    content = without_large_tensors(data, _TENSOR_PATHS, kind) if leaves_tensors else bytes(data)
+def _parse_binary(data: memoryview, kind: str) -> Any:
+    leaves_tensors = len(data) > MOSTLY_WEIGHTS
+    content = without_large_tensors(data, TENSOR_PATHS, kind) if leaves_tensors else bytes(data)
     return schema.message_class(kind).FromString(content)
 
 

@@ -39,14 +39,14 @@ class Source(NamedTuple):
         return keys
 
 
-def open_source(path: Path, options: Options, lazy_weights: bool = False) -> Source:
-    """With `lazy_weights`, large constants stay in the file, so the graph cannot be saved."""
+def open_source(path: Path, options: Options) -> Source:
+    """Large constants stay in the file, and the graph has their ranges in place of their bytes."""
     file = find_model(path)
     format = format_of(file)
     hint = "use `litesmith convert` for other formats"
     require(format.tensorflow_message, f"{file} is {format.name}, no TensorFlow graph", hint)
     format.check_options(options)
-    message = files.parse(file, format, lazy_weights)
+    message = files.parse(file, format)
     if isinstance(message, schema.GraphDef):
         return Source(file, message)
     if not isinstance(message, schema.SavedModel):

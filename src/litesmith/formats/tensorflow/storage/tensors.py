@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.storage.schema import DATA_TYPES, REFERENCE_OFFSET
-from litesmith.formats.wire import bytes_in_file
+from litesmith.formats.wire import LARGE, Deferred, TensorFile
 from litesmith.ir import Array, Constant, DType, Type, Value, constant
 from litesmith.ir.constants import KEPT
 from litesmith.ir.folding import GROWTH_BUDGET
@@ -72,7 +71,7 @@ def read_static_shape(shape: Any) -> tuple[int, ...]:
     return sizes
 
 
-def read_tensor(tensor: Any, file: Path | None) -> Value:
+def read_tensor(tensor: Any, file: TensorFile | None) -> Value:
     """Return a TensorProto's value. `file` holds its bytes, if they were left there."""
     dtype = read_dtype(tensor.dtype)
     shape = read_static_shape(tensor.tensor_shape)
@@ -81,7 +80,7 @@ def read_tensor(tensor: Any, file: Path | None) -> Value:
     if size := len(tensor.tensor_content):
         load = partial(getattr, tensor, "tensor_content")  # each read is a copy, so none is kept
     elif file and tensor.file_range:
-        size, load = bytes_in_file(file, tensor.file_range)
+        size, load = file.bytes_at(tensor.file_range)
     if load:
         if dtype == STRING or size != count * dtype.itemsize:
             raise Refusal(f"the constant is declared {Type(dtype, shape)} but has {size} bytes")
@@ -121,13 +120,28 @@ def write_tensor(tensor: Any, array: Array) -> None:
     write_shape(tensor.tensor_shape, array.shape)
     if array.dtype == STRING:
         tensor.string_val.extend(array.flat)
-    elif array.dtype == FLOAT32 and array.size > KEPT and _is_uniform(array):
+    elif _is_uniform(array):
         tensor.float_val.append(array.flat[0])
     else:
         tensor.tensor_content = array.tobytes()
 
 
+def write_constant(tensor: Any, value: Constant, file: TensorFile) -> None:
+    """Like `write_tensor`, but a large constant's bytes stay out of the message."""
+    array = value.array
+    if array.nbytes < LARGE or array.dtype == STRING or _is_uniform(array):
+        write_tensor(tensor, array)
+        return
+    tensor.dtype = dtype_number(array.dtype)
+    write_shape(tensor.tensor_shape, array.shape)
+    content = Deferred(array.nbytes, lambda: value.array.ravel().view(np.uint8))
+    tensor.file_range[:] = file.add(content)
+
+
 def _is_uniform(array: Array) -> bool:
+    """Whether this is a long float32 array that one listed element can stand for."""
+    if array.dtype != FLOAT32 or array.size <= KEPT:
+        return False
     bits = array.view(np.uint32)
     return bool(bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all())
 

@@ -82,7 +82,8 @@ def _is_dynamic_alone(editor: GraphEditor, function: Any) -> bool:
         arguments.append(node)
     call = NodeDef(name="call", op=function.signature.name, input=[node.name for node in arguments])
     caller = GraphDef(library=editor.graph_def.library, versions={"producer": 22})
-    outline = StaticAnalysis(NodeGraph(caller, protos=[*arguments, call]), {}, Options()).outline()
+    nodes = NodeGraph(caller, protos=[*arguments, call], file=editor.file)
+    outline = StaticAnalysis(nodes, {}, Options()).outline()
     is_forced = any(FORCE_DYNAMIC in n.attr and n.attr[FORCE_DYNAMIC].b for n in function.node_def)
     return is_forced or Dynamism(outline).graphs.get(function.signature.name, False)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,14 @@ from litesmith.formats.tensorflow.graph.nodes import Node
 from litesmith.formats.tensorflow.lowerings.data_format import layout_of
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
-from litesmith.formats.tensorflow.transforms.node_defs import change_operator, new_constant
+from litesmith.formats.tensorflow.transforms.node_defs import (
+    change_operator,
+    new_constant,
+    new_weights,
+)
 from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
-from litesmith.ir import Array
+from litesmith.ir import Array, Constant
+from litesmith.ir.types import static_shape
 from litesmith.nn.layouts import CHANNELS_FIRST
 
 # The rank of each operator's result, and the axes of its weights that make the output channels.
@@ -49,8 +55,8 @@ def fold_batch_norm(editor: GraphEditor) -> None:
     for linear in list(analysis.nodes.nodes.values()):
         if linear.op not in _LINEAR or linear.name in excluded or len(linear.inputs) < 2:
             continue
-        weights = analysis.array(edges.data_inputs(linear.proto)[1])
-        if weights is None or weights.dtype not in (np.float32, np.float64):
+        weights = analysis.value(edges.data_inputs(linear.proto)[1])
+        if not isinstance(weights, Constant) or weights.dtype not in (np.float32, np.float64):
             continue
         chain = [linear]
         total = Affine()
@@ -78,12 +84,12 @@ def fold_batch_norm(editor: GraphEditor) -> None:
     editor.remove_unused(maybe_unused)
 
 
-def _channels(linear: Node, weights: Array) -> tuple[Channels, tuple[int, ...]]:
+def _channels(linear: Node, weights: Constant) -> tuple[Channels, tuple[int, ...]]:
     rank, axes = _LINEAR[linear.op]
-    if weights.ndim != rank:
+    if len(weights.shape) != rank:
         raise Refusal("the weights have the wrong rank")
     axes = (0,) if linear.get("transpose_b", False) else axes
-    count = int(np.prod([weights.shape[axis] for axis in axes]))
+    count = int(np.prod([static_shape(weights.shape)[axis] for axis in axes]))
     return Channels(count, rank, _is_channels_first(linear)), axes
 
 
@@ -139,29 +145,37 @@ def _per_channel(array: Array, channels: Channels) -> Array | None:
 def _fold(
     editor: GraphEditor,
     chain: list[Node],
-    weights: Array,
+    weights: Constant,
     axes: tuple[int, ...],
     channels: Channels,
     total: Affine,
 ) -> list[str]:
     """Scale the weights, and make the chain's last node a BiasAdd. Return what may be unused."""
-    shape = [size if axis in axes else 1 for axis, size in enumerate(weights.shape)]
+    shape = [size if axis in axes else 1 for axis, size in enumerate(static_shape(weights.shape))]
+    scaled = Constant(weights.type, partial(_scaled, weights, total.scale.reshape(shape)))
     with np.errstate(all="ignore"):
-        scaled = (weights * total.scale.reshape(shape)).astype(weights.dtype)
         bias = np.broadcast_to(total.shift, channels.size).astype(weights.dtype)
-    if not (np.isfinite(scaled).all() and np.isfinite(bias).all()):
+    if not (np.isfinite(scaled.array).all() and np.isfinite(bias).all()):
         return []
     linear = chain[0].proto
     last = chain[-1].proto
     maybe_unused = [edges.node_name(edge) for node in chain for edge in node.proto.input]
     controls = [edge for node in chain[1:] for edge in edges.control_inputs(node.proto)]
-    new_weights = new_constant(f"{linear.name}/scaled_weights", scaled, linear)
-    linear.input[1] = editor.add(new_weights)
+    scaled_node = new_weights(f"{linear.name}/scaled_weights", scaled, linear, editor.file)
+    linear.input[1] = editor.add(scaled_node)
     operands = [linear.name, editor.add(new_constant(f"{last.name}/bias", bias, last))]
-    change_operator(last, "BiasAdd", operands, T=new_weights.attr["dtype"].type)
+    change_operator(last, "BiasAdd", operands, T=scaled_node.attr["dtype"].type)
     last.attr["data_format"].s = b"NCHW" if channels.come_first else b"NHWC"
     edges.set_inputs(last, operands, controls)
     return maybe_unused
+
+
+def _scaled(weights: Constant, scale: Array) -> Array:
+    """Each product is computed in float64, but no array of that width is made."""
+    array = weights.array
+    with np.errstate(all="ignore"):
+        scaled: Array = np.multiply(array, scale, out=np.empty(array.shape, array.dtype))
+    return scaled
 
 
 def _is_channels_first(node: Node) -> bool:

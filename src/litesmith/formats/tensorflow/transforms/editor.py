@@ -18,6 +18,7 @@ from litesmith.formats.tensorflow.graph.variables import Variables
 from litesmith.formats.tensorflow.storage.source import Source
 from litesmith.formats.tensorflow.storage.tensors import read_shape, write_shape
 from litesmith.formats.tensorflow.transforms import edges
+from litesmith.formats.wire import TensorFile
 from litesmith.options import Options
 
 
@@ -28,7 +29,8 @@ class GraphEditor:
         self.source = source
         self.options = options
         self.graph_def = source.graph_def
-        self.original = NodeGraph(source.graph_def, source.debug_file)
+        self.file = TensorFile(source.file)  # has the bytes of large constants, old and new
+        self.original = NodeGraph(source.graph_def, source.debug_file, file=self.file)
         self.variables = Variables(self.original, source.meta_graph, source.checkpoint)
         self.nodes: dict[str, Any] = {node.name: node for node in source.graph_def.node}
         self._name_counts: Counter[str] = Counter()
@@ -79,7 +81,7 @@ class GraphEditor:
 
     def linked(self, inline: bool = False) -> NodeGraph:
         """Return the nodes as they are now, with their edges resolved."""
-        graph = NodeGraph(self.graph_def, self.source.debug_file, self.nodes.values())
+        graph = NodeGraph(self.graph_def, self.source.debug_file, self.nodes.values(), self.file)
         graph.may_inline = lambda _call, _function: inline
         return graph
 

@@ -10,8 +10,9 @@ from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.branches import warn_of_defaults
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor, is_pure
-from litesmith.formats.tensorflow.transforms.node_defs import change_to_constant, new_constant
+from litesmith.formats.tensorflow.transforms.node_defs import change_to_weights, new_weights
 from litesmith.formats.tensorflow.transforms.static_analysis import StaticAnalysis
+from litesmith.formats.wire import TensorFile
 from litesmith.ir import Constant
 
 
@@ -51,13 +52,13 @@ def fold_constants(editor: GraphEditor) -> None:
         maybe_unused += [name, *map(edges.node_name, proto.input)]
         for index in sorted(read[name] or {0}):
             tensor = edges.tensor_name(name, index)
-            array = analysis.array(tensor)
-            assert array is not None
+            value = analysis.value(tensor)
+            assert isinstance(value, Constant)
             if read[name] <= {0}:
-                folded = change_to_constant(proto, array)
+                folded = change_to_weights(proto, value, editor.file)
                 edges.retarget_colocation(folded, lambda _: None)
             else:
-                folded = new_constant(f"{name}/folded_{index}", array, proto)
+                folded = new_weights(f"{name}/folded_{index}", value, proto, editor.file)
                 moved[tensor] = editor.add(folded)
             edges.set_inputs(folded, [], controls)
     editor.rewire(moved)
@@ -75,7 +76,9 @@ def share_equal_nodes(editor: GraphEditor) -> None:
     duplicates: dict[str, str] = {}
     for node in editor.ordered():
         if is_pure(node.proto) and node.name not in fed and node.name not in in_control_flow:
-            first = originals.setdefault(_fingerprint(node.proto, duplicates), node.name)
+            first = originals.setdefault(
+                _fingerprint(node.proto, duplicates, editor.file), node.name
+            )
             if first != node.name and node.name not in protected:
                 duplicates[node.name] = first
     for name in duplicates:
@@ -83,15 +86,29 @@ def share_equal_nodes(editor: GraphEditor) -> None:
     editor.rename(duplicates)
 
 
-def _fingerprint(node: Any, duplicates: dict[str, str]) -> bytes:
+def _fingerprint(node: Any, duplicates: dict[str, str], file: TensorFile) -> bytes:
     copy = NodeDef()
     copy.CopyFrom(node)
     copy.ClearField("name")
     copy.ClearField("experimental_debug_info")
     copy.attr.pop("_output_shapes", None)
+    for attribute in copy.attr.values():
+        if attribute.HasField("tensor"):
+            _digest_content(attribute.tensor, file)
     data = (split_tensor_name(edge) for edge in edges.data_inputs(node))
     controls = {f"^{duplicates.get(edge[1:], edge[1:])}" for edge in edges.control_inputs(node)}
     edges.set_inputs(
         copy, (f"{duplicates.get(name, name)}:{i}" for name, i in data), sorted(controls)
     )
     return hashlib.sha256(copy.SerializeToString(deterministic=True)).digest()
+
+
+def _digest_content(tensor: Any, file: TensorFile) -> None:
+    """Replace a tensor's bytes with their digest, whether or not the message holds them."""
+    if tensor.file_range:
+        tensor.tensor_content = hashlib.sha256(
+            file.bytes_at(tensor.file_range).load().data
+        ).digest()
+        tensor.ClearField("file_range")
+    elif content := tensor.tensor_content:
+        tensor.tensor_content = hashlib.sha256(content).digest()

@@ -15,7 +15,7 @@ from litesmith.formats.tensorflow.storage.files import MAX_MESSAGE_BYTES
 from litesmith.formats.tensorflow.transforms import edges
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.handles import WRITTEN, WRITTEN_HINT, HandleRemover
-from litesmith.formats.tensorflow.transforms.node_defs import change_to_constant
+from litesmith.formats.tensorflow.transforms.node_defs import change_to_constant, change_to_weights
 from litesmith.formats.tensorflow.transforms.output import TOO_LARGE
 from litesmith.formats.tensorflow.transforms.pruning import needed_names
 
@@ -42,7 +42,7 @@ def freeze(editor: GraphEditor) -> None:
             handles[variable.name] = variable["dtype"]
         else:
             _read_by_value(editor, variable.name, readers)
-        change_to_constant(variable.proto, value.array)
+        change_to_weights(variable.proto, value, editor.file)
     for node in HandleRemover(editor).rewrite(list(editor.nodes.values()), handles).added:
         editor.nodes[node.name] = node
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.storage.schema import NodeDef
-from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_tensor
+from litesmith.formats.tensorflow.storage.tensors import dtype_number, write_constant, write_tensor
 from litesmith.formats.tensorflow.transforms.edges import control_inputs, set_inputs
-from litesmith.ir import Array
+from litesmith.formats.wire import TensorFile
+from litesmith.ir import Array, Constant
 
 # Annotations that describe the old operator's results, or what it called.
 _OUTDATED = ("_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs")
@@ -37,6 +38,17 @@ def change_to_constant(node: Any, array: Array) -> Any:
     change_operator(node, "Const", [], dtype=dtype_number(array.dtype))
     write_tensor(node.attr["value"].tensor, array)
     return node
+
+
+def change_to_weights(node: Any, value: Constant, file: TensorFile) -> Any:
+    """Make the node a constant that may be large. It is then read again when it is written."""
+    change_operator(node, "Const", [], dtype=dtype_number(value.dtype))
+    write_constant(node.attr["value"].tensor, value, file)
+    return node
+
+
+def new_weights(name: str, value: Constant, beside: Any, file: TensorFile) -> Any:
+    return change_to_weights(NodeDef(name=name, device=beside.device), value, file)
 
 
 def new_constant(name: str, array: Array, beside: Any) -> Any:

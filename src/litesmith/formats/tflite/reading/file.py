@@ -78,7 +78,7 @@ class File:
         require(model.version == SCHEMA_VERSION, f"{self.path} has an unknown version", NEWER)
         outside = getattr(model, "externalBuffers", None)
         require(not outside, f"{self.path} keeps weights in other files", "export it as one file")
-        self._builtins = [
+        self._builtins: list[str] = [
             BUILTIN_NAMES.get(max(code.builtinCode, code.deprecatedBuiltinCode), "")
             for code in model.operatorCodes
         ]
@@ -165,7 +165,9 @@ def called_subgraphs(operator: Any) -> list[int]:
     called: list[int] = []
     for options in (operator.builtinOptions, operator.builtinOptions2):
         if _subgraph_field_names(options.__class__):
-            called += [int(i) for value in subgraph_fields(options).values() for i in np.ravel(value)]
+            called += [
+                int(i) for value in subgraph_fields(options).values() for i in np.ravel(value)
+            ]
     return called
 
 

@@ -8,7 +8,6 @@ reads any other is passed through too.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from typing import Any
 

@@ -44,7 +44,13 @@ _ARRAYS = {
     "QuantizationParameters.zeroPoint": "<i8",
     "ReshapeOptions.newShape": "<i4",
 }
-_TEXTS = {"Model.description", "SubGraph.name", "Tensor.name", "TensorMap.name", "SignatureDef.signatureKey"}
+_TEXTS = {
+    "Model.description",
+    "SubGraph.name",
+    "Tensor.name",
+    "TensorMap.name",
+    "SignatureDef.signatureKey",
+}
 _OPTION_KINDS = {
     "builtinOptions": {n: k for k, n in vars(schema.BuiltinOptions).items() if k[0] != "_" and n},
     "builtinOptions2": {n: k for k, n in vars(schema.BuiltinOptions2).items() if k[0] != "_" and n},
