@@ -57,7 +57,8 @@ class File:
             raise Refusal(f"{path} is truncated or damaged", DAMAGED_HINT) from None
 
     def name_of(self, operator: Any) -> str:
-        return self._builtins[operator.opcodeIndex]
+        name: str = self._builtins[operator.opcodeIndex]
+        return name
 
     def data_of(self, holder: Any) -> Constant:
         """The bytes of a tensor or a metadata entry."""
