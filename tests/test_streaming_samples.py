@@ -11,6 +11,7 @@ import onnx
 import pytest
 from support.onnx_models import model_of, numbers
 
+import litesmith
 from litesmith import samples
 from litesmith.compile import stages
 from litesmith.diagnostics.errors import ConversionError, Refusal
@@ -59,6 +60,23 @@ def test_ten_times_the_samples_take_no_more_memory(form, tmp_path):
         finally:
             tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+@pytest.mark.parametrize("quantize", [None, "int8"])
+def test_verifying_ten_times_the_samples_takes_no_more_memory(quantize, tmp_path, out):
+    source = tmp_path / "sum.onnx"
+    onnx.save(model_of("g (float[1,32768] a) => (y) { y = Add(a, a) }"), source)
+    x = numbers(50, 32768)
+    litesmith.convert(source, out, quantize=quantize, calibration=x if quantize else None)
+    peaks = []
+    for count in (1, 5, 50):  # the first run imports what it needs
+        tracemalloc.start()
+        try:
+            assert litesmith.verify(source, out, data=x[:count]).runs == count
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    assert peaks[2] < 1.3 * peaks[1]
 
 
 @pytest.mark.parametrize("form", ["npz", "compressed", "npy", "fortran", "array", "listed"])

@@ -36,9 +36,12 @@ class Rewriter:
         self._options = options
         self.guards_rounding = is_optional
         self._journal = journal if is_optional else None
-        if is_optional and model.is_quantized and not options.fast_math:
-            rules = [rule for rule in rules if rule.effect is Effect.EXACT]
         self._rules = [rule for rule in rules if is_enabled(rule, options)]
+        # Only the optional rules may be left out. A callee gets the exact ones alone, since the
+        # guard on rounding cannot see what reads its results.
+        self._exact_rules = [r for r in self._rules if r.effect is Effect.EXACT or not is_optional]
+        if model.is_quantized and not options.fast_math:
+            self._rules = self._exact_rules
         self._context: dict[str, object] = {"target": options.target, "options": options}
         self.rule_counts: Counter[str] = Counter()
         self.near_misses: list[NearMiss] = []
@@ -49,28 +52,30 @@ class Rewriter:
 
     def for_each_graph(self, work: Callable[[Graph], Iterable[Problem] | None]) -> None:
         """Its problems are noted in the model. A failure drops only an optional signature."""
-        for key, graph in list(self._model.graphs.items()):
+        callees = [(key, graph) for graph, key in self._model.callees.items()]
+        for key, graph in [*self._model.graphs.items(), *callees]:
             with self._model.attempting(key), Stage(self._name):
                 found = [replace(problem, stage=self._name) for problem in work(graph) or ()]
                 self._model.problems.setdefault(key, []).extend(found)
 
     def to_fixed_point(self, graph: Graph, veto: Veto | None = None) -> list[Problem]:
-        driver = self._driver(self._journal, veto)
+        driver = self._driver(graph, self._journal, veto)
         driver.run(graph)
         return self._recorded(driver)
 
     def once(self, graph: Graph) -> list[Problem]:
-        driver = self._driver(self._journal, None)
+        driver = self._driver(graph, self._journal, None)
         driver.run_once(graph)
         return self._recorded(driver)
 
     def on_trial(self, graph: Graph) -> None:
         """Like `to_fixed_point`, for a graph that is thrown away. Nothing is recorded."""
-        self._driver(None, None).run(graph)
+        self._driver(graph, None, None).run(graph)
 
-    def _driver(self, journal: Journal | None, veto: Veto | None) -> Driver:
+    def _driver(self, graph: Graph, journal: Journal | None, veto: Veto | None) -> Driver:
         watched = self._options.watched
-        rules = [rule.with_context(**self._context) for rule in self._rules]
+        chosen = self._exact_rules if graph in self._model.callees else self._rules
+        rules = [rule.with_context(**self._context) for rule in chosen]
         return Driver(rules, self._name, watched, journal, self.guards_rounding, veto)
 
     def _recorded(self, driver: Driver) -> list[Problem]:

@@ -31,6 +31,8 @@ class Model:
     is_tuned: bool = False  # its reader chose each operator's form, so nothing is left to optimize
     language_model: Any = None  # its folder, decoder and lengths, if it was read as one
     source_file: Any = None  # what a .tflite source holds besides these graphs, for the writer
+    # The graphs that its passed-through loops and conditionals call, each with a signature's key.
+    callees: dict[Graph, str] = field(default_factory=dict)
     # For quantizing: the nodes that are products or convolutions, what samples showed, and why
     # operations stayed float.
     layer_nodes: set[Location] = field(default_factory=set)

@@ -11,6 +11,7 @@ from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names, in
 from litesmith.formats.tflite.attachments import read_attachments
 from litesmith.formats.tflite.metadata import ENTRY_NAME
 from litesmith.formats.tflite.reading import cutting
+from litesmith.formats.tflite.reading.callees import read_callees
 from litesmith.formats.tflite.reading.cutting import SubgraphCut
 from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
 from litesmith.formats.tflite.reading.importer import SubgraphImporter, subgraph_name
@@ -50,24 +51,31 @@ def read_file(file: File, options: Options) -> Model:
     shapes = _given_shapes(options, chosen)
     model = Model(is_quantized=_is_quantized(file))
     calibrates = options.recipe.is_calibrated and options.calibration is not None
-    interfaces = {}
-    for number, part in kept.items():
-        translates = (
-            number in keys
-            and number not in called
-            and not (options.verbatim or file.positional_metadata)
-        )
+    may_translate = not (options.verbatim or file.positional_metadata)
+
+    def read_subgraph(number: int, translates: bool) -> SubgraphImporter:
         name = MAIN if number in keys else subgraph_name(file, number)
         importer = SubgraphImporter(
-            file, part, numbers, name, translates, options.requantizes, calibrates
+            file, kept[number], numbers, name, translates, options.requantizes, calibrates
         )
         importer.read(shapes.get(number, {}))
+        return importer
+
+    mains = {n: read_subgraph(n, may_translate) for n in kept if n in keys and n not in called}
+    callees = {}
+    if called and may_translate and _optimizes_callees(options):
+        callees = read_callees(file, kept, numbers, mains.values())
+    interfaces = {}
+    for number, part in kept.items():
+        importer = mains.get(number) or callees.get(number) or read_subgraph(number, False)
         interfaces[importer.graph] = part.interface()
         key = keys.get(number, next(iter(entries)))
         model.outlines.setdefault(key, []).extend(importer.outline)
         if number in keys:
             model.graphs[key] = importer.graph
             model.problems[key] = importer.problems
+        elif number in callees:
+            model.callees[importer.graph] = key
     metadata = [(entry.name, file.data_of(entry)) for entry in file.model.metadata]
     if (is_cut or next(iter(kept)) != 0) and ENTRY_NAME in dict(metadata):
         warn("dropped TFLITE_METADATA, since it describes the former inputs and outputs")
@@ -88,6 +96,12 @@ def read_file(file: File, options: Options) -> Model:
         path if file.positional_metadata else None,
     )
     return model
+
+
+def _optimizes_callees(options: Options) -> bool:
+    """Quantizing, and fitting a model to a device, must see a loop together with its body."""
+    target = options.target
+    return not (options.quantizes or target.is_accelerator or target.is_embedded)
 
 
 def _entries(file: File, options: Options) -> dict[str, int]:

@@ -50,6 +50,14 @@ def whole(file: File, number: int) -> SubgraphCut:
     return SubgraphCut(subgraph, subgraph.operators, named_inputs, named_outputs, signatures)
 
 
+def as_callee(file: File, number: int) -> SubgraphCut:
+    """A whole subgraph, in which an output shares its name only with the input that it is."""
+    graph = file.model.subgraphs[number]
+    named = _named(graph, graph.inputs + graph.outputs, {})
+    count = len(graph.inputs)
+    return SubgraphCut(graph, graph.operators, named[:count], named[count:], ())
+
+
 def _positions(entries: Sequence[Any], tensors: Sequence[int]) -> list[tuple[str, int]]:
     """Each signature entry's name, with the first position of its tensor among `tensors`."""
     positions = {index: position for position, index in reversed(list(enumerate(tensors)))}

@@ -60,7 +60,7 @@ class SubgraphImporter:
         `calibrates`, so are float layers with int8 weights, which may become integer layers.
         """
         self._file = file
-        self._cut = cut
+        self.cut = cut
         self._numbers = numbers
         self._graph_name = graph_name
         self._translates = translates
@@ -78,7 +78,7 @@ class SubgraphImporter:
 
     def read(self, shapes: Mapping[int, Shape]) -> None:
         """`shapes` are those that the user gave, by tensor."""
-        cut = self._cut
+        cut = self.cut
         with Builder(self.graph) as builder:
             for index, name in cut.inputs:
                 self._add_input(index, name, shapes.get(index))
@@ -88,6 +88,13 @@ class SubgraphImporter:
             outputs = [self._plain(self._value(index)) for index, _ in cut.outputs]
             order = {passthrough.ORDER: self._token} if self._token.producer else {}
             self.graph.set_outputs((name for _, name in cut.outputs), outputs, order)
+
+    def static_shape(self, index: int) -> Shape | None:
+        """The shape that a tensor has in every run, if that is known once the subgraph is read."""
+        if index not in self._values or index in self._untrusted:
+            return None
+        type = passthrough.real_type(self._values[index])
+        return type.shape if type.is_static else None
 
     def _add_input(self, index: int, name: str, shape: Shape | None) -> None:
         record = self._tensors[index]
