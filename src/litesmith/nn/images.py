@@ -15,6 +15,7 @@ from litesmith.nn import resampling
 # The kernel of `scale_and_translate` for each method that has one.
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 _KERNELS |= {name: name for name in ("gaussian", "lanczos3", "lanczos5", "mitchellcubic")}
+RESIZE_METHODS = (*_KERNELS, "nearest", "area")
 
 
 def resize_image(

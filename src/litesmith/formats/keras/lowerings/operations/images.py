@@ -20,12 +20,11 @@ from litesmith.formats.keras.storage.errors import NeedsKeras
 from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Value, constant
 from litesmith.ir.types import FLOAT32, is_integer, static
+from litesmith.nn.images import RESIZE_METHODS
 from litesmith.nn.layouts import from_channels_last, to_channels_last
 
 Sizes = Sequence[ops.Size]
 _LARGEST_PATCH = 1 << 13  # the filter has the square of this many elements
-_KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
-_OTHER_METHODS = ("nearest", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic")
 
 
 def on_batch(function: Callable[[Value], Value], images: Value, data_format: str | None) -> Value:
@@ -39,20 +38,8 @@ def on_batch(function: Callable[[Value], Value], images: Value, data_format: str
 
 def resized(x: Value, target: Sizes, method: str, antialias: bool = False) -> Value:
     """As `tf.image.resize`. The result is float32, unless the method is "nearest"."""
-    require_choice("interpolation", method, *_KERNELS, *_OTHER_METHODS)
-    if method == "nearest":
-        return ops.Resize("resize_nearest_neighbor", False, True)(x, ops.vector(target))
-    x = ops.cast(x, FLOAT32)
-    if method == "area":
-        return nn.resize_area(x, target, align_corners=False)
-    if method == "bilinear" and not antialias:
-        return ops.Resize("resize_bilinear", False, True)(x, ops.vector(target))
-    if method == "bicubic" and not antialias:
-        return nn.resize_bicubic(x, target, align_corners=False, half_pixel_centers=True)
-    new, old = (ops.cast(ops.vector(each), FLOAT32) for each in (target, ops.sizes_of(x)[1:3]))
-    kernel = _KERNELS.get(method, method)
-    shifts = constant([0.0, 0.0])
-    return nn.scale_and_translate(x, target, new / old, shifts, kernel=kernel, antialias=antialias)
+    require_choice("interpolation", method, *RESIZE_METHODS)
+    return nn.resize_image(x, target, method=method, antialias=antialias)
 
 
 def _matching_sizes(x: Value, target: Sizes) -> list[ops.Size]:

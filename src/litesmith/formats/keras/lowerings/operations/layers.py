@@ -157,16 +157,11 @@ def normalize(x: Any, *, axis: Axes = -1, order: int = 2, epsilon: float | None 
     axes = axes_of(value, axis)
     epsilon = EPSILON if epsilon is None else epsilon
     if order == 2:
-        return l2_normalize(value, axes, epsilon**2)
+        return nn.l2_normalize(value, axes=axes, least_square=epsilon**2)
     if len(axes) > 1:
         raise NeedsKeras(f"the matrix norm of order {order} is not supported")
     length = statistics.vector_norm(value, axes, order=order, keep_dims=True)
     return value / ops.maximum(length, epsilon)
-
-
-def l2_normalize(x: Value, axes: list[int], least_square: float) -> Value:
-    squares = ops.reduce_axes("sum", ops.square(x), axes, True)
-    return x * ops.rsqrt(ops.maximum(squares, least_square))
 
 
 @lowers_operation("RMSNorm")

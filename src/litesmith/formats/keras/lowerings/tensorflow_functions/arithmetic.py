@@ -115,7 +115,7 @@ def where_by_rows(condition: Any, x: Any = None, y: Any = None) -> Value:
 
 @function("math.l2_normalize")
 def l2_normalize(x: Value, axis: Axes = None, epsilon: float = 1e-12, dim: Axes = None) -> Value:
-    return layers.l2_normalize(x, axes_of(x, dim if axis is None else axis), epsilon)
+    return nn.l2_normalize(x, axes=axes_of(x, dim if axis is None else axis), least_square=epsilon)
 
 
 @function("nn.batch_normalization")
