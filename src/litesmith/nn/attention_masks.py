@@ -34,9 +34,9 @@ def mask_of_bias(bias: Value, depth: int = _MAX_DEPTH) -> Mask:
         return Mask(bias=bias)
     match bias if depth else None:
         case Value(ops.Select(), [condition, a, b]):
-            if _is_filled_with(a, 0) and _is_filled_with(b, -np.inf):
+            if ops.is_filled_with(a, 0) and ops.is_filled_with(b, -np.inf):
                 return Mask(condition)
-            if _is_filled_with(a, -np.inf) and _is_filled_with(b, 0):
+            if ops.is_filled_with(a, -np.inf) and ops.is_filled_with(b, 0):
                 return Mask(~condition)
         case Value(ops.add, terms) if not all(map(is_finite, terms)):
             first, second = (mask_of_bias(term, depth // 2) for term in terms)
@@ -62,10 +62,6 @@ def _reshaped(part: Value | None, whole: Value, shape: Value) -> Value | None:
         return None
     spread = part if part.shape == whole.shape else ops.broadcast_to(part, ops.sizes_of(whole))
     return ops.reshape(spread, shape)
-
-
-def _is_filled_with(x: Value, number: float) -> bool:
-    return is_all(x.inputs[0] if isinstance(x.op, ops.BroadcastTo) else x, number)
 
 
 def compact(allowed: Value) -> Value:

@@ -9,7 +9,6 @@ from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import DType, Value, constant
 from litesmith.nn.grids import number
-from litesmith.ops.operands import is_all
 from litesmith.ops.regions import while_loop
 
 # From one step's rows (or without sequences, its number) and the state, to the new state and
@@ -80,7 +79,7 @@ def run_cell(
     slots = [
         slot
         for slot, part in enumerate(new_state)
-        if part is output and (not shows_first_state or _is_zeros(state[slot]))
+        if part is output and (not shows_first_state or ops.is_filled_with(state[slot], 0))
     ]
     carried = list(state) if slots else [*state, blank]
     slot = slots[0] if slots else len(state)
@@ -128,7 +127,3 @@ def _select(mask: Value, x: Value, otherwise: Value | float) -> Value:
 
 def _with_rank(mask: Value, rank: int) -> Value:
     return ops.expand_dims(mask, *range(mask.rank, rank))
-
-
-def _is_zeros(x: Value) -> bool:
-    return is_all(x.inputs[0] if isinstance(x.op, ops.BroadcastTo) else x, 0)

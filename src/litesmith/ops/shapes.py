@@ -12,7 +12,7 @@ from litesmith.ir import Array, Constant, Dim, Op, Type, Value, constant, dims
 from litesmith.ir.types import INT32, broadcast_shapes, normalize_axis
 from litesmith.ops.elementwise import cast
 from litesmith.ops.joining import Stack
-from litesmith.ops.operands import Movement, elements, sizes_in
+from litesmith.ops.operands import Movement, elements, is_all, sizes_in
 from litesmith.ops.slicing import take
 
 # A size to build with: a number, or an int32 scalar that the model computes.
@@ -244,6 +244,18 @@ def squeeze(x: Value, *axes: int) -> Value:
     for axis in dropped:
         dims.unify(x.shape[axis], 1, "a squeezed size and 1")
     return reshape(x, [size_of(x, axis) for axis in range(x.rank) if axis not in dropped])
+
+
+def squeeze_all(x: Value) -> Value:
+    """Drop every axis of size 1."""
+    hint = "give it the axes to drop, or fix the size with --shape"
+    require(x.type.is_static, f"the result's rank depends on a dynamic size of {x.type}", hint)
+    return reshape(x, [size for size in sizes_of(x) if size != 1])
+
+
+def is_filled_with(x: Value, number: float) -> bool:
+    """Whether every element is this number, in a constant or in the broadcast of one."""
+    return is_all(x.inputs[0] if isinstance(x.op, BroadcastTo) else x, number)
 
 
 def regroup(x: Value, lengths: Iterable[int]) -> Value:

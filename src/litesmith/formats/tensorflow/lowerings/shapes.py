@@ -39,9 +39,7 @@ def size(x: Value, *, out_type: DType) -> Value:
 def squeeze(x: Value, *, squeeze_dims: list[int]) -> Value:
     if squeeze_dims:
         return ops.squeeze(x, *squeeze_dims)
-    hint = "give it the axes to drop, or fix the size with --shape"
-    require(x.type.is_static, f"the result's rank depends on a dynamic size of {x.type}", hint)
-    return ops.reshape(x, [size for size in ops.sizes_of(x) if size != 1])
+    return ops.squeeze_all(x)
 
 
 @lowers("Transpose")

@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 from litesmith import nn, ops
-from litesmith.diagnostics.errors import require
 from litesmith.formats.keras.dtypes import dtype_named
 from litesmith.formats.keras.lowerings.operations.promotion import (
     Axes,
@@ -48,10 +47,7 @@ def squeeze(x: Any, *, axis: Axes = None) -> Value:
     value = tensor(x)
     if axis is not None and listed(axis):
         return ops.squeeze(value, *listed(axis))
-    hint = "give it the axes to drop, or fix the size with --shape"
-    message = f"the result's rank depends on a dynamic size of {value.type}"
-    require(value.type.is_static, message, hint)
-    return ops.reshape(value, [each for each in ops.sizes_of(value) if each != 1])
+    return ops.squeeze_all(value)
 
 
 @lowers_operation("Transpose")
