@@ -47,6 +47,14 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return result + coefficients[0]
 
 
+def whole_power(x: Value, exponent: int) -> Value:
+    """`x` to a power that is not negative, as squares and products."""
+    if exponent < 2:
+        return x if exponent else ops.full_like(x, 1)
+    half = whole_power(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
+
+
 def erfc(x: Value) -> Value:
     tail = _erfc_of_magnitude(x)
     return ops.select(x < 0, 2 - tail, tail)

@@ -7,6 +7,7 @@ from litesmith.ir import Constant, Op, Operation, Value, constant
 from litesmith.ir.types import FLOAT32, INT32, INT32_MAX, INT64, is_float
 from litesmith.nn import bits
 from litesmith.nn.bits import UINT32, UINT64
+from litesmith.nn.functions import whole_power
 from litesmith.nn.grids import arange, column
 from litesmith.ops.operands import Movement
 from litesmith.ops.regions import while_loop
@@ -85,15 +86,8 @@ def power_by_squaring(_: Operation[Op], x: Value, exponent: Value) -> Outcome:
         return None
     base = bits.to_int64(x)
     if isinstance(exponent, Constant) and exponent.rank == 0 and exponent.array > 0:
-        return bits.from_int64(_fixed_power(base, int(exponent.array)), x.dtype)
+        return bits.from_int64(whole_power(base, int(exponent.array)), x.dtype)
     return bits.from_int64(_computed_power(base, bits.to_int64(exponent)), x.dtype)
-
-
-def _fixed_power(x: Value, exponent: int) -> Value:
-    if exponent == 1:
-        return x
-    half = _fixed_power(x, exponent // 2)
-    return half * half * x if exponent % 2 else half * half
 
 
 def _computed_power(x: Value, exponent: Value) -> Value:

@@ -9,6 +9,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import BOOL, FLOAT16, FLOAT32, INT32, dtype_name
+from litesmith.nn.functions import whole_power
 from litesmith.ops.operands import Movement, scalar
 from litesmith.rewrite import Effect, Outcome, RuleSet
 
@@ -97,7 +98,7 @@ def power_of_magnitude(_: Operation[Op], x: Value, exponent: Value) -> Outcome:
         if number < 0 and x.dtype != FLOAT32:
             return None
         base = ops.expand_dims(x, *range(exponent.rank - x.rank))
-        product = _multiplied(base, int(abs(number)))
+        product = whole_power(base, int(abs(number)))
         return 1 / product if number < 0 else product
     is_root = isinstance(exponent, Constant) and bool((exponent.array % 1 != 0).all())
     if x.dtype != FLOAT32 or is_root or _is_positive(x):
@@ -107,13 +108,6 @@ def power_of_magnitude(_: Operation[Op], x: Value, exponent: Value) -> Outcome:
     of_zero = ops.select(exponent < 0, np.inf, ops.cast(ops.equal(exponent, 0), FLOAT32))
     is_negative = (x < 0) & ops.equal(exponent % 2, 1)
     return ops.select(ops.equal(x, 0), of_zero, ops.select(is_negative, -magnitude, magnitude))
-
-
-def _multiplied(x: Value, exponent: int) -> Value:
-    if exponent < 2:
-        return x if exponent else ops.full_like(x, 1)
-    half = _multiplied(x, exponent // 2)
-    return half * half * x if exponent % 2 else half * half
 
 
 def _nonzero_magnitude(x: Value) -> Value:
