@@ -15,7 +15,8 @@ from litesmith.diagnostics.notices import collecting_warnings
 from litesmith.diagnostics.stages import Stage
 from litesmith.filesystem.output_file import replacing
 from litesmith.formats.opening import identify
-from litesmith.formats.registry import GRAPH_DEF, TEXT_SUFFIXES
+from litesmith.formats.protobuf_forms import TEXT_SUFFIXES
+from litesmith.formats.registry import GRAPH_DEF
 from litesmith.formats.tensorflow import transforms
 from litesmith.formats.tensorflow.storage.source import open_source
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor

@@ -20,18 +20,18 @@ from litesmith.formats.interface import DEFAULT_SIGNATURE
 from litesmith.formats.jax.artifact import holds_module
 from litesmith.formats.keras_forms import is_keras, keras_parts
 from litesmith.formats.parts import onnx_model_of, onnx_parts, tensorflow_parts
+from litesmith.formats.protobuf_forms import (
+    TEXT_SUFFIXES,
+    is_graph_def,
+    is_meta_graph,
+    is_onnx,
+    is_saved_model,
+)
 from litesmith.formats.unreadable import kind_of
-from litesmith.formats.wire import Fields, inner_fields
 
 if TYPE_CHECKING:
     from litesmith.ir import Model
     from litesmith.options import Options
-
-TEXT_SUFFIXES = (".pbtxt", ".pbtext", ".prototxt", ".textproto", ".txt")
-# How each message starts as text. A GraphDef's `version` alone would match many YAML files too.
-_GRAPH_DEF_TEXT = r"(version\s*:\s*\d+\s*)?(node|library|versions|debug_info)[\s:]*[{<\[]"
-_META_GRAPH_TEXT = r"(meta_info_def|graph_def)[\s:]*[{<]"
-_SAVED_MODEL_TEXT = r"saved_model_schema_version\s*:|meta_graphs[\s:]*[{<\[]"
 
 
 class Format(NamedTuple):
@@ -107,51 +107,6 @@ def _is_in_a_repository(path: Path) -> bool:
     return ".safetensors" in path.name or path.name.startswith(starts)
 
 
-def _is_onnx(content: Content) -> bool:
-    """A ModelProto has an ir_version (1) or opsets (8), and a graph (7).
-
-    The graph has nodes (1) with outputs (2), or else outputs (12) of its own.
-    """
-    model = content.fields
-    graph = inner_fields(model, 7)
-    ir_version = model.get(1)
-    has_version = (isinstance(ir_version, int) and ir_version < 100) or 8 in model
-    return has_version and (2 in inner_fields(graph, 1) or 12 in graph)
-
-
-def _has_nodes(graph_def: Fields) -> bool:
-    """A GraphDef has nodes (1), each with a name (1) and an operator (2)."""
-    node = inner_fields(graph_def, 1)
-    operator = node.get(2)
-    is_word = isinstance(operator, memoryview) and re.fullmatch(rb"[!-~]+", operator[:256])
-    return 1 in node and bool(is_word)
-
-
-def _is_graph_def(content: Content) -> bool:
-    return _has_nodes(content.fields) or _text_starts_with(_GRAPH_DEF_TEXT, content)
-
-
-def _is_meta_graph(content: Content) -> bool:
-    """A MetaGraphDef has a GraphDef (2)."""
-    graph_def = inner_fields(content.fields, 2)
-    return _has_nodes(graph_def) or _text_starts_with(_META_GRAPH_TEXT, content)
-
-
-def _is_saved_model(content: Content) -> bool:
-    """A SavedModel has MetaGraphDefs (2)."""
-    graph_def = inner_fields(inner_fields(content.fields, 2), 2)
-    return _has_nodes(graph_def) or _text_starts_with(_SAVED_MODEL_TEXT, content)
-
-
-def is_text_proto(content: Content) -> bool:
-    starts = (_GRAPH_DEF_TEXT, _META_GRAPH_TEXT, _SAVED_MODEL_TEXT)
-    return any(_text_starts_with(start, content) for start in starts)
-
-
-def _text_starts_with(pattern: str, content: Content) -> bool:
-    return bool(re.match(pattern, content.uncommented_text))
-
-
 TFLITE = Format(
     name="a .tflite model",
     label=".tflite",
@@ -184,7 +139,7 @@ KERAS = Format(
 ONNX = Format(
     name="an ONNX model",
     label="ONNX",
-    matches=_is_onnx,
+    matches=is_onnx,
     suffixes=(".onnx",),
     parts=onnx_parts,
     reader="litesmith.formats.onnx.reader",
@@ -229,7 +184,7 @@ HUGGING_FACE = Format(
 SAVED_MODEL = Format(
     name="a SavedModel",
     label="SavedModel",
-    matches=_is_saved_model,
+    matches=is_saved_model,
     parts=tensorflow_parts,
     reader="litesmith.formats.tensorflow.reader",
     tensorflow_message="SavedModel",
@@ -239,7 +194,7 @@ SAVED_MODEL = Format(
 META_GRAPH = Format(
     name="a TensorFlow meta graph",
     label="checkpoint",
-    matches=_is_meta_graph,
+    matches=is_meta_graph,
     suffixes=(".meta",),
     has_common_suffixes=True,
     is_checkpoint=True,
@@ -252,7 +207,7 @@ META_GRAPH = Format(
 GRAPH_DEF = Format(
     name="a GraphDef",
     label="GraphDef",
-    matches=_is_graph_def,
+    matches=is_graph_def,
     suffixes=(".pb", *TEXT_SUFFIXES),
     has_common_suffixes=True,
     reader="litesmith.formats.tensorflow.reader",

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from litesmith.formats.content import Content
-from litesmith.formats.registry import is_text_proto
+from litesmith.formats.protobuf_forms import is_text_proto
 from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.formats.tensorflow.transforms import freezing, inlining, pruning
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor

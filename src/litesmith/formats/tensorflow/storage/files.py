@@ -11,11 +11,8 @@ from google.protobuf.message import DecodeError
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.content import Content, decode
 from litesmith.formats.files import DAMAGED_HINT, mapped
-from litesmith.formats.registry import (
-    TEXT_SUFFIXES,
-    Format,
-    is_text_proto,
-)
+from litesmith.formats.protobuf_forms import TEXT_SUFFIXES, is_text_proto
+from litesmith.formats.registry import Format
 from litesmith.formats.tensorflow.storage import schema
 from litesmith.formats.wire import TENSOR_BYTES, without_large_tensors
 
