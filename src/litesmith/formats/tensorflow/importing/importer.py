@@ -28,7 +28,9 @@ from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.reachability import needed_nodes
 from litesmith.formats.tensorflow.graph.variables import VARIABLES
 from litesmith.formats.tensorflow.importing import custom, hints, tables
-from litesmith.formats.tensorflow.importing.control_flow import Item, Loop, lower_branches
+from litesmith.formats.tensorflow.importing.branches import lower_branches
+from litesmith.formats.tensorflow.importing.items import Item
+from litesmith.formats.tensorflow.importing.loops import Loop
 from litesmith.formats.tensorflow.importing.outline import outline_entry, recorded_types
 from litesmith.formats.tensorflow.importing.state import Handle, State, is_write
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
