@@ -99,12 +99,6 @@ class TensorMeta:
     def example_offset(self) -> int:
         return _example(self._fields["storage_offset"])
 
-    @property
-    def is_contiguous(self) -> bool:
-        return self.can_be_viewed_as([math.prod(self.example_sizes)]) and all(
-            stride == 1 for _, stride in self._runs()
-        )
-
     def can_be_viewed_as(self, sizes: Sequence[int]) -> bool:
         """Whether a reshape to these sizes shares the memory, since no axis spans a gap in it."""
         edges = {math.prod(sizes[axis:]) for axis in range(len(sizes))}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from itertools import dropwhile
 from typing import NamedTuple
 
@@ -27,13 +27,13 @@ def control_op(node: Node) -> str:
     return op if op in CONTROL_OPS else ""
 
 
-def scopes_of(order: Iterable[Node], cuts: Container[Output] = ()) -> dict[Node, Scope]:
+def scopes_of(order: Iterable[Node]) -> dict[Node, Scope]:
     """Return the scope of each node that is not at the top. `order` has inputs first."""
     scopes: dict[Node, Scope] = {}
     for node in dropwhile(lambda node: not control_op(node), order):
         role = control_op(node)
         edges = [edge for edge in node.inputs if control_op(edge[0]) != "NextIteration"]
-        around = [TOP if edge in cuts else edge_scope(scopes, edge) for edge in edges]
+        around = [edge_scope(scopes, edge) for edge in edges]
         if role == "Merge" and around:
             frames = around[0].frames
             branches = frozenset.intersection(*(s.branches for s in around))
