@@ -50,5 +50,9 @@ def test_optimizing_keeps_the_results(seed):
     check(seed)
 
 
+def test_nearly_every_graph_has_results_to_compare():
+    assert sum(bool(list(reference_runs(make(seed)))) for seed in range(40)) >= 36
+
+
 def test_a_sample_agrees_with_tensorflow(tmp_path):
     assert sum(random_tensorflow.check(seed, tmp_path) for seed in range(120)) >= 100
