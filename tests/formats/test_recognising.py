@@ -292,7 +292,7 @@ def test_an_error_in_a_text_graph_names_tensorflows_message(tmp_path, out):
         ("onnx", {"signatures": ["other"]}, "an ONNX model has no signatures or tags"),
         ("graph", {"signatures": ["other"]}, "a GraphDef has no signatures or tags"),
         ("tflite", {"tags": "serve"}, "a .tflite model has no tags"),
-        ("saved", {"channels_last": True}, "--channels-last is for .pt2 or ONNX models"),
+        ("saved", {"channels_last": True}, "--channels-last is for .pt2, StableHLO or ONNX models"),
     ],
 )
 def test_an_option_that_a_format_does_not_take(models, kind, arguments, message, tmp_path, out):
