@@ -6,7 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from support import litert
-from support.jax_functions import check, floats
+from support.jax_functions import check, exported, floats
+
+import litesmith
 
 
 class Convolutional(nn.Module):
@@ -165,3 +167,15 @@ def test_the_first_true_flag_counts_the_start_value(start, tmp_path):
         return jax.lax.reduce((flags, indices), (start, np.int32(0)), best, [1])
 
     check(tmp_path, function, np.array([[False, False, True], [False, False, False]]))
+
+
+def test_channels_last_leaves_no_transposes(tmp_path, out):
+    def function(x):
+        return jax.lax.conv(x, floats(4, 3, 3, 3), (1, 1), "SAME")
+
+    x = floats(2, 3, 5, 6)
+    (source := tmp_path / "function.jax").write_bytes(exported(function, [x]).serialize())
+    litesmith.convert(source, out, channels_last=True)
+    assert litert.operators(out) == ["CONV_2D"]
+    (y,) = litert.runner(out)(x=x.transpose(0, 2, 3, 1)).values()
+    litert.assert_same(y, function(x).transpose(0, 2, 3, 1), 2e-5)
