@@ -23,7 +23,7 @@ from litesmith.samples import Feed, kept_like
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, Sequence[Feed]]:
     source = open_source(Path(path), options)
     editor = GraphEditor(source, options)
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    with tf.Graph().as_default(), _session() as session:
         if source.debug_file:
             tags = list(source.meta_graph.meta_info_def.tags)
             tf.compat.v1.saved_model.load(session, tags, str(_saved_model_folder(source)))
@@ -48,7 +48,7 @@ def intermediate_answers(
     parts = [(name, name.split("/")) for name in editor.nodes]
     by_ending = {"/".join(words[at:]): name for name, words in parts for at in range(len(words))}
     by_ending |= {name: name for name in editor.nodes}
-    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+    with tf.Graph().as_default() as graph, _session() as session:
         _import(editor)
         tensors = {}
         for name in names:
@@ -58,6 +58,14 @@ def intermediate_answers(
                 if graph.is_fetchable(tensor):
                     tensors[name] = tensor.name
         return _run(session, editor.inputs, tensors, feeds)
+
+
+def _session() -> Any:
+    """A session that runs the graph as it is written. The optimizers would copy its constants."""
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    return tf.compat.v1.Session(config=config)
 
 
 def _saved_model_folder(source: Source) -> Path:
