@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from litesmith.diagnostics.errors import UsageError
+from litesmith.formats.content import decode
 from litesmith.formats.files import LFS_POINTER, link_chain
 from litesmith.formats.tflite.attachments import MAX_BYTES
 from litesmith.formats.tflite.metadata import json_form
@@ -117,10 +117,8 @@ def _associated_files(document: Table, paths: Mapping[str, Path]) -> dict[str, b
 
 
 def _text(path: Path) -> str:
-    data = _bytes(path, MAX_TEXT_BYTES)
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_wide else "utf-8-sig")
+        return decode(_bytes(path, MAX_TEXT_BYTES))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is no text in UTF-8: save it as that") from None
 
