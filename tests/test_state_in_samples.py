@@ -98,5 +98,5 @@ def test_a_stateful_keras_layer_keeps_its_state_from_sample_to_sample(k, out):
     model = k.Sequential([k.Input((4, 3), 1), k.layers.LSTM(8, stateful=True)])
     found = litesmith.convert(model, out, rnn="fused", verify=True, data=SEQUENCES).verification
     assert "ASSIGN_VARIABLE" in litert.operators(out)
-    assert found.reference.startswith("TensorFlow")
+    assert found.reference.startswith("Keras")
     assert found.error < 1e-5
