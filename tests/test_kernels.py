@@ -13,7 +13,7 @@ from litesmith.compile import stages
 from litesmith.diagnostics.errors import Refusal
 from litesmith.ir import Model, Op
 from litesmith.kernels import KERNELS, kernel_for
-from litesmith.kernels.schema import schema
+from litesmith.kernels.generated import schema
 from litesmith.options import Options
 from litesmith.program import build_program
 from litesmith.targets import TARGETS, target_named

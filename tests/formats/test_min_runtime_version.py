@@ -11,7 +11,7 @@ from support.tflite_files import classifier, edited, from_tensorflow, numbers, p
 
 import litesmith
 from litesmith.kernels import kernel_named
-from litesmith.kernels.schema import BUILTIN_NAMES, schema
+from litesmith.kernels.generated import BUILTIN_NAMES, schema
 from litesmith.kernels.versions import first_release
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "figures_model"

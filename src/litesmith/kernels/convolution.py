@@ -10,10 +10,10 @@ from litesmith.ir import Value
 from litesmith.ir.types import static
 from litesmith.kernels.kernel import Arguments, CallTypes, Integers, Kernel, Reads
 from litesmith.kernels.linear import apply_weights
-from litesmith.kernels.schema import schema
+from litesmith.kernels.schema import PADDINGS
 from litesmith.kernels.versions import is_hybrid, is_per_channel
 
-_PADDINGS = {"same": schema.Padding.SAME, "valid": schema.Padding.VALID}
+_PADDINGS = {"same": PADDINGS["SAME"], "valid": PADDINGS["VALID"]}
 
 
 def _sliding_options(op: ops.Sliding, has_dilations: bool = True) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def _sliding_attributes(options: Any, axes: str = "HW") -> tuple[ops.Ints, ops.I
     strides = tuple(getattr(options, f"stride{axis}") for axis in axes)
     rates = tuple(getattr(options, f"dilation{axis}Factor", 1) for axis in axes)
     require(options.padding in _PADDINGS.values(), "its padding is unknown")
-    return strides, rates, "same" if options.padding == schema.Padding.SAME else "valid"
+    return strides, rates, "same" if options.padding == PADDINGS["SAME"] else "valid"
 
 
 def _write_conv(op: ops.Convolution, *operands: Value) -> Arguments:

@@ -10,7 +10,7 @@ from litesmith.diagnostics.errors import require
 from litesmith.ir import Value, constant
 from litesmith.ir.types import normalize_axis, static
 from litesmith.kernels.kernel import FLOAT, NUMBERS, Arguments, Integers, Kernel, int32s
-from litesmith.kernels.schema import schema
+from litesmith.kernels.schema import ENUMERATIONS
 from litesmith.kernels.versions import above_rank_4
 from litesmith.ops.operands import axis_of, integers, is_all
 
@@ -49,7 +49,7 @@ def _read_pad(_: Any, x: Value, amounts: Value, filler: Value | None = None) -> 
 
 
 def _write_mirror_pad(op: ops.MirrorPad, *operands: Value) -> Arguments:
-    return operands, {"mode": getattr(schema.MirrorPadMode, op.mode.upper())}
+    return operands, {"mode": ENUMERATIONS["MirrorPadMode"][op.mode.upper()]}
 
 
 def _read_mirror_pad(options: Any, x: Value, amounts: Value) -> Value:

@@ -11,7 +11,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Op, Type, Value, dims
 from litesmith.ir.types import FLOAT32, INT4, INT8, static
 from litesmith.kernels.kernel import Arguments, CallTypes, Integers, KeptState, Kernel, Reads
-from litesmith.kernels.schema import schema
+from litesmith.kernels.schema import ACTIVATIONS
 from litesmith.kernels.versions import is_hybrid, is_per_channel
 from litesmith.ops.operands import is_all
 
@@ -60,7 +60,7 @@ def _write_lstm(op: ops.SequenceLstm, x: Value, *parameters: Value) -> Arguments
     peepholes = [None] * 3
     projection = [None] * 2
     layer_norms = [None] * 4
-    options = {"fusedActivationFunction": schema.ActivationFunctionType.TANH, "timeMajor": True}
+    options = {"fusedActivationFunction": ACTIVATIONS["TANH"], "timeMajor": True}
     return [x, *weights, *peepholes, *biases, *projection, *states, *layer_norms], options
 
 

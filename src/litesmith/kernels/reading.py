@@ -12,13 +12,13 @@ from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
 from litesmith.ir import Op, Value
 from litesmith.kernels.kernel import Kernel, Operands, Reads
-from litesmith.kernels.schema import schema
+from litesmith.kernels.schema import ACTIVATIONS
 
 _ACTIVATIONS = {
-    schema.ActivationFunctionType.NONE: None,
-    schema.ActivationFunctionType.RELU: ops.relu,
-    schema.ActivationFunctionType.RELU6: ops.relu6,
-    schema.ActivationFunctionType.RELU_N1_TO_1: ops.relu_n1_to_1,
+    ACTIVATIONS["NONE"]: None,
+    ACTIVATIONS["RELU"]: ops.relu,
+    ACTIVATIONS["RELU6"]: ops.relu6,
+    ACTIVATIONS["RELU_N1_TO_1"]: ops.relu_n1_to_1,
 }
 
 

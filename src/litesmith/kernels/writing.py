@@ -10,7 +10,7 @@ from litesmith.diagnostics.stages import BUG_HINT
 from litesmith.ir import Op, Value
 from litesmith.kernels.kernel import Call
 from litesmith.kernels.passthrough import Passthrough
-from litesmith.kernels.schema import schema
+from litesmith.kernels.schema import ACTIVATIONS
 from litesmith.kernels.table import KERNELS, kernel_for, kernel_named
 
 
@@ -24,7 +24,7 @@ def call_for(op: Op, operands: Sequence[Value]) -> Call:
         return Call(kernel, operands, options)
     match op:
         case ops.Activated():
-            activation = getattr(schema.ActivationFunctionType, op.activation.name.upper())
+            activation = ACTIVATIONS[op.activation.name.upper()]
             return _with_options(call_for(op.op, operands), fusedActivationFunction=activation)
         case ops.Quantized():
             return _quantized(op, operands)

@@ -15,7 +15,8 @@ import numpy as np
 
 from litesmith.formats.tflite.reading.file import File, called_subgraphs
 from litesmith.ir import Array
-from litesmith.kernels.schema import IDENTIFIER, schema
+from litesmith.kernels.generated import schema
+from litesmith.kernels.schema import IDENTIFIER
 
 ALIGNMENT = 64
 _ORDER_ENTRY = b"model_control_dependencies"

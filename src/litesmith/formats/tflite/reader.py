@@ -17,7 +17,7 @@ from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_o
 from litesmith.formats.tflite.reading.importer import SubgraphImporter, subgraph_name
 from litesmith.ir import Model, Shape
 from litesmith.ir.outline import MAIN
-from litesmith.kernels.schema import schema
+from litesmith.kernels.generated import schema
 from litesmith.options import Options
 from litesmith.program.source_file import PLAN_NAME, SourceFile
 

@@ -13,7 +13,7 @@ from litesmith.ir import Shape, Type, Value
 from litesmith.ir.types import dtype_name
 from litesmith.kernels import running_kernel
 from litesmith.kernels.passthrough import real_type
-from litesmith.kernels.schema import schema
+from litesmith.kernels.schema import PADDINGS
 from litesmith.program import Operator
 from litesmith.targets.check import is_computed, numbers_in, operands_of, producing_builtin
 from litesmith.targets.gpu.limits import (
@@ -151,7 +151,7 @@ def _layer_fault(operator: Operator) -> str:
         return "it ignores the groups of a quantized 1x1 filter"
     if name == "FULLY_CONNECTED" and (x.rank < 2 or channels != filter_shape[-1]):
         return "its input must have a row for each sample"
-    if name == "TRANSPOSE_CONV" and options.get("padding") == schema.Padding.SAME:
+    if name == "TRANSPOSE_CONV" and options.get("padding") == PADDINGS["SAME"]:
         return _cropping_fault(operator, x.shape, filter_shape)
     return ""
 

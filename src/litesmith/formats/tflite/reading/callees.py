@@ -16,8 +16,8 @@ from litesmith.formats.tflite.reading.file import File, called_subgraphs
 from litesmith.formats.tflite.reading.importer import SubgraphImporter, subgraph_name
 from litesmith.ir import Constant, Shape, Value
 from litesmith.ir.types import BOOL, FLOAT32
+from litesmith.kernels.generated import schema
 from litesmith.kernels.passthrough import declared_type
-from litesmith.kernels.schema import schema
 
 MAX_ATTEMPTS = 3  # at reading a loop's body, each with fewer trusted shapes than the one before
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from litesmith.diagnostics.errors import require, unknown_name
 from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
-from litesmith.kernels.schema import schema
+from litesmith.kernels.generated import schema
 from litesmith.program.source_file import SignatureDef, SubgraphInterface
 
 

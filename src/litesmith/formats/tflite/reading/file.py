@@ -16,13 +16,12 @@ from litesmith.formats.files import DAMAGED_HINT, mapped, read_part
 from litesmith.formats.tflite.reading.unpacking import UNKNOWN_OPTIONS, unpack
 from litesmith.ir import Array, Constant, Type, constant
 from litesmith.ir.types import STRING
+from litesmith.kernels.generated import BUILTIN_NAMES, schema
 from litesmith.kernels.schema import (
-    BUILTIN_NAMES,
     DTYPE_NAMES,
     IDENTIFIER,
     SCHEMA_VERSION,
     dtype_of,
-    schema,
 )
 from litesmith.program.source_file import PLAN_NAME
 

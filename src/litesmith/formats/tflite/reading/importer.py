@@ -33,9 +33,9 @@ from litesmith.ir.constants import is_small, known_elements
 from litesmith.ir.outline import SourceNode
 from litesmith.ir.types import BOOL, FLOAT32, INT8, INT32
 from litesmith.kernels import kernel_named, passthrough
+from litesmith.kernels.generated import schema
 from litesmith.kernels.passthrough import Passthrough, StoredTensor, declared_type, float_version
 from litesmith.kernels.reading import has_exact_values, read_exactly, read_shapes
-from litesmith.kernels.schema import schema
 
 # These only move elements, and so are exact on quantized ones too.
 _ONLY_MOVE_ELEMENTS = ("SHAPE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE")

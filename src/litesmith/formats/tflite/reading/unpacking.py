@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litesmith.formats.tflite.table_formats import fields_of, slot_count
 from litesmith.ir import Array
-from litesmith.kernels.schema import schema
+from litesmith.kernels.generated import installed_fields, schema, slot_count
 
 UNKNOWN_OPTIONS = object()  # stands for options that are newer than the schema, wholly or in part
 
@@ -126,7 +125,7 @@ class _Unpacker:
         count = min(max((size - 3) // 2, 0), known + _NEWER_SLOTS)
         offsets = struct.unpack_from(f"<{count}H", self._content, vtable + 4)
         layout = _Layout(getattr(schema, f"{kind}T"), [], [], [], [], [], any(offsets[known:]))
-        for name, slot, code in fields_of(kind):
+        for name, (slot, code, _) in installed_fields(kind).items():
             field = f"{kind}.{name}"
             offset = offsets[slot] if slot < count else 0
             if not offset:

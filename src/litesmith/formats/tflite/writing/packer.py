@@ -1,9 +1,9 @@
 """Flatbuffer tables and vectors, with a placeholder for each constant's bytes.
 
 A flatbuffer grows from back to front, so a table or vector is identified by its distance from the
-end. flatbuffers.Builder takes several Python calls for each field, which is slow for the tables
-that a model has thousands of. Those are packed with one `struct.pack` each. The others are packed
-by the generated schema, into the same builder.
+end. flatbuffers.Builder takes several Python calls for each field, which is slow for a model's
+thousands of tables, so each is packed with one `struct.pack`. The records of a .tflite source that
+are kept whole pack themselves, into the same builder.
 
 The builder has no method that appends finished bytes. So `_start_of` and `_prepend`, and nothing
 else, use three of its attributes: `Bytes` is its buffer, `head` is the index at which the written
@@ -14,14 +14,15 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
 
-from litesmith.formats.tflite.table_formats import TableFormat, table_format
+from litesmith.formats.tflite.writing.table_formats import TableFormat, table_format
 from litesmith.ir import Constant, Quantization
-from litesmith.kernels.schema import schema
+from litesmith.kernels.schema import ENUMERATIONS, fields_of
 
 LAST_BYTE_SIZED_CODE = 127
 
@@ -47,7 +48,20 @@ class Packer:
         self.buffers = [self.table("Buffer")]
 
     def table(self, kind: str, **fields: int | None) -> int:
-        return self._table(kind, fields)[0]
+        """Fields that are None or 0 are left out, so they must have 0 as their default."""
+        return self._table(kind, _nonzero(fields))[0]
+
+    def _table_with_defaults(self, kind: str, **fields: Any) -> int:
+        declared = fields_of(kind)
+        given = {
+            name: value if declared[name].code else self._text_or_ints(value)
+            for name, value in fields.items()
+            if value is not None and not (declared[name].code and value == declared[name].default)
+        }
+        return self._table(kind, given)[0]
+
+    def _text_or_ints(self, value: str | bytes | Sequence[int]) -> int:
+        return self.text(value) if isinstance(value, str | bytes) else self.ints(value)
 
     def tables(self, links: Sequence[int]) -> int:
         """Pack a vector of tables that are packed already."""
@@ -76,14 +90,19 @@ class Packer:
         array = np.asarray(numbers, dtype)
         return self._vector(len(array), array.tobytes(), max(array.itemsize, 4))
 
-    def options(self, table: str, fields: Mapping[str, Any]) -> int:
-        key = (table, *((name, _hashable(value)) for name, value in fields.items()))
+    def options(self, kind: str, fields: Mapping[str, Any]) -> int:
+        key = (kind, *fields, *map(_hashable, fields.values()))
         if key not in self._shared:
-            options = getattr(schema, f"{table}OptionsT")()
-            for name, value in fields.items():
-                assert hasattr(options, name), name
-                setattr(options, name, value)
-            self._shared[key] = options.Pack(self.builder)
+            self._shared[key] = self._table_with_defaults(kind, **fields)
+        return self._shared[key]
+
+    def recorded_options(self, record: Any, fields: Mapping[str, Any]) -> int:
+        """Pack the options of a .tflite source's operator, with these values in its fields."""
+        key = (type(record).__name__, *fields, *map(_hashable, fields.values()))
+        if key not in self._shared:
+            changed = copy(record)
+            vars(changed).update(fields)
+            self._shared[key] = changed.Pack(self.builder)
         return self._shared[key]
 
     def quantization(self, quantization: Quantization) -> int:
@@ -102,11 +121,11 @@ class Packer:
         self, scales: Any, zero_points: Any, axis: int, lows: Any = None, highs: Any = None
     ) -> int:
         fields = {
-            "Min": self.numbers(lows, "<f4"),
-            "Max": self.numbers(highs, "<f4"),
-            "Scale": self.numbers(scales, "<f4"),
-            "ZeroPoint": self.numbers(zero_points, "<i8"),
-            "QuantizedDimension": axis,
+            "min": self.numbers(lows, "<f4"),
+            "max": self.numbers(highs, "<f4"),
+            "scale": self.numbers(scales, "<f4"),
+            "zeroPoint": self.numbers(zero_points, "<i8"),
+            "quantizedDimension": axis,
         }
         key = ("QuantizationParameters", *fields.values())
         if key not in self._shared:
@@ -115,39 +134,39 @@ class Packer:
 
     def blockwise(self, scales: int, block_size: int) -> int:
         """Pack a quantization whose scales are in the tensor with the index `scales`."""
-        table = schema.QuantizationParametersT()
-        table.detailsType = schema.QuantizationDetails.BlockwiseQuantization
-        table.details = schema.BlockwiseQuantizationT()
-        table.details.scales = scales
-        table.details.zeroPoints = -1  # there are none
-        table.details.blockSize = block_size
-        return int(table.Pack(self.builder))
+        kind = "BlockwiseQuantization"
+        # An index of -1 says that there are no zero points.
+        details = self._table_with_defaults(
+            kind, scales=scales, zeroPoints=-1, blockSize=block_size
+        )
+        number = ENUMERATIONS["QuantizationDetails"][kind]
+        return self.table("QuantizationParameters", detailsType=number, details=details)
 
     def operator_code(self, name: str, version: int, custom_name: str) -> int:
-        table = schema.OperatorCodeT()
-        table.builtinCode = getattr(schema.BuiltinOperator, name)
-        table.deprecatedBuiltinCode = min(table.builtinCode, LAST_BYTE_SIZED_CODE)
-        table.version = version
-        table.customCode = custom_name or None
-        return int(table.Pack(self.builder))
+        code = _builtin_code(name)
+        return self._table_with_defaults(
+            "OperatorCode",
+            builtinCode=code,
+            deprecatedBuiltinCode=min(code, LAST_BYTE_SIZED_CODE),
+            version=version,
+            customCode=custom_name or None,
+        )
 
     def with_data(self, kind: str, value: Constant, fields: Mapping[str, int | None]) -> int:
         """Pack a tensor or a metadata entry, and a buffer with a placeholder for its bytes."""
         is_vector = kind == "Metadata" or not self._by_offset  # LiteRT finds no metadata by offset
         number = len(self.buffers)
         # Any value but 0 reserves the field. The writer fills in the real one.
-        blanks = {"Data": 1} if is_vector else {"Offset": 1, "Size": 1}
+        blanks = {"data": 1} if is_vector else {"offset": 1, "size": 1}
         buffer, format = self._table("Buffer", blanks)
         data_field = buffer - min(format.offsets.values())
         self.buffers.append(buffer)
-        table, format = self._table(kind, {**fields, "Buffer": number})
-        buffer_field = table - format.offsets["Buffer"]
+        table, format = self._table(kind, {**_nonzero(fields), "buffer": number})
+        buffer_field = table - format.offsets["buffer"]
         self.placeholders.append(Placeholder(value, number, buffer_field, data_field, is_vector))
         return table
 
-    def _table(self, kind: str, fields: Mapping[str, int | None]) -> tuple[int, TableFormat]:
-        """Fields that are None or 0 are left out, so they must have 0 as their default."""
-        given = {name: value for name, value in fields.items() if value}
+    def _table(self, kind: str, given: Mapping[str, int]) -> tuple[int, TableFormat]:
         format = table_format(kind, *given)
         vtable = self._shared.get(format.vtable) or self._prepend(format.vtable)
         self._shared[format.vtable] = vtable
@@ -186,3 +205,16 @@ def _hashable(value: Any) -> Hashable:
     if isinstance(value, np.ndarray | list):
         return tuple(np.asarray(value).tolist())
     return repr(value) if isinstance(value, float) else value
+
+
+def _nonzero(fields: Mapping[str, int | None]) -> dict[str, int]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _builtin_code(name: str) -> int:
+    codes = ENUMERATIONS["BuiltinOperator"]
+    if name not in codes:  # a .tflite source has it, and it is newer than our table
+        from litesmith.kernels.generated import members_of
+
+        codes = members_of("BuiltinOperator")
+    return codes[name]

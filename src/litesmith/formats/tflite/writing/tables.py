@@ -18,7 +18,7 @@ from litesmith.ir.constants import BlockQuantized
 from litesmith.ir.example_sizes import example_shapes
 from litesmith.kernels.kernel import KeptState
 from litesmith.kernels.passthrough import StoredTensor, declared_type
-from litesmith.kernels.schema import IDENTIFIER, SCHEMA_VERSION, schema, tensor_type
+from litesmith.kernels.schema import ENUMERATIONS, IDENTIFIER, SCHEMA_VERSION, tensor_type
 from litesmith.program import Operator, Program, Subgraph, Tensor
 from litesmith.program.source_file import SignatureDef
 
@@ -45,37 +45,37 @@ def pack(program: Program, by_offset: bool = False) -> tuple[bytearray, list[Pla
     if file.states_min_version:
         entries = with_min_runtime_version(entries, builtins, by_offset)
     metadata = [
-        packer.with_data("Metadata", data, {"Name": packer.text(name or b"")})
+        packer.with_data("Metadata", data, {"name": packer.text(name or b"")})
         for name, data in entries
     ]
     fields = {
-        "Subgraphs": packer.tables(subgraphs),
-        "SignatureDefs": packer.tables(
+        "subgraphs": packer.tables(subgraphs),
+        "signatureDefs": packer.tables(
             [signatures[key] for key in file.signature_order if key in signatures]
         ),
-        "OperatorCodes": packer.tables([packer.operator_code(*code) for code in packer.codes]),
-        "Buffers": packer.tables(packer.buffers),
-        "Metadata": packer.tables(metadata),
-        "Description": packer.name(file.description),
+        "operatorCodes": packer.tables([packer.operator_code(*code) for code in packer.codes]),
+        "buffers": packer.tables(packer.buffers),
+        "metadata": packer.tables(metadata),
+        "description": packer.name(file.description),
     }
-    packer.builder.Finish(packer.table("Model", Version=SCHEMA_VERSION, **fields), IDENTIFIER)
+    packer.builder.Finish(packer.table("Model", version=SCHEMA_VERSION, **fields), IDENTIFIER)
     return packer.builder.Output(), packer.placeholders
 
 
 def _signature(packer: Packer, signature: SignatureDef, subgraph: Subgraph, index: int) -> int:
     def tensor_maps(entries: Sequence[tuple[str, int]], tensors: Sequence[int]) -> int:
         maps = [
-            packer.table("TensorMap", Name=packer.text(name), TensorIndex=tensors[position])
+            packer.table("TensorMap", name=packer.text(name), tensorIndex=tensors[position])
             for name, position in entries
         ]
         return packer.tables(maps)
 
     return packer.table(
         "SignatureDef",
-        Inputs=tensor_maps(signature.inputs, subgraph.inputs),
-        Outputs=tensor_maps(signature.outputs, subgraph.outputs),
-        SignatureKey=packer.text(signature.key),
-        SubgraphIndex=index,
+        inputs=tensor_maps(signature.inputs, subgraph.inputs),
+        outputs=tensor_maps(signature.outputs, subgraph.outputs),
+        signatureKey=packer.text(signature.key),
+        subgraphIndex=index,
     )
 
 
@@ -99,11 +99,11 @@ class _SubgraphPacker:
         operators = [self._operator(each) for each in tracked(subgraph.operators, "packing")]
         return packer.table(
             "SubGraph",
-            Tensors=packer.tables(self._tensors),
-            Inputs=packer.ints(list(dict.fromkeys(subgraph.inputs))),
-            Outputs=packer.ints(subgraph.outputs),
-            Operators=packer.tables(operators),
-            Name=packer.name(subgraph.name),
+            tensors=packer.tables(self._tensors),
+            inputs=packer.ints(list(dict.fromkeys(subgraph.inputs))),
+            outputs=packer.ints(subgraph.outputs),
+            operators=packer.tables(operators),
+            name=packer.name(subgraph.name),
         )
 
     def _pack_tensors(self, needed: Sequence[int]) -> None:
@@ -121,21 +121,23 @@ class _SubgraphPacker:
             record = call.passthrough.record
             if not _is_ordinary(record):
                 return self._whole_record(record, operator, code_index)
-            options = record.builtinOptions
-            table = type(options).__name__.removesuffix("OptionsT") if options else ""
+            options_type = record.builtinOptionsType
+            options = options_type and packer.recorded_options(record.builtinOptions, call.options)
             custom = record.customOptions
         else:
-            table = call.kernel.options_table
+            kind = call.kernel.options_table and f"{call.kernel.options_table}Options"
+            options_type = ENUMERATIONS["BuiltinOptions"][kind or "NONE"]
+            options = options_type and packer.options(kind, call.options)
             custom = np.frombuffer(call.custom_options, np.uint8) if call.custom_options else None
         return packer.table(
             "Operator",
-            OpcodeIndex=code_index,
-            Inputs=packer.ints(operator.inputs),
-            Outputs=packer.ints(operator.outputs),
-            BuiltinOptions=packer.options(table, call.options) if table else None,
-            BuiltinOptionsType=getattr(schema.BuiltinOptions, f"{table}Options") if table else None,
-            CustomOptions=packer.numbers(custom, "u1"),
-            Intermediates=packer.ints(operator.intermediates) if operator.intermediates else None,
+            opcodeIndex=code_index,
+            inputs=packer.ints(operator.inputs),
+            outputs=packer.ints(operator.outputs),
+            builtinOptions=options,
+            builtinOptionsType=options_type,
+            customOptions=packer.numbers(custom, "u1"),
+            intermediates=packer.ints(operator.intermediates) if operator.intermediates else None,
         )
 
     def _whole_record(self, source: Any, operator: Operator, code_index: int) -> int:
@@ -155,13 +157,13 @@ class _SubgraphPacker:
         fields: Fields
         if isinstance(value, BlockQuantized):
             fields = {
-                "Name": packer.name(tensor.name),
-                "Quantization": packer.blockwise(tensor.companions["scales"], value.block_size),
-                "Type": tensor_type(value.dtype),
+                "name": packer.name(tensor.name),
+                "quantization": packer.blockwise(tensor.companions["scales"], value.block_size),
+                "type": tensor_type(value.dtype),
             }
         elif tensor.record is None:
-            fields = {"Name": packer.name(tensor.name), **self._type_fields(value.type)}
-            fields["IsVariable"] = isinstance(value, KeptState)
+            fields = {"name": packer.name(tensor.name), **self._type_fields(value.type)}
+            fields["isVariable"] = isinstance(value, KeptState)
         else:
             fields = self._recorded_fields(tensor)
             is_retyped = not isinstance(value, StoredTensor) and tensor.record.type != tensor_type(
@@ -176,7 +178,7 @@ class _SubgraphPacker:
 
     def _type_fields(self, type: Type) -> Fields:
         quantization = type.quantization and self._packer.quantization(type.quantization)
-        return {"Quantization": quantization, "Type": tensor_type(type.dtype)}
+        return {"quantization": quantization, "type": tensor_type(type.dtype)}
 
     def _shape_fields(self, value: Value, record: Any) -> Fields:
         is_current = record is not None and not self._is_reshaped and _has_shape(record, value)
@@ -192,9 +194,9 @@ class _SubgraphPacker:
             shape = self._examples.get(value) or list(map(abs, declared))
             has_rank = record is None or record.hasRank or bool(declared)
         return {
-            "Shape": self._packer.ints(shape),
-            "HasRank": has_rank,
-            "ShapeSignature": self._packer.ints(declared) if -1 in declared else None,
+            "shape": self._packer.ints(shape),
+            "hasRank": has_rank,
+            "shapeSignature": self._packer.ints(declared) if -1 in declared else None,
         }
 
     def _recorded_fields(self, tensor: Tensor) -> Fields:
@@ -207,18 +209,18 @@ class _SubgraphPacker:
             vars(quantization.details).update(tensor.companions)
         variants = [each.Pack(builder) for each in record.variantTensors or ()]
         return {
-            "Name": self._packer.name(record.name),
-            "Quantization": quantization and self._packer.recorded_quantization(quantization),
-            "Sparsity": record.sparsity and record.sparsity.Pack(builder),
-            "VariantTensors": self._packer.tables(variants) if variants else None,
-            "Type": record.type,
-            "IsVariable": record.isVariable,
+            "name": self._packer.name(record.name),
+            "quantization": quantization and self._packer.recorded_quantization(quantization),
+            "sparsity": record.sparsity and record.sparsity.Pack(builder),
+            "variantTensors": self._packer.tables(variants) if variants else None,
+            "type": record.type,
+            "isVariable": record.isVariable,
         }
 
 
 def _is_ordinary(record: Any) -> bool:
     """Whether a source's operator has only the fields that our own have."""
-    blank = vars(schema.OperatorT())
+    blank = vars(type(record)())
     others = ((name, x) for name, x in vars(record).items() if name not in _ORDINARY_FIELDS)
     has_options = bool(record.builtinOptionsType) == bool(record.builtinOptions)
     return has_options and all(x is None or np.array_equal(x, blank[name]) for name, x in others)
