@@ -10,6 +10,7 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, Type, constant
 from litesmith.ir.types import BOOL, FLOAT32, INT32, INT64, Quantization
+from litesmith.nn.functions import truncated_remainder
 from litesmith.ops import Span
 from support.graphs import tensor, weights
 
@@ -90,6 +91,12 @@ def binary_cases():
     yield "xor of a mask", flipped, NONZERO > 0
     yield "shift", ops.right_shift, (NONZERO * 99).astype(INT32), abs(NONZERO).astype(INT32)
     yield "powers of zero", ops.power, cycled(0, 1, 2, -2, 0), cycled(0, 1, 2, 3)
+    dividends = cycled(0, 3, -3, 7.5, -7.5, np.inf, np.nan)
+    divisors = cycled(np.inf, -np.inf, 2, -2, 0, np.nan)
+    yield "remainders of infinities", ops.floor_mod, dividends, divisors
+    yield "remainder by infinity", lambda x: x % np.inf, dividends
+    yield "truncated remainders", truncated_remainder, dividends, divisors
+    yield "large remainders", ops.floor_mod, (NONZERO + LARGE).astype(INT32), NONZERO.astype(INT32)
     yield "angles on the axes", ops.atan2, cycled(0, 1, 2, -2, 0), cycled(0, 1, -2, 3)
     yield "large scalar", lambda x: x + LARGE, (NONZERO - LARGE).astype(INT32)
 
@@ -200,7 +207,9 @@ def layer_cases():
         yield f"computed transposed {padding}", function, IMAGE, tensor(3, 3, 2, 4)
     for kind, filler in [("max_pool", 0.0), ("max_pool", -np.inf), ("average_pool", 0.0)]:
         pool = ops.Pool((2, 1), ONE, "valid", kind, (3, 3))
-        yield f"{kind} after {filler}", lambda x, pool=pool, f=filler: pool(framed(x, f)), IMAGE
+        # A max pool straight on an input would not use the kernel.
+        function = lambda x, pool=pool, f=filler: pool(framed(ops.tanh(x), f))  # noqa: E731
+        yield f"{kind} after {filler}", function, IMAGE
     for kind, form in product(["bilinear", "nearest_neighbor"], [(), (True,), (False, True)]):
         op = ops.Resize(f"resize_{kind}", *form)
         yield f"{kind} {form}", lambda x, op=op: op(x, [10, 4]), IMAGE
@@ -221,7 +230,8 @@ def merging_cases():
     yield "two pads and a layer", lambda x: dense(framed(framed(x, 1.0), 0.0)), IMAGE
     yield "scale and groups", lambda x: grouped(x * weights(8)), tensor(1, 5, 5, 8)
     yield "pad and broadcast", lambda x, y: deepened(x) + y, IMAGE, tensor(2, 1, 1, 8)
-    joined = lambda x: ops.concat([constant(np.zeros((2, 7, 6, 4), FLOAT32)), x - 5.0], 1)  # noqa: E731
+    lowered = lambda x: ops.tanh(x) - 5.0  # noqa: E731
+    joined = lambda x: ops.concat([constant(np.zeros((2, 7, 6, 4), FLOAT32)), lowered(x)], 1)  # noqa: E731
     for kind in ("max_pool", "average_pool"):
         pool = ops.Pool(ONE, ONE, "valid", kind, (8, 2))
         yield f"joined zeros and {kind}", lambda x, pool=pool: pool(joined(x)), IMAGE

@@ -137,6 +137,24 @@ def atan2_in_one_quadrant(root: Operation[Op], y: Value, x: Value) -> Outcome:
     return ops.select(y < 0, -angle, angle)
 
 
+@rules.add(ops.floor_mod)
+def remainder_of_small_dividend(_: Operation[Op], x: Value, y: Value) -> Outcome:
+    """x % y is x or x + y where |x| < |y|, since the GPU's is NaN for an infinite divisor."""
+    if x.dtype != FLOAT32 or _is_finite(y):
+        return None
+    wrapped = ops.select(ops.sign(x) * ops.sign(y) < 0, x + y, x)
+    return ops.select(abs(x) < abs(y), wrapped, x - ops.floor(x / y) * y)
+
+
+def _is_finite(x: Value) -> bool:
+    match x:
+        case Constant():
+            return bool(np.isfinite(x.array).all())
+        case Value(ops.Cast() | ops.Reshape() | ops.absolute, [source, *_]):
+            return _is_finite(source)
+    return x.dtype.kind in "biu"
+
+
 @rules.add(ops.not_equal)
 def not_equal_by_negation(_: Operation[Op], x: Value, y: Value) -> Outcome:
     """x != y on floats becomes not (x == y), since the GPU's is false for NaN."""

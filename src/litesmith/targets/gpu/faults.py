@@ -26,8 +26,9 @@ from litesmith.targets.gpu.limits import (
     data_of,
     data_types,
     number_type,
+    quantized_range,
 )
-from litesmith.targets.gpu.merging import wrongly_merged
+from litesmith.targets.gpu.merging import POOLING_FLOOR, wrongly_merged
 
 MAX_SCALAR_INTEGER = 2048  # a constant scalar goes through a float, which may have 16 bits
 
@@ -196,6 +197,9 @@ def _option_fault(operator: Operator) -> str:
             return f"it is right only with {MAX_RANK} axes: give --shape"
         case "LEAKY_RELU" if not 0 <= option("alpha", 0) <= 1:
             return "its slope must be between 0 and 1"
+        case "MAX_POOL_2D" if types[0].quantization and not option("fusedActivationFunction"):
+            if quantized_range(types[0])[0] < POOLING_FLOOR:
+                return "it gives -10,000 for anything lower, and its operand's range goes lower"
         case "MIRROR_PAD" if option("mode"):
             return "it pads by reflection only"
         case "PAD" | "PADV2" | "MIRROR_PAD" if types[0].shape[0] != result[0]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from litesmith import ops
 from litesmith.ir import Type, Value
 from litesmith.ir.types import dtype_name
 from litesmith.kernels.passthrough import real_type
@@ -95,3 +98,12 @@ def number_type(type: Type) -> str:
     name = dtype_name(type.dtype)
     is_quantized = name == "int4" or (type.quantization and name in ("int8", "uint8", "int32"))
     return "float32" if is_quantized else name
+
+
+def quantized_range(type: Type) -> tuple[float, float]:
+    """The least and the greatest number that the type's levels stand for."""
+    assert type.quantization
+    scales, zero_points, _ = type.quantization
+    low, high = (-8, 7) if dtype_name(type.dtype) == "int4" else ops.extremes(type.dtype)
+    ends = (np.array([[low], [high]], float) - (zero_points or 0)) * scales
+    return float(ends.min()), float(ends.max())
