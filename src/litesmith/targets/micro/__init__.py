@@ -1,6 +1,6 @@
 """LiteRT for microcontrollers: few kernels, few types, and every shape fixed beforehand."""
 
-from litesmith.targets.micro import element_types, expansions, limits, ranks
+from litesmith.targets.micro import element_types, expansions, infinities, limits, ranks
 from litesmith.targets.micro.scratch import scratch_sizes
 from litesmith.targets.target import Target
 
@@ -9,6 +9,7 @@ TARGET = Target(
     "LiteRT Micro",
     rules=[*expansions.rules, *element_types.rules, *ranks.rules],
     optimizing_rules=expansions.optimizing_rules,
+    final_rules=infinities.rules,
     # Older copies of the runtime, which firmware often keeps, take only four axes in these two.
     max_ranks=limits.MAX_RANKS | {"SLICE": 4, "SELECT_V2": 4},
     dtypes=limits.PLAIN_DTYPES,
