@@ -101,7 +101,15 @@ def expm1(x: Value) -> Value:
     return ops.select(abs(x) < 1, ops.tanh(x * 0.5) * (grown + 1), far)
 
 
-def is_nan(x: Value) -> Value:
+def is_nan(x: Value, depth: int = 4) -> Value:
+    """LiteRT's maxima and minima lose a NaN, so it is looked for in their operands."""
+    match x:
+        case Value(ops.Reduce(kind="max" | "min") as op, [source]) if depth:
+            return ops.reduce_axes("any", is_nan(source, depth - 1), op.axes, op.keep_dims)
+        case Value(ops.Reshape(), [Value(ops.Reduce(kind="max" | "min")) as source, shape]):
+            return ops.Reshape()(is_nan(source, depth), shape)
+        case Value(ops.maximum | ops.minimum, [a, b]) if depth:
+            return is_nan(a, depth - 1) | is_nan(b, depth - 1)
     return ops.not_equal(x, x)
 
 

@@ -13,7 +13,7 @@ from litesmith.formats.lowering_table import require_choice
 from litesmith.ir import Value, constant
 from litesmith.ir.constants import known_elements
 from litesmith.ir.types import BOOL, INT32, is_float
-from litesmith.nn import bits
+from litesmith.nn import bits, functions
 
 
 @lowers_elementwise("is_finite")
@@ -42,6 +42,13 @@ _COMPARISONS = {
 @lowers_elementwise("compare")
 def compare(x: Value, y: Value, *, comparison_direction: str, compare_type: str = "") -> Value:
     require_choice("comparison", comparison_direction, *_COMPARISONS)
+    if (
+        comparison_direction == "NE"
+        and x is y
+        and is_float(x.dtype)
+        and compare_type != "TOTALORDER"
+    ):
+        return functions.is_nan(x)
     if comparison_direction not in ("EQ", "NE") or compare_type == "TOTALORDER":
         x, y = comparable(x, compare_type), comparable(y, compare_type)
     if comparison_direction in ("LT", "GE") and are_sizes(x) and _is_zero(y):
