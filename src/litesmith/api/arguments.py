@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from litesmith.diagnostics.errors import UsageError
 from litesmith.options import Options
-from litesmith.plugins.loading import load_plugins
 
 if TYPE_CHECKING:
     from litesmith.options.metadata import MetadataRequest
@@ -40,13 +39,20 @@ def reading_options(
     plugins: Iterable[PathLike] = (),
 ) -> Options:
     """The options that every command takes. Any plugins are run."""
-    extensions = load_plugins(plugins)
-    return Options(
+    options = Options(
         signatures=names([signatures] if isinstance(signatures, str) else signatures, "signatures"),
         tags=names(tags, "tags"),
         inputs=names(inputs, "inputs"),
         outputs=names(outputs, "outputs"),
         shapes={name.strip(): _shape(name, shape) for name, shape in (shapes or {}).items()},
+    )
+    if plugins in ((), []):
+        return options
+    from litesmith.plugins.loading import load_plugins
+
+    extensions = load_plugins(plugins)
+    return replace(
+        options,
         plugin_lowerings=extensions.lowerings,
         plugin_rules=extensions.rules,
         plugin_families=extensions.families,

@@ -14,7 +14,6 @@ from litesmith.formats.content import Content
 from litesmith.formats.finding import SAVED_MODEL_NAMES, SETTINGS, find_model
 from litesmith.formats.parts import is_among, onnx_model_of
 from litesmith.formats.registry import Format, format_by_content, format_by_suffix
-from litesmith.formats.unreadable import kind_of
 
 _OUR_SUFFIXES = (
     ".tflite",
@@ -61,6 +60,8 @@ def check_destinations(outputs: Sequence[tuple[Path, Format | None]], source: Pa
 
 def _check_replaceable(output: Path, format: Format | None, source: Path | None) -> None:
     """Allow an earlier output of the same format, and a file that is no model or part of one."""
+    from litesmith.formats.unreadable import kind_of
+
     if not output.is_file():
         raise UsageError(f"the output {output} is no regular file: choose another path")
     existing = None

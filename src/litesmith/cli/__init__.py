@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
-import io
 import os
-import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
 
 from litesmith.cli import commands
 from litesmith.cli.parser import build_parser
+from litesmith.cli.process import QuickExit, tune_process
 from litesmith.diagnostics.errors import ConversionError, MismatchError, UsageError
 from litesmith.diagnostics.wording import printable
 
@@ -24,8 +22,26 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
-        _tune_process()
-    flags = build_parser().parse_args(argv)
+        tune_process()
+    return _run(_parse(sys.argv[1:] if argv is None else argv))
+
+
+def script() -> int:
+    """The installed command. Its process has nothing else to do, so it can end quickly."""
+    quick_exit = QuickExit()
+    tune_process()
+    flags = _parse(sys.argv[1:])
+    code = _run(flags)
+    if not vars(flags).get("plugin"):  # a plugin may rely on the teardown to close its files
+        quick_exit.code = code
+    return code
+
+
+def _parse(arguments: Sequence[str]) -> Namespace:
+    return build_parser(arguments).parse_args(arguments)
+
+
+def _run(flags: Namespace) -> int:
     try:
         getattr(commands, flags.command)(flags)
     except UsageError as error:
@@ -43,27 +59,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return DONE
-
-
-def _tune_process() -> None:
-    """Make the process-wide settings that suit one short run. The library makes none."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a model's names may be in any script
-    for each in signal.Signals:
-        if each.name in ("SIGTERM", "SIGHUP") and signal.getsignal(each) != signal.SIG_IGN:
-            signal.signal(each, signal.default_int_handler)  # so that drafts are removed
-    # Nearly every object lives until the end, and there the system frees them faster.
-    gc.disable()
-    atexit.register(gc.freeze)
-    _raise_mmap_threshold()
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads slows NumPy's import
-
-
-def _raise_mmap_threshold() -> None:
-    """Make glibc reuse the memory of large arrays, which saves a third of our page faults.
-
-    It maps each large block anew, but raises its threshold for large to the size of any such block
-    that is freed, up to 32 MiB: see M_MMAP_THRESHOLD in mallopt(3). Elsewhere this does no harm.
-    """
-    block = bytes(31 << 20)  # its pages are never touched, so it takes no memory
-    del block

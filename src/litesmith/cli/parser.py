@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from litesmith import __version__
@@ -96,18 +97,24 @@ examples:
 success, 1 for a failure, 2 for wrong usage, and 3 if verified answers differ."""
 
 
-def build_parser() -> ArgumentParser:
+# argparse makes a formatter for each flag that is added. Without a width, it would import shutil.
+_WHILE_BUILDING = partial(RawDescriptionHelpFormatter, width=80)
+
+
+def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
+    """If the arguments start with a command, the parser has only that one."""
+    named = [each for each in COMMANDS if each.name in arguments[:1]]
     parser = ArgumentParser(
         prog="litesmith",
         description="Compile trained models to lean LiteRT files, without their frameworks.",
         epilog=_EPILOG,
-        formatter_class=RawDescriptionHelpFormatter,
+        formatter_class=_WHILE_BUILDING,
     )
     parser.add_argument("--version", action="version", version=f"litesmith {__version__}")
     commands = parser.add_subparsers(
         title="commands", dest="command", required=True, metavar="COMMAND"
     )
-    for each in COMMANDS:
+    for each in named or COMMANDS:
         examples = (f"  litesmith {each.name} {example}".rstrip() for example in each.examples)
         command = commands.add_parser(
             each.name,
@@ -115,8 +122,10 @@ def build_parser() -> ArgumentParser:
             usage=f"%(prog)s {each.operands}".rstrip(),
             description=f"{each.summary[0].upper()}{each.summary[1:]}.",
             epilog="\n".join(["examples:", *examples]),
-            formatter_class=RawDescriptionHelpFormatter,
+            formatter_class=_WHILE_BUILDING,
             allow_abbrev=False,
         )
         each.add_flags(command)
+        command.formatter_class = RawDescriptionHelpFormatter
+    parser.formatter_class = RawDescriptionHelpFormatter
     return parser

@@ -10,7 +10,6 @@ from litesmith.compile.rewriter import Rewriter, is_enabled
 from litesmith.diagnostics.stages import Stage
 from litesmith.filesystem.output_file import replacing
 from litesmith.ir import Model
-from litesmith.ir.text import model_text
 from litesmith.options import Options
 from litesmith.rewrite import Journal, NearMiss
 
@@ -61,6 +60,8 @@ class Compilation:
 
     def _dump(self, model: Model, number: int, name: str) -> None:
         if folder := self.options.dump_folder:
+            from litesmith.ir.text import model_text
+
             with self.stage("dump-ir"):
                 folder.mkdir(parents=True, exist_ok=True)
                 with replacing(folder / f"{number:02}-{name}.ir") as file:

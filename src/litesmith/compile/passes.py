@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import NamedTuple
 
 from litesmith import ops, passes, targets
@@ -40,6 +41,18 @@ class Pass(NamedTuple):
     is_needed: Callable[[Model, Options], bool] = lambda *_: True  # if not, no rule is loaded
 
 
+def _rules_in(module: str) -> Callable[[Options], Sequence[Rule]]:
+    """The rules of a module that is imported only if its pass is needed."""
+    return lambda _: import_module(f"litesmith.{module}").rules
+
+
+def _has_loops(model: Model, options: Options) -> bool:
+    graphs = [
+        part for graph in [*model.graphs.values(), *model.callees] for part in graph.with_regions()
+    ]
+    return any(isinstance(each.op, ops.While) for part in graphs for each in part.operations())
+
+
 def _is_untuned(model: Model, options: Options) -> bool:
     return not model.is_tuned or bool(options.plugin_rules)
 
@@ -74,8 +87,10 @@ def _share_weights(model: Model, options: Options, rewriter: Rewriter) -> None:
 
 
 def _drop_int64(model: Model, options: Options, rewriter: Rewriter) -> None:
+    from litesmith.passes.without_int64 import narrow_interface
+
     if model.source_file is None:  # a .tflite source keeps the records of its inputs and outputs
-        rewriter.for_each_graph(passes.without_int64.narrow_interface)
+        rewriter.for_each_graph(narrow_interface)
     rewriter.for_each_graph(rewriter.once)
 
 
@@ -132,13 +147,14 @@ PASSES = [
     Pass(
         "chunk-loops",
         "keep long loops from copying their results",
-        lambda _: passes.CHUNKING_RULES,
+        _rules_in("passes.chunking"),
         is_optional=True,
+        is_needed=_has_loops,
     ),
     Pass(
         "drop-int64",
         "use int32 for inputs, outputs and arithmetic, on a target without int64",
-        lambda _: passes.without_int64.rules,
+        _rules_in("passes.without_int64"),
         _drop_int64,
         is_needed=lambda _, options: not options.target.has_int64,
     ),

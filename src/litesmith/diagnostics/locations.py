@@ -16,26 +16,32 @@ class Location:
 UNKNOWN = Location()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Position(Location):
+    """A place in the user's source code."""
+
     file: str
     line: int
     column: int = 0
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Named(Location):
+    """A name, and where what bears it came from."""
+
     name: str
     child: Location = UNKNOWN
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class CallSite(Location):
+    """A location inside a function, and the call that leads there."""
+
     callee: Location
     caller: Location
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Fused(Location):
     """Several operations made one, in the order in which they ran."""
 
@@ -49,7 +55,7 @@ class Frame(NamedTuple):
     position: Position | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class NodeLocation(Location):
     """A node of the source model. Its stack is looked up only if the location is shown."""
 

@@ -19,7 +19,6 @@ from litesmith.formats.registry import (
     format_by_content,
     format_by_suffix,
 )
-from litesmith.formats.unreadable import folder_refusal, kind_of
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 SETTINGS = "config.json"
@@ -135,7 +134,11 @@ def _is_model(file: Path) -> bool:
     if format := format_by_content(content):
         return not format.is_last_resort
     format = format_by_suffix(file)
-    return format is not None and not format.has_common_suffixes and not kind_of(content)
+    if format is None or format.has_common_suffixes:
+        return False
+    from litesmith.formats.unreadable import kind_of
+
+    return not kind_of(content)
 
 
 def _is_checkpoint(model: Path) -> bool:
@@ -162,6 +165,8 @@ def _several(folder: Path, models: list[Path]) -> Refusal:
 
 def _no_model(top: Path, folders: dict[Path, list[Path]]) -> Refusal:
     """Return a refusal that names the file or folder that is most like a model."""
+    from litesmith.formats.unreadable import folder_refusal, kind_of
+
     for folder, files in folders.items():
         if refusal := folder_refusal(folder):
             return refusal

@@ -43,7 +43,7 @@ class ImportedNode(Protocol):
 NodeT = TypeVar("NodeT", bound=ImportedNode)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class FunctionCall(Generic[NodeT]):
     """What a node that calls a function gives instead of results, so calls need no recursion."""
 

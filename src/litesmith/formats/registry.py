@@ -27,7 +27,6 @@ from litesmith.formats.protobuf_forms import (
     is_onnx,
     is_saved_model,
 )
-from litesmith.formats.unreadable import kind_of
 
 if TYPE_CHECKING:
     from litesmith.ir import Model
@@ -262,6 +261,8 @@ def format_of(file: Path) -> Format:
     content = Content(file)
     if format := format_by_content(content):
         return format
+    from litesmith.formats.unreadable import kind_of
+
     if kind := kind_of(content):
         raise kind.refusal(file)
     if format := format_by_suffix(file):

@@ -15,7 +15,7 @@ from litesmith.ir.graph import Graph, Op, Operation
 from litesmith.ir.outline import SourceNode
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Model:
     """A graph with problems is partial: good for finding more of them, but never written."""
 

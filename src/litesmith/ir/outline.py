@@ -11,8 +11,10 @@ from litesmith.ir.graph import Value
 MAIN = ""  # the name of the graph that is no function
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class SourceNode:
+    """One node, with the nodes that it reads."""
+
     name: str
     operator: str
     role: Literal["input", "parameter", "plumbing", "operator"]

@@ -10,7 +10,6 @@ from litesmith.ir.types import (
     FLOAT32,
     is_float,
 )
-from litesmith.nn.attention_masks import softmax_or_zeros
 from litesmith.nn.functions import expm1
 from litesmith.nn.grids import arange, column, number
 
@@ -109,6 +108,8 @@ def _sparsemax_of_rows(x: Value) -> Value:
 
 def safe_softmax(x: Value, *, axis: int = -1) -> Value:
     """A row whose every element is minus infinity gives zeros, and not NaN."""
+    from litesmith.nn.attention_masks import softmax_or_zeros
+
     return _along(axis, softmax_or_zeros, x)
 
 

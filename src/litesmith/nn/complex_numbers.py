@@ -13,8 +13,10 @@ from litesmith.ir.types import FLOAT32
 from litesmith.nn.functions import log1p
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Parts:
+    """A complex tensor, which Python's arithmetic operators take."""
+
     real: Value
     imag: Value
 

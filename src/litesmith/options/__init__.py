@@ -23,8 +23,10 @@ GivenShape = Sequence[int | str | None]
 RNN_FORMS = ("while", "unroll", "fused")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Options:
+    """Stages change it only by `replace`."""
+
     # Which part of the source to read, and at which shapes.
     signatures: Sequence[str] = ()
     tags: Sequence[str] = ()

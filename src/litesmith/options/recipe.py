@@ -13,8 +13,10 @@ CALIBRATED = ("int8", "int16x8")
 IO_TYPES = ("float32", "int8", "uint8", "int16")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Recipe:
+    """The default one asks for nothing."""
+
     mode: str = ""
     input_type: str = "float32"
     output_type: str = "float32"

@@ -7,14 +7,12 @@ from litesmith.passes import (
     affine,
     arithmetic,
     batch_first,
-    chunking,
     convolutions,
     counting,
     error_function,
     l2_normalization,
     layers,
     loops,
-    lstm_fusion,
     matmuls,
     movement,
     narrowing,
@@ -26,11 +24,10 @@ from litesmith.passes import (
     transposes,
     updates,
     upsampling,
-    without_int64,
 )
 from litesmith.rewrite import Rule
 
-__all__ = ["layers", "without_int64"]
+__all__ = ["layers"]
 
 RULES = [
     *transpose_cancellation.rules,
@@ -55,7 +52,6 @@ RULES = [
     *projections.rules,
 ]
 NARROWING_RULES = narrowing.rules
-CHUNKING_RULES = chunking.rules
 
 # These clean up after a target's rewrites, and never make anything that it would rewrite again.
 _TIDYING = ("unchanged_shape", "merge_reshapes", "constant_reshape", "merge_casts")
@@ -69,5 +65,8 @@ def optimizing_rules(options: Options) -> list[Rule]:
 
 
 def layer_rules(options: Options) -> list[Rule]:
-    fusing = lstm_fusion.rules if options.rnn == "fused" else []
-    return [*layers.RECOVERING_RULES, *fusing]
+    if options.rnn != "fused":
+        return layers.RECOVERING_RULES
+    from litesmith.passes import lstm_fusion
+
+    return [*layers.RECOVERING_RULES, *lstm_fusion.rules]

@@ -29,8 +29,10 @@ class SubgraphInterface(NamedTuple):
     signatures: Sequence[SignatureDef]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class SourceFile:
+    """A model of any other format gets one too, when its program is built."""
+
     interfaces: dict[Graph, SubgraphInterface]  # of every subgraph, in order
     signature_order: list[str]
     description: bytes | None

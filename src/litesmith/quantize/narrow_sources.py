@@ -13,7 +13,6 @@ from litesmith.diagnostics.locations import Named, name_of
 from litesmith.ir import Array, Builder, Constant, Graph, Type, Use, Value
 from litesmith.ir.types import FLOAT16, FLOAT32, INT4, INT8
 from litesmith.options import Options
-from litesmith.quantize.ranges import shifted
 from litesmith.rewrite import RuleSet, computed_once
 
 rules = RuleSet()
@@ -68,6 +67,8 @@ def _as_int4(x: Constant) -> Constant | None:
     offset = next((each for each in candidates if -8 <= low + each <= high + each < 8), None)
     if offset is None or (offset and len(quantization.scales) > 1):
         return None
+    from litesmith.quantize.ranges import shifted
+
     return Constant(Type(INT4, x.shape, shifted(quantization, offset)), partial(_moved, x, offset))
 
 

@@ -9,7 +9,7 @@ from litesmith.formats.interface import DEFAULT_SIGNATURE, check_shape_names
 from litesmith.formats.tensorflow.graph import boundaries
 from litesmith.formats.tensorflow.graph.boundaries import Boundary
 from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
-from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
+from litesmith.formats.tensorflow.graph.scopes import has_merges
 from litesmith.formats.tensorflow.graph.variables import Variables
 from litesmith.formats.tensorflow.importing.importer import TensorFlowImporter
 from litesmith.formats.tensorflow.importing.state import State
@@ -34,7 +34,10 @@ def read(path: Path, options: Options) -> Model:
     chosen = _choose_signatures(model, nodes, source, options)
     model.unordered = {key for key, each in chosen.items() if not each.is_ordered}
     check_shape_names(options, [name for each in chosen.values() for name in each.inputs])
-    recover_control_flow(nodes)
+    if has_merges(nodes.nodes.values()):
+        from litesmith.formats.tensorflow.graph.recovery import recover_control_flow
+
+        recover_control_flow(nodes)
     written: set[str] = set()
     # Only lowering shows which variables are state, and then their readers need lowering again.
     while (found := _lower(model, chosen, nodes, variables, options, written)) - written:

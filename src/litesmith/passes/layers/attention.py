@@ -9,13 +9,11 @@ Each helper takes one optional step off a value, and notes it among the layer's 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 from litesmith import ops
 from litesmith.ir import Op, Operation, Value, constant
 from litesmith.ir.types import FLOAT32
-from litesmith.nn.attention import Attention
 from litesmith.ops.operands import has_other_readers, scalar
 from litesmith.rewrite import Miss, Outcome, RuleSet
 
@@ -24,11 +22,11 @@ rules = RuleSet()
 _ABSORBING = -1e38  # added to this, any score is rounded away
 
 
-@dataclass
 class _Parts:
-    attributes: dict[str, Any] = field(default_factory=dict)
-    masks: dict[str, Value] = field(default_factory=dict)
-    inner: list[Value] = field(default_factory=list)  # values that only the layer may read
+    def __init__(self) -> None:
+        self.attributes: dict[str, Any] = {}
+        self.masks: dict[str, Value] = {}
+        self.inner: list[Value] = []  # values that only the layer may read
 
 
 @rules.add(ops.MatMul)
@@ -55,6 +53,8 @@ def recover_attention(root: Operation[Op], weights: Value, v: Value) -> Outcome:
         allowed = parts.masks.pop("allowed")
         penalty = constant(parts.attributes.pop("masked_score"), FLOAT32)
         parts.masks["bias"] = ops.select(allowed, constant(0, FLOAT32), penalty)
+    from litesmith.nn.attention import Attention
+
     layer = Attention(keys_are_transposed=not products.op.transpose_y, **parts.attributes)
     return layer.apply(*products.inputs, v, **parts.masks)
 

@@ -13,7 +13,6 @@ import numpy as np
 from litesmith import ops
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import FLOAT32
-from litesmith.nn.attention_masks import is_finite, scores_and_mask, softmax_or_zeros
 from litesmith.ops.operands import is_all
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
 
@@ -37,6 +36,8 @@ def mask_instead_of_guard(root: Operation[Op], condition: Value, x: Value, y: Va
         is_guard = _finds_empty_rows(condition, weights)
     if not is_guard:
         return None
+    from litesmith.nn.attention_masks import is_finite, scores_and_mask, softmax_or_zeros
+
     tests_nan = not is_negated and _tested_rows(condition, "all", ops.equal) is None
     if tests_nan and not is_finite(masked) and scores_and_mask(masked) is None:
         return Miss("the scores are no product with one mask, so their NaN may have another cause")

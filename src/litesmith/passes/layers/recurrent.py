@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from litesmith import ops
 from litesmith.ir import Constant, Operation, Value, dims
 from litesmith.ir.constants import known_elements
 from litesmith.ops.operands import is_all
 from litesmith.ops.regions import replay
-from litesmith.passes.layers.cells import Cell, find_cell
 from litesmith.passes.loop_patterns import collectors, counters
 from litesmith.rewrite import Effect, Miss, Outcome, RuleSet
+
+if TYPE_CHECKING:
+    from litesmith.passes.layers.cells import Cell
 
 rules = RuleSet()
 
@@ -17,6 +21,8 @@ rules = RuleSet()
 @rules.add(ops.While, effect=Effect.ROUNDING)
 def recover_recurrent_layer(root: Operation[ops.While], *operands: Value) -> Outcome:
     """A loop whose step is a plain LSTM, GRU or RNN cell is that layer."""
+    from litesmith.passes.layers.cells import find_cell
+
     loop = root.op
     outer = dict(zip(loop.body.inputs, operands, strict=True))
     cell = find_cell(loop.body, outer)

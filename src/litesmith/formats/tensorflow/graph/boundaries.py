@@ -18,7 +18,7 @@ from litesmith.options import GivenShape, Options
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Boundary:
     """The tensors at which a converted graph starts and ends, by their names in its signature."""
 

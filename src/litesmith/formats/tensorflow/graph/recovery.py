@@ -18,6 +18,7 @@ from litesmith.formats.tensorflow.graph.scopes import (
     Scope,
     control_op,
     edge_scope,
+    has_merges,
     predicate_of,
     scopes_of,
 )
@@ -26,7 +27,7 @@ from litesmith.formats.tensorflow.storage.schema import NodeDef
 
 def recover_control_flow(graph: NodeGraph) -> set[Node]:
     """Rewrite the graph's loops and conditionals, and return the nodes that now lie in regions."""
-    if not any(control_op(node) == "Merge" for node in graph.nodes.values()):
+    if not has_merges(graph.nodes.values()):
         return set()
     return _Recovery(graph).inside
 

@@ -27,6 +27,11 @@ def control_op(node: Node) -> str:
     return op if op in CONTROL_OPS else ""
 
 
+def has_merges(nodes: Iterable[Node]) -> bool:
+    """Without a Merge, there are none of TensorFlow 1's loops or conditionals."""
+    return any(node.op in ("Merge", "RefMerge") for node in nodes)
+
+
 def scopes_of(order: Iterable[Node]) -> dict[Node, Scope]:
     """Return the scope of each node that is not at the top. `order` has inputs first."""
     scopes: dict[Node, Scope] = {}

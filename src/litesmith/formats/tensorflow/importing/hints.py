@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
@@ -49,6 +48,8 @@ class Cuts:
         return not isinstance(value, Constant) and value not in self._inputs
 
     def _flag_value(self, outputs: list[Output]) -> str:
+        import shlex
+
         names = []
         for node, index in outputs:
             name = node.name if self._name_counts[node.name] <= 1 else node.path

@@ -28,13 +28,9 @@ from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.reachability import needed_nodes
 from litesmith.formats.tensorflow.graph.variables import VARIABLES
 from litesmith.formats.tensorflow.importing import custom, hints, tables
-from litesmith.formats.tensorflow.importing.branches import lower_branches
-from litesmith.formats.tensorflow.importing.items import Item
-from litesmith.formats.tensorflow.importing.loops import Loop
 from litesmith.formats.tensorflow.importing.outline import outline_entry, recorded_types
 from litesmith.formats.tensorflow.importing.state import Handle, State, is_write
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
-from litesmith.formats.tensorflow.lowerings.tensor_list import TensorList
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.outline import MAIN, SourceNode
 from litesmith.ops import regions
@@ -43,6 +39,8 @@ from litesmith.options import GivenShape, Options
 if TYPE_CHECKING:
     from litesmith.formats.jax.calls import ModuleCall
     from litesmith.formats.jax.module import Module
+    from litesmith.formats.tensorflow.importing.items import Item
+    from litesmith.formats.tensorflow.lowerings.tensor_list import TensorList
 
 _SPECIAL = ("Switch", "XlaCallModule")
 _IDENTITIES = ("Identity", "RefIdentity", "StopGradient")
@@ -142,10 +140,11 @@ class TensorFlowImporter(Importer[NeededNode]):
 
     def tensor(self, output: Output) -> Value:
         item = self.item(output)
-        if isinstance(item, TensorList):
-            message = "it takes a list where only a tensor is supported"
-            raise Refusal(message, "stack the list first")
-        return self.state.read(item.variable) if isinstance(item, Handle) else item
+        if isinstance(item, Value):
+            return item
+        if isinstance(item, Handle):
+            return self.state.read(item.variable)
+        raise Refusal("it takes a list where only a tensor is supported", "stack the list first")
 
     def operands(self, needed: NeededNode) -> list[Value]:
         return [self.tensor(output) for output in needed.node.inputs]
@@ -201,11 +200,17 @@ class TensorFlowImporter(Importer[NeededNode]):
         if op in PLACEHOLDERS:
             raise Refusal("the outputs need this input", f"add {node.name} to --inputs")
         if op in OWNERS:
-            require(node.inputs, "it has no inputs")
-            if op.endswith("While"):
-                return Loop(self, node, needed.read).lower()
-            return lower_branches(self, node, needed.read)
+            return self._lower_owner(node, needed.read)
         return self.lower_operator(needed)
+
+    def _lower_owner(self, node: Node, read: set[int]) -> Results:
+        from litesmith.formats.tensorflow.importing.branches import lower_branches
+        from litesmith.formats.tensorflow.importing.loops import Loop
+
+        require(node.inputs, "it has no inputs")
+        if node.op.endswith("While"):
+            return Loop(self, node, read).lower()
+        return lower_branches(self, node, read)
 
     def is_built_in(self, needed: NeededNode) -> bool:
         op = needed.op
@@ -232,7 +237,7 @@ class TensorFlowImporter(Importer[NeededNode]):
         operands = [
             self.item(x) if i in lists else self.tensor(x) for i, x in enumerate(node.inputs)
         ]
-        if lists and not all(isinstance(operands[i], TensorList) for i in lists):
+        if lists and any(isinstance(operands[i], Value | Handle) for i in lists):
             raise Refusal("its operand is no list")
         if op not in _IDENTITIES:
             custom.require_known_ranks(operands)

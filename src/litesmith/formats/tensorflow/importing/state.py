@@ -7,8 +7,8 @@ variable once, and leaves its last value behind at the end.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from litesmith import ops
 from litesmith.diagnostics.errors import Refusal, require
@@ -19,8 +19,7 @@ from litesmith.ir import Constant, Value
 from litesmith.ir.types import STRING
 
 
-@dataclass(frozen=True)
-class Handle:
+class Handle(NamedTuple):
     variable: str
     is_reference: bool  # TensorFlow 1's kind, which any operator may read
 

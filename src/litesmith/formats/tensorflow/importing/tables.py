@@ -10,7 +10,6 @@ from litesmith.formats.tensorflow.graph.table_contents import TABLES
 from litesmith.formats.tensorflow.graph.variables import Variables
 from litesmith.ir import Value, constant
 from litesmith.ir.types import INT64
-from litesmith.nn.tables import look_up
 from litesmith.ops.operands import integer
 
 OPERATORS = (
@@ -30,6 +29,8 @@ def lower(node: Node, variables: Variables, tensor: Callable[[Output], Value]) -
     keys, values = variables.tables.contents(integer(handle, "the table"))
     if not operands:
         return [constant(keys.size, INT64)]
+    from litesmith.nn.tables import look_up
+
     wanted, default = operands
     require(default.type.size == 1, "the default must be one value")
     return [look_up(wanted, keys, values, default)]
