@@ -80,10 +80,9 @@ def node_at(name: str, operator: str, position: Position | None = None) -> NodeL
 
 
 def fuse(*parts: Location) -> Location:
-    distinct = tuple(part for part in dict.fromkeys(parts) if part is not UNKNOWN)
-    if len(distinct) > 1:
-        return Fused(distinct)
-    return distinct[0] if distinct else UNKNOWN
+    distinct = dict.fromkeys(parts)
+    distinct.pop(UNKNOWN, None)
+    return Fused(tuple(distinct)) if len(distinct) > 1 else next(iter(distinct), UNKNOWN)
 
 
 def origins(location: Location) -> Iterator[Location]:
@@ -102,14 +101,14 @@ def origins(location: Location) -> Iterator[Location]:
 
 def principal(location: Location) -> Location:
     """Return the part that stands for a location: the last to run, in the innermost call."""
-    while isinstance(location, Fused | CallSite):
+    while isinstance(location, (Fused, CallSite)):
         location = location.parts[-1] if isinstance(location, Fused) else location.callee
     return location
 
 
 def name_of(location: Location) -> str:
     part = principal(location)
-    return part.name if isinstance(part, Named | NodeLocation) else ""
+    return part.name if isinstance(part, (NodeLocation, Named)) else ""
 
 
 def last_origin(location: Location) -> Location:

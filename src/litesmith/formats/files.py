@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import mmap
 import os
@@ -62,7 +63,7 @@ def mapped(path: Path) -> Array:
 
 def read_part(path: Path, offset: int, size: int) -> Array:
     """Read or map a range of a file. Its memory is freed, and the file closed, with the array."""
-    with path.open("rb", buffering=0) as file:
+    with io.FileIO(path) as file:
         if offset + size > file.seek(0, os.SEEK_END):
             raise Refusal(f"{path} became shorter while it was being read", "convert it again")
         if size >= MAPPED_BYTES:

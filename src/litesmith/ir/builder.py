@@ -58,9 +58,10 @@ class Builder:
             results = folding.follow_sizes(operation)
         if results and isinstance(results[0], Constant):
             folded = [value for value in inputs if isinstance(value, Constant)]
+            location = fuse(*[x.location for x in folded], self.location)
             for value in results:
                 assert isinstance(value, Constant)
-                value.location = fuse(*(x.location for x in folded), self.location)
+                value.location = location
                 value.made_from(*folded)
         if op.is_pure:
             self.graph.computed[key] = results

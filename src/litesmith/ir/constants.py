@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from typing import cast
 
@@ -25,6 +26,7 @@ from litesmith.ir.types import (
 SMALL = 64  # up to this many elements, constants compare by content and sizes are followed
 KEPT = 1 << 12  # up to this many, they are computed at once and stay in memory
 LARGE = 1 << 10  # from this many on, they count as weights, and their origins are followed
+_NUMPY = (np.ndarray, np.generic)
 
 
 class Origin:
@@ -53,7 +55,7 @@ class Constant(Value):
         super().__init__(type)
         self._source = source
         self._key: Hashable = None
-        self.size = cast(int, type.size)
+        self.size: int = math.prod(type.shape)  # type: ignore[arg-type]
         self.deferred_folds = deferred_folds
         self.location = UNKNOWN  # the operations that were folded to make it
         self.origins: tuple[Origin, ...] = ()
@@ -120,7 +122,7 @@ def constant(
 ) -> Constant:
     """Python numbers become int32 or float32 unless `dtype` says otherwise."""
     array = np.asarray(data, dtype)
-    if dtype is None and not isinstance(data, np.ndarray | np.generic):
+    if dtype is None and not isinstance(data, _NUMPY):
         if array.dtype.kind == "i" or array.size == 0:
             array = np.asarray(data, INT32)
         elif array.dtype.kind == "f":

@@ -11,7 +11,17 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Final,
+    Generic,
+    NamedTuple,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+)
 
 import numpy as np
 
@@ -29,6 +39,7 @@ else:  # it only informs type checkers, and Python 3.10 lacks it
 
 Operand: TypeAlias = "Value | float | np.generic | Array | Sequence[int] | Sequence[Sequence[int]]"
 _WORD_GAP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=3D|K)")
+_users_of = attrgetter("users")
 OpT = TypeVar("OpT", bound="Op | None", covariant=True)
 
 # The operator behind each of Python's operators on values. The operator set fills this in.
@@ -55,37 +66,29 @@ def _reflected(symbol: str) -> Callable[[Value, Operand], Value]:
 class Value:
     """A graph's input or an operation's result. `case Value(op, [x, y])` matches its producer."""
 
-    __slots__ = ("known", "producer", "type", "users")
+    __slots__ = ("dtype", "inputs", "known", "op", "producer", "rank", "shape", "type", "users")
     __match_args__ = ("op", "inputs")
     __array_ufunc__ = None  # makes NumPy scalars defer to the operators below
     keeps_users: ClassVar[bool] = True  # a constant does not, since it belongs to no graph
 
     def __init__(self, type: Type, producer: Operation[Any] | None = None) -> None:
-        self.type = type
-        self.producer = producer
+        self.type: Final = type
+        self.producer: Final = producer
+        # Every rule reads these parts of the type and the producer, and properties would be slow.
+        self.dtype: Final[DType] = type.dtype
+        self.shape: Final[Shape] = type.shape
+        self.rank: Final = len(type.shape)
+        self.op: Final[Op | None] = producer.op if producer else None
+        self.inputs: Final[Sequence[Value]] = producer.inputs if producer else ()
         self.users: dict[Operation[Any], list[int]] = {}  # each with this operand's positions
         # For a small integer tensor, each element as a dimension, or None where it is unknown.
         self.known: Array | None = None
 
-    @property
-    def dtype(self) -> DType:
-        return self.type.dtype
-
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.type.shape)
-
-    @property
-    def op(self) -> Op | None:
-        return self.producer.op if self.producer else None
-
-    @property
-    def inputs(self) -> Sequence[Value]:
-        return self.producer.inputs if self.producer else ()
+    def refine_shape(self, sizes: Iterable[Dim]) -> None:
+        """Say the same shape in other symbols, or with more of it known."""
+        self.type = self.type.with_shape(sizes)  # type: ignore[misc]
+        self.shape = self.type.shape  # type: ignore[misc]
+        assert len(self.shape) == self.rank
 
     @property
     def is_shared(self) -> bool:
@@ -163,6 +166,8 @@ class Op:
             cls._identity = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
 
     def __init__(self, *values: Any, **named: Any) -> None:
+        if not (values or named or self._required):
+            return
         given = vars(self)
         given.update(zip(self._positional, values, strict=False), **named)
         is_one_each = len(given) == len(values) + len(named)
@@ -237,8 +242,8 @@ class Operation(Generic[OpT]):
     def __init__(
         self, op: OpT, inputs: Iterable[Value], types: Iterable[Type], location: Location
     ) -> None:
-        self.op = op
-        self.inputs = list(inputs)
+        self.op: Final = op
+        self.inputs: Final = list(inputs)
         self.outputs = [Value(type, self) for type in types]
         self.location = location
         self.key: Hashable = None  # its entry in Graph.computed
@@ -252,6 +257,12 @@ class Operation(Generic[OpT]):
     @property
     def result(self) -> Value:
         return self.outputs[0]
+
+    def set_operator(self, op: Op) -> None:
+        """The new operator must give the same types, and own the same regions."""
+        self.op = op  # type: ignore[misc, assignment]
+        for value in self.outputs:
+            value.op = op  # type: ignore[misc]
 
     def _forget_use(self, position: int) -> None:
         users = self.inputs[position].users
@@ -297,6 +308,7 @@ class Graph:
         self.exit: Operation[None] = Operation(None, (), (), UNKNOWN)
         self.computed: dict[Hashable, list[Value]] = {}  # results by operator and operands
         self.order: Sequence[Operation[Op]] | None = None  # of `operations`, until an edit
+        self._regions: list[Graph] = []  # that the operations in `order` own
 
     @property
     def outputs(self) -> list[Value]:
@@ -327,6 +339,7 @@ class Graph:
         """Every operation, each after those that it reads."""
         if self.order is None:
             self.order = self._sorted()
+            self._regions = [region for each in self.order for region in each.op.regions]
         return self.order
 
     def _sorted(self) -> list[Operation[Op]]:
@@ -348,7 +361,8 @@ class Graph:
         """This graph, and all that its loops and conditionals own at any depth."""
         graphs = [self]
         for graph in graphs:
-            graphs += [region for each in graph.operations() for region in each.op.regions]
+            graph.operations()
+            graphs += graph._regions
         return graphs
 
     def replace(self, old: Value, new: Value) -> None:
@@ -364,7 +378,7 @@ class Graph:
         pending = list(candidates)
         while pending:
             operation = pending.pop()
-            if operation.is_erased or any(value.users for value in operation.outputs):
+            if operation.is_erased or any(map(_users_of, operation.outputs)):
                 continue
             operation.is_erased = True
             erased.append(operation)

@@ -7,6 +7,7 @@ from typing import Any
 from litesmith import ops
 from litesmith.diagnostics.errors import require
 from litesmith.ir import Value
+from litesmith.ir.types import INT16
 from litesmith.kernels.kernel import FLOAT, NUMBERS, SIGNED, CallTypes, Integers, Kernel, Reads
 from litesmith.kernels.versions import broadcast_above_rank_4, is_plain_int16
 
@@ -15,7 +16,7 @@ _ANY_INT16_SCALE = {"potScaleInt16": False}
 
 
 def _takes_any_int16_scale(call: CallTypes) -> bool:
-    return call.result.dtype.name == "int16" and not call.options.get("potScaleInt16", True)
+    return call.result.dtype == INT16 and not call.options.get("potScaleInt16", True)
 
 
 def _add_version(call: CallTypes) -> int:

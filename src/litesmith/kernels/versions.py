@@ -12,7 +12,7 @@ from functools import cache
 from typing import TypeAlias
 
 from litesmith.ir import Type, Value
-from litesmith.ir.types import dtype_name
+from litesmith.ir.types import INT16, dtype_name
 from litesmith.kernels.kernel import Call, CallTypes, Kernel
 from litesmith.kernels.passthrough import real_type
 
@@ -69,7 +69,7 @@ def broadcast_above_rank_4(version: int) -> Callable[[CallTypes], int]:
 
 
 def is_plain_int16(type: Type) -> bool:
-    return type.dtype.name == "int16" and type.quantization is None
+    return type.dtype == INT16 and type.quantization is None
 
 
 def is_hybrid(call: CallTypes) -> bool:

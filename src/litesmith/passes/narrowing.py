@@ -161,7 +161,7 @@ def _in_int32(group: Sequence[Operation[Op]]) -> dict[Value, Value]:
             operands[index] = narrow[x] if x in narrow else _as_int32(x)
         for old, new in zip(operation.outputs, operation.op.results(*operands), strict=True):
             if not isinstance(new, Constant):  # later operations were typed with the old symbols
-                new.type = new.type.with_shape(old.shape)
+                new.refine_shape(old.shape)
                 new.known = old.known
             narrow[old] = new
             replacements[old] = ops.cast(new, old.dtype)

@@ -94,7 +94,7 @@ def _in_int32(operation: Operation[Op]) -> list[Value]:
     results = op.results(*operands)
     for old, new in zip(operation.outputs, results, strict=True):
         if new.producer in Builder.current().created:  # later operations have the old symbols
-            new.type = new.type.with_shape(old.shape)
+            new.refine_shape(old.shape)
     return results
 
 

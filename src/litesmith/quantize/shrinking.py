@@ -101,7 +101,7 @@ class Shrinker:
         if len(found) == len(positions):
             for position, levels in zip(positions, found, strict=True):
                 layer.set_operand(position, levels)
-            layer.op = ops.Quantized(layer.op)
+            layer.set_operator(ops.Quantized(layer.op))
 
     def _layer_weights(self, layer: Operation[Op], x: Value) -> Constant | None:
         op = unwrapped(layer.op)

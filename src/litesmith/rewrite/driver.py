@@ -277,7 +277,7 @@ class Driver:
                 raise BrokenGraph(f"rule {rule} turned {old.type} into {new.type}")
             if new.producer in created:
                 # Later operations were typed with the old symbols.
-                new.type = new.type.with_shape(unify_shapes(old.shape, new.shape))
+                new.refine_shape(unify_shapes(old.shape, new.shape))
                 new.known = new.known if old.known is None else old.known
             if old in self._sensitive:
                 self._sensitive.add([new])

@@ -73,4 +73,4 @@ def _name_sizes(x: Value, declared: GivenShape, symbols: dict[str, Dim]) -> None
         if isinstance(name, str) and not isinstance(shape[axis], int):
             shape[axis] = symbols.setdefault(name, shape[axis])
     if is_unread_input:
-        x.type = x.type.with_shape(shape)
+        x.refine_shape(shape)
