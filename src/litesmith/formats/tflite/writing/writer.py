@@ -15,6 +15,7 @@ import numpy as np
 
 from litesmith.diagnostics.errors import require
 from litesmith.diagnostics.progress import tracked
+from litesmith.filesystem.appender import Appender
 from litesmith.formats.tflite.writing.packer import Placeholder
 from litesmith.formats.tflite.writing.tables import pack
 from litesmith.formats.tflite.writing.weights import byte_count, bytes_of
@@ -45,11 +46,9 @@ def write(program: Program, file: BinaryIO, allows_offsets: bool = True) -> None
         head, placeholders = pack(program, by_offset=True)
     start = file.tell()
     file.write(head)
-    _fill(
-        head,
-        sorted(placeholders, key=lambda placeholder: not placeholder.is_vector),
-        _Vectors(file, start),
-    )
+    placeholders.sort(key=lambda placeholder: not placeholder.is_vector)
+    with Appender(file) as appender:
+        _fill(head, placeholders, _Vectors(file, appender, start))
     file.write(bytes(SPARE_BYTES))
     file.seek(start)
     file.write(head)
@@ -88,9 +87,10 @@ def _fill(head: bytearray, placeholders: list[Placeholder], vectors: _Vectors) -
 class _Vectors:
     """Appends byte vectors to a file, each after its length. Equal ones are stored once."""
 
-    def __init__(self, file: BinaryIO, origin: int) -> None:
+    def __init__(self, file: BinaryIO, appender: Appender, origin: int) -> None:
         """Positions count from `origin`, where the model starts."""
         self._file = file
+        self._appender = appender
         self._origin = origin
         self._end = file.tell() - origin
         self._written: dict[Hashable, list[tuple[int, int]]] = {}
@@ -105,13 +105,15 @@ class _Vectors:
                 return position, owner
         gap = -(self._end + 4) % ALIGNMENT
         position = self._end + gap + 4
-        self._file.write(bytes(gap) + struct.pack("<I", size % (1 << 32)))  # unused if by offset
-        self._file.write(data.data)
+        length = struct.pack("<I", size % (1 << 32))  # unused if by offset
+        self._appender.append(memoryview(bytes(gap) + length))
+        self._appender.append(data.data)
         self._end = position + size
         candidates.append((position, buffer))
         return position, buffer
 
     def _holds(self, position: int, data: Array) -> bool:
+        self._appender.wait()
         self._file.seek(self._origin + position)
         chunks = (data[start : start + CHUNK] for start in range(0, len(data), CHUNK))
         is_same = all(self._file.read(len(chunk)) == chunk.tobytes() for chunk in chunks)
