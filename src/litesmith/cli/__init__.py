@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from litesmith.cli import commands
 from litesmith.cli.parser import build_parser
 from litesmith.cli.process import QuickExit, tune_process
+from litesmith.cli.read_ahead import read_ahead
 from litesmith.diagnostics.errors import ConversionError, MismatchError, UsageError
 from litesmith.diagnostics.wording import printable
 
@@ -31,6 +32,8 @@ def script() -> int:
     quick_exit = QuickExit()
     tune_process()
     flags = _parse(sys.argv[1:])
+    if flags.command == "convert":
+        read_ahead(flags.model[0])
     code = _run(flags)
     if not vars(flags).get("plugin"):  # a plugin may rely on the teardown to close its files
         quick_exit.code = code
