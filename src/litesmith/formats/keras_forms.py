@@ -19,7 +19,7 @@ _SHARD = re.compile(r"(.*)_\d{5}\.weights\.h5")
 
 def is_configuration(content: Content) -> bool:
     """Keras writes other objects in the same form, such as tokenizers."""
-    if not re.match(_CONFIGURATION, content.text):
+    if not (content.text.lstrip().startswith("{") and re.match(_CONFIGURATION, content.text)):
         return False
     return is_unzipped(content.path) or bool(
         re.search(r'"(Sequential|Functional|Model)"', content.text)

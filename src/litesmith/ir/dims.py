@@ -110,7 +110,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def ceil_divide(dim: Dim, divisor: int) -> Dim:
-    return (dim + (divisor - 1)) // divisor
+    return dim if divisor == 1 else (dim + (divisor - 1)) // divisor
 
 
 def is_non_negative(dim: Dim) -> bool:

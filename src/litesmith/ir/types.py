@@ -117,7 +117,7 @@ def static(dim: Dim, what: str = "this size") -> int:
 
 
 def static_shape(shape: Iterable[Dim], what: str = "this size") -> tuple[int, ...]:
-    return tuple(static(dim, what) for dim in shape)
+    return tuple([static(dim, what) for dim in shape])
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

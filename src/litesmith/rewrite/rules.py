@@ -59,7 +59,10 @@ class Rule(NamedTuple):
         return self._replace(rewrite=wraps(self.rewrite)(partial(self.rewrite, **arguments)))
 
     def applies_to(self, op: Op) -> bool:
-        return any(isinstance(op, r) if isinstance(r, type) else op == r for r in self.roots)
+        for root in self.roots:
+            if isinstance(op, root) if isinstance(root, type) else op == root:
+                return True
+        return False
 
 
 class RuleSet(list[Rule]):

@@ -42,12 +42,13 @@ class NodeGraph:
         self.proto = graph_def
         self.context = GraphContext(Stacks(graph_def, debug_file), file)
         self.functions = {f.signature.name: f for f in graph_def.library.function}
+        self.calling_operators = {*CALLS, *OWNERS, *self.functions}
         self.nodes = _by_name(graph_def.node if protos is None else protos, self.context, None)
         self._inlined_sizes: dict[str, int] = {}
         self._inlined = 0
         self.may_inline: Callable[[Node, str], bool] = lambda _call, _function: True
         for node in self.nodes.values():
-            for text in node.proto.input:
+            for text in node.proto.input[:]:
                 name, index = split_tensor_name(text.removeprefix("^"))
                 source = _source(node, self.nodes, name)
                 if text.startswith("^"):
@@ -83,7 +84,8 @@ class NodeGraph:
         """Return the roots and all that they wait for, each after its inputs. Calls are inlined."""
 
         def sources_of(node: Node) -> Iterator[Node]:
-            self.inline(node)
+            if node.op in self.calling_operators:
+                self.inline(node)
             return _predecessors(node, cuts)
 
         return in_dependency_order(roots, sources_of, _refuse_cycle)
@@ -171,7 +173,8 @@ class NodeGraph:
             elif name in callees:
                 sizes[name] = len(body) + sum(sizes[callee] for callee in callees[name])
             else:
-                callees[name] = [f for proto in body for f in self.functions_used_by(proto)]
+                calls = [proto for proto in body if proto.op in self.calling_operators]
+                callees[name] = [f for proto in calls for f in self.functions_used_by(proto)]
                 for callee in callees[name]:
                     if callee in callees and callee not in sizes:
                         raise node.failure(
@@ -194,7 +197,7 @@ class Body:
         self._arguments = dict(zip(names, arguments, strict=True))
         self.nodes = _by_name(function.node_def, graph.context, call)
         for node in self.nodes.values():
-            for text in node.proto.input:
+            for text in node.proto.input[:]:  # a slice is a list, made faster than by iterating
                 if not text.startswith("^"):
                     node.inputs.append(self._resolve(node, text))
                 elif text[1:] not in self._arguments:

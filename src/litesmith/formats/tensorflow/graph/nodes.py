@@ -97,7 +97,7 @@ class Node:
         field = op_def.fields[name]
         present = value.WhichOneof("value")
         if field.endswith("*") and present in ("list", None):
-            return list(getattr(value.list, field[:-1]))
+            return getattr(value.list, field[:-1])[:]
         if field != present:
             raise Refusal(f"the attribute '{name}' holds the wrong kind of value")
         return value.s.decode(errors="replace") if field == "s" else getattr(value, field)

@@ -1,17 +1,12 @@
-"""What TensorFlow adds to the importer loop: variables, lists, tables and control flow.
-
-A node that fails is replaced by an opaque operation with the types that the model records for it,
-so that the nodes after it are still checked.
-"""
+"""What TensorFlow adds to the importer loop: variables, lists, tables and control flow."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from litesmith import ops
 from litesmith.diagnostics.errors import ConversionError, Refusal, Unsettled, require
 from litesmith.diagnostics.problems import Problem
 from litesmith.formats.importer import Importer, Results, as_results
@@ -28,8 +23,10 @@ from litesmith.formats.tensorflow.graph.op_defs import op_def_of
 from litesmith.formats.tensorflow.graph.reachability import needed_nodes
 from litesmith.formats.tensorflow.graph.variables import VARIABLES
 from litesmith.formats.tensorflow.importing import custom, hints, tables
+from litesmith.formats.tensorflow.importing.module_calls import ModuleCalls
 from litesmith.formats.tensorflow.importing.outline import outline_entry, recorded_types
 from litesmith.formats.tensorflow.importing.state import Handle, State, is_write
+from litesmith.formats.tensorflow.importing.taint import Taint, opaque_results
 from litesmith.formats.tensorflow.lowerings import LIST_OPERANDS, LOWERINGS, lower_node
 from litesmith.ir import Builder, Constant, Graph, Type, Value, constant
 from litesmith.ir.outline import MAIN, SourceNode
@@ -37,8 +34,6 @@ from litesmith.ops import regions
 from litesmith.options import GivenShape, Options
 
 if TYPE_CHECKING:
-    from litesmith.formats.jax.calls import ModuleCall
-    from litesmith.formats.jax.module import Module
     from litesmith.formats.tensorflow.importing.items import Item
     from litesmith.formats.tensorflow.lowerings.tensor_list import TensorList
 
@@ -69,12 +64,10 @@ class TensorFlowImporter(Importer[NeededNode]):
         self.values: dict[Output, Value] = {}
         self._lists_and_handles: dict[Output, TensorList | Handle] = {}
         self._fed: set[Output] = set()
-        self._tainted: set[Output] = set()  # a failed node's outputs, and all that they reach
-        self._tainted_owners: set[Node] = set()  # loops and conditionals with tainted results
+        self._taint = Taint()
         # The operands of failed nodes. As extra outputs they keep the graph before them alive.
         self._extra_outputs: dict[str, Value] = {}
-        self._modules: dict[bytes, Module] = {}  # parsed StableHLO
-        self._calls: dict[Hashable, ModuleCall] = {}  # for each node that holds some
+        self._calls = ModuleCalls(options)
         self._trace_counts: Counter[int] = Counter()  # by the id of a region
 
     # The graph and its regions.
@@ -91,7 +84,7 @@ class TensorFlowImporter(Importer[NeededNode]):
             outputs = {
                 name: self.tensor(output)
                 for name, output in boundary.outputs.items()
-                if output in self.values or output not in self._tainted
+                if output in self.values or output not in self._taint.outputs
             }
             outputs |= self._extra_outputs
             graph.set_outputs(outputs, outputs.values(), self.state.current)
@@ -112,8 +105,7 @@ class TensorFlowImporter(Importer[NeededNode]):
         self.lower_inner_graph(
             [NeededNode(node, read) for node, read in needed.items() if node.op != ARGUMENT]
         )
-        if not self._tainted.isdisjoint(results):
-            self._tainted_owners.add(owner)
+        self._taint.leave_region(owner, results)
         items = [self.item(output) for output in results]
         return [
             self.state.read(x.variable) if isinstance(x, Handle) and x.is_reference else x
@@ -133,12 +125,14 @@ class TensorFlowImporter(Importer[NeededNode]):
             return self._lists_and_handles[output]
         if output in self.values:
             return self.values[output]
-        if output in self._tainted:
+        if output in self._taint.outputs:
             raise Unsettled("an operand's type is unknown")
         node, index = output
         raise Refusal(f"'{node.name}' has no output {index} that can be used")
 
     def tensor(self, output: Output) -> Value:
+        if output in self.values and output not in self._lists_and_handles:
+            return self.values[output]
         item = self.item(output)
         if isinstance(item, Value):
             return item
@@ -155,8 +149,8 @@ class TensorFlowImporter(Importer[NeededNode]):
     def outline(self) -> list[SourceNode]:
         entries = []
         for node, entry in self.outlined.items():
-            if node in self._calls:
-                entries += self._calls[node].outline()
+            if node in self._calls.by_node:
+                entries += self._calls.by_node[node].outline()
             entries.append(entry)
         return entries
 
@@ -165,10 +159,11 @@ class TensorFlowImporter(Importer[NeededNode]):
 
     def record(self, needed: NeededNode, results: Results, entry: SourceNode) -> None:
         node = needed.node
-        if self._is_tainted(node):
-            self._taint(needed)
+        if self._taint.outputs and self._taint.reaches(node):
+            self._taint.add(node, needed.read)
         shown = entry.outputs
-        shown.update(dict.fromkeys(needed.read))
+        for index in needed.read:
+            shown[index] = None
         for index, item in enumerate(results):
             output = (node, index)
             if output in self._fed and output in self.values:
@@ -252,25 +247,10 @@ class TensorFlowImporter(Importer[NeededNode]):
         return [handle] if handle.is_reference else []
 
     def _call_module(self, needed: NeededNode) -> Results:
-        """Lower the StableHLO that JAX has left in a node."""
-        from litesmith.formats.jax.calls import ModuleCall
-        from litesmith.formats.jax.parsing import parse
-
-        node = needed.node
         operands = self.operands(needed)
-        # A loop is traced several times, and several nodes may hold the same module.
-        bytecode = node.raw("module").s
-        if bytecode not in self._modules:
-            self._modules[bytecode] = parse(bytecode)
-        platforms = [name.decode(errors="replace") for name in node["platforms"]]
-        call = ModuleCall(self._modules[bytecode], platforms, self.options)
         entry = self.outline_entry(needed)
         entry.sources = self.describe(needed).sources  # which an earlier trace has changed
-        results = call.lower_call(operands, entry, self._is_at_top())
-        self._calls[node] = call
-        if results is None:
-            raise Refusal("its module cannot be converted")
-        return results
+        return self._calls.lower(needed.node, operands, entry, self._is_at_top())
 
     def _lone_switch(self, node: Node) -> Results:
         """A Switch that no Merge closes converts only if its predicate is constant."""
@@ -292,39 +272,21 @@ class TensorFlowImporter(Importer[NeededNode]):
     # Failures.
 
     def problems(self) -> list[Problem]:
-        inner = (problem for call in self._calls.values() for problem in call.problems())
-        return [*super().problems(), *inner]
+        return [*super().problems(), *self._calls.problems()]
 
     def follows_from_a_failure(self, needed: NeededNode, refusal: Refusal) -> bool:
-        if needed.node in self._calls and self._calls[needed.node].failures:
+        if self._calls.has_failed(needed.node):
             return True
-        return isinstance(refusal, Unsettled) and self._is_tainted(needed.node)
+        return isinstance(refusal, Unsettled) and self._taint.reaches(needed.node)
 
     def stand_ins(self, needed: NeededNode) -> Results:
         node = needed.node
-        self._taint(needed)
+        self._taint.add(node, needed.read)
         operands = [self.values[output] for output in node.inputs if output in self.values]
-        # Which output of an unknown operator is which, and of what type, would be a guess.
-        types = recorded_types(node) if op_def_of(node.op) else []
-        known = tuple(type for type in types if type is not None)
-        if not known:
-            if self._is_at_top():
-                self._extra_outputs |= {f"{node.name} <- {i}": x for i, x in enumerate(operands)}
-            return [None] * len(types)
-        results = iter(ops.Opaque(f"tf.{node.op}", known).results(*operands))
-        return [None if type is None else next(results) for type in types]
-
-    def _is_tainted(self, node: Node) -> bool:
-        if not self._tainted:
-            return False
-        return node in self._tainted_owners or not self._tainted.isdisjoint(node.inputs)
-
-    def _taint(self, needed: NeededNode) -> None:
-        node = needed.node
-        for index in needed.read:
-            is_passed_on = node.op == "IdentityN" and index < len(node.inputs)
-            if not is_passed_on or node.inputs[index] in self._tainted:
-                self._tainted.add((node, index))
+        results = opaque_results(node, operands)
+        if all(x is None for x in results) and self._is_at_top():
+            self._extra_outputs |= {f"{node.name} <- {i}": x for i, x in enumerate(operands)}
+        return results
 
     def operand_types(self, needed: NeededNode) -> Iterable[object]:
         if needed.op in PLACEHOLDERS:
@@ -360,7 +322,7 @@ class TensorFlowImporter(Importer[NeededNode]):
             self.values[output] = graph.add_input(name, self._input_type(boundary, name))
         except Refusal as refusal:
             self.failures[node] = (needed, refusal)
-            self._tainted.add(output)
+            self._taint.outputs.add(output)
         entry = self.outline_entry(needed)
         entry.outputs[index] = self.values.get(output)
         entry.name = name

@@ -23,15 +23,17 @@ def outline_entry(
     node: Node, graph: NodeGraph, outlined: Mapping[Hashable, SourceNode]
 ) -> SourceNode:
     """`outlined` holds the entries of the nodes before this one."""
+    operator = node.proto.op
     return SourceNode(
         node.name,
-        node.proto.op,
+        operator,
         _ROLES.get(node.op, "operator"),
         node.caller.function if node.caller else MAIN,
         node.location,
         [(outlined[source], index) for source, index in node.inputs if source in outlined],
-        owned_graphs=graph.functions_used_by(node.proto),
-        is_forced_dynamic=is_forced_dynamic(node),
+        {},
+        graph.functions_used_by(node.proto) if operator in graph.calling_operators else [],
+        is_forced_dynamic(node),
     )
 
 

@@ -59,14 +59,14 @@ def read_shape(shape: Any) -> list[int | None] | None:
     """Return the sizes, with None for an unknown one, or None if the rank is unknown."""
     if shape.unknown_rank:
         return None
-    sizes = [dim.size for dim in shape.dim]
+    sizes = [dim.size for dim in shape.dim[:]]
     if len(sizes) > MAX_RANK:
         raise Refusal(f"a shape has more than {MAX_RANK} axes")
     return [size if size >= 0 else None for size in sizes]
 
 
 def read_static_shape(shape: Any) -> tuple[int, ...]:
-    sizes = tuple(dim.size for dim in shape.dim)
+    sizes = tuple([dim.size for dim in shape.dim[:]])
     require(min(sizes, default=0) >= 0 and len(sizes) <= MAX_RANK, "a constant's shape is invalid")
     return sizes
 
@@ -148,7 +148,7 @@ def _is_uniform(array: Array) -> bool:
 
 def _listed_elements(tensor: Any, dtype: DType) -> Array:
     field = _type_entry(tensor.dtype)[1]
-    values = list(getattr(tensor, field))
+    values = getattr(tensor, field)[:]
     if field == "half_val":
         return np.array(values, np.int64).astype(np.uint16).view(dtype)
     if field == "int_val":
