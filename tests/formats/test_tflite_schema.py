@@ -12,8 +12,7 @@ OPTIONS = sorted({f"{k.options_table}Options" for k in KERNELS.values() if k.opt
 
 
 def read_back(packer, table, kind):
-    packer.builder.Finish(table)
-    return vars(getattr(schema, f"{kind}T").InitFromPackedBuf(packer.builder.Output()))
+    return vars(getattr(schema, f"{kind}T").InitFromPackedBuf(packer.finish(table, b"TFL3")))
 
 
 @pytest.mark.parametrize("name", ENUMERATIONS)

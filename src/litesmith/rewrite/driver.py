@@ -142,6 +142,8 @@ class Driver:
             self._sensitive = SensitiveValues(builder.graph)
         operations = builder.graph.operations()
         for start in tracked(operations, self.activity):
+            if not (start.has_changed or self._rules_for(start.op) or start.op.regions):
+                continue
             pending = [(start, 0)]
             while pending:
                 operation, generation = pending.pop()
@@ -182,10 +184,11 @@ class Driver:
             return True
         if self._journal.is_full:
             return False
+        one_order = [(root, *root.inputs)]
+        both_orders = [*one_order, (root, *reversed(root.inputs))]
         for rule in self._rules_for(root.op):
-            orders = (root.inputs, root.inputs[::-1]) if rule.either_order else (root.inputs,)
-            for operands in orders:
-                outcome = rule.rewrite(root, *operands)
+            for arguments in both_orders if rule.either_order else one_order:
+                outcome = rule.rewrite(*arguments)
                 if outcome is not None and self._accept(builder, root, rule, outcome):
                     return True
                 if builder.created:
@@ -244,9 +247,10 @@ class Driver:
 
     def _rules_for(self, op: Op) -> list[Rule]:
         key = type(op), op.name  # a custom operator may have any name
-        if key not in self._by_operator:
-            self._by_operator[key] = [rule for rule in self.rules if rule.applies_to(op)]
-        return self._by_operator[key]
+        rules = self._by_operator.get(key)
+        if rules is None:
+            rules = self._by_operator[key] = [rule for rule in self.rules if rule.applies_to(op)]
+        return rules
 
     def _replace(
         self, builder: Builder, root: Operation[Op], results: Sequence[Value], rule: str

@@ -36,6 +36,8 @@ def _positions_to_copy(operation: Operation[Op], outputs: set[Value]) -> Iterato
         if (x := inputs[0]) is inputs[1] and x.producer:
             if isinstance(unwrapped(x.producer.op), ops.Transpose):
                 yield 1
+    if not any(_is_view(x, outputs) for x in inputs):
+        return
     for position in _overwritable_positions(operation, outputs):
         if _is_view_of_live_tensor(inputs[position], outputs):
             yield position

@@ -17,7 +17,7 @@ tidying_rules = RuleSet()
 
 
 def _has_too_many_axes(root: Operation[Op], target: Target) -> bool:
-    rank = max(x.rank for x in (*root.inputs, *root.outputs))
+    rank = max([x.rank for x in (*root.inputs, *root.outputs)])
     return rank > target.max_rank_of(root.op, root.inputs)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from litesmith.diagnostics.errors import Refusal, require, unknown_name
 from litesmith.formats.interface import natural_order
-from litesmith.formats.tensorflow.graph.node_graph import NodeGraph
+from litesmith.formats.tensorflow.graph.node_graph import BACK_EDGES, NodeGraph
 from litesmith.formats.tensorflow.graph.nodes import Node, Output
 from litesmith.formats.tensorflow.graph.op_defs import changes_state
 from litesmith.formats.tensorflow.graph.scopes import control_op, scopes_of
@@ -86,8 +86,8 @@ def placeholders_before(graph: NodeGraph, outputs: Iterable[Output]) -> dict[str
     reached = graph.sorted_from(node for node, _ in outputs)
     while True:
         # The bodies of TensorFlow 1 loops lie behind back edges, which sorting does not follow.
-        sources = {source for node in reached for source, _ in node.inputs}
-        back_edges = {node for node in sources - set(reached) if node.op.endswith("NextIteration")}
+        back_edges = {x for node in reached for x, _ in node.inputs if x.op in BACK_EDGES}
+        back_edges.difference_update(reached)
         if not back_edges:
             break
         reached = graph.sorted_from([*reached, *back_edges])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from litesmith.formats.wire import TensorFile
 
 ARGUMENT = "Argument"  # the operator of a node that stands for one of a loop's values
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+BACK_EDGES = ("NextIteration", "RefNextIteration")  # of TensorFlow 1's loops
 SIMPLIFY_HINT = "write repeated calls as a loop, or convert the model in parts"
 MAX_REGION_DEPTH = 50
 MAX_INLINED_NODES = 1_000_000
@@ -83,7 +84,7 @@ class NodeGraph:
     def sorted_from(self, roots: Iterable[Node], cuts: Container[Output] = ()) -> list[Node]:
         """Return the roots and all that they wait for, each after its inputs. Calls are inlined."""
 
-        def sources_of(node: Node) -> Iterator[Node]:
+        def sources_of(node: Node) -> list[Node]:
             if node.op in self.calling_operators:
                 self.inline(node)
             return _predecessors(node, cuts)
@@ -251,10 +252,10 @@ def _refuse_cycle(_: Node, source: Node) -> None:
     raise source.failure("it depends on its own output: the graph has a cycle")
 
 
-def _predecessors(node: Node, cuts: Container[Output]) -> Iterator[Node]:
-    for output in node.inputs:
-        if output not in cuts and not output[0].op.endswith("NextIteration"):  # a back edge
-            yield output[0]
-    for control in node.controls:
-        if (control, 0) not in cuts:
-            yield control
+def _predecessors(node: Node, cuts: Container[Output]) -> list[Node]:
+    sources = [
+        output[0] for output in node.inputs if output not in cuts and output[0].op not in BACK_EDGES
+    ]
+    if node.controls:
+        sources += [control for control in node.controls if (control, 0) not in cuts]
+    return sources

@@ -2,12 +2,8 @@
 
 A flatbuffer grows from back to front, so a table or vector is identified by its distance from the
 end. flatbuffers.Builder takes several Python calls for each field, which is slow for a model's
-thousands of tables, so each is packed with one `struct.pack`. The records of a .tflite source that
-are kept whole pack themselves, into the same builder.
-
-The builder has no method that appends finished bytes. So `_start_of` and `_prepend`, and nothing
-else, use three of its attributes: `Bytes` is its buffer, `head` is the index at which the written
-part begins, and `minalign` is the largest alignment so far.
+thousands of tables, so each is packed with one `struct.pack`. Every piece is a multiple of four
+bytes long.
 """
 
 from __future__ import annotations
@@ -17,7 +13,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
-import flatbuffers
 import numpy as np
 
 from litesmith.formats.tflite.writing.table_formats import TableFormat, table_format
@@ -25,6 +20,7 @@ from litesmith.ir import Constant, Quantization
 from litesmith.kernels.schema import ENUMERATIONS, fields_of
 
 LAST_BYTE_SIZED_CODE = 127
+LARGEST_ALIGNMENT = 8
 
 
 class Placeholder(NamedTuple):
@@ -40,16 +36,35 @@ class Placeholder(NamedTuple):
 class Packer:
     def __init__(self, by_offset: bool) -> None:
         """With `by_offset`, the tensors' bytes lie outside the flatbuffer."""
-        self.builder: Any = flatbuffers.Builder(1 << 16)
+        self._pieces: list[bytes] = []  # the last one first
+        self._size = 0
         self.codes: dict[tuple[str, int, str], int] = {}  # indices by builtin, version and name
         self.placeholders: list[Placeholder] = []
         self._by_offset = by_offset
         self._shared: dict[Hashable, int] = {}  # what is equal is packed once
         self.buffers = [self.table("Buffer")]
 
+    def finish(self, root: int, identifier: bytes) -> bytearray:
+        """Return the flatbuffer whose root is this table."""
+        self._align(0, LARGEST_ALIGNMENT)
+        self._prepend(struct.pack("<I4s", self._size + 8 - root, identifier))
+        return bytearray().join(reversed(self._pieces))
+
+    def record(self, record: Any) -> int:
+        """Pack an object of LiteRT's generated schema, with all that it points at."""
+        import flatbuffers
+
+        builder = flatbuffers.Builder()
+        table: int = record.Pack(builder)
+        builder.Finish(table)
+        self._align(0, LARGEST_ALIGNMENT)
+        end = self._size
+        self._prepend(bytes(builder.Output()[4:]))  # without its link to the root
+        return end + table
+
     def table(self, kind: str, **fields: int | None) -> int:
         """Fields that are None or 0 are left out, so they must have 0 as their default."""
-        return self._table(kind, _nonzero(fields))[0]
+        return self._table(kind, {name: value for name, value in fields.items() if value})[0]
 
     def _table_with_defaults(self, kind: str, **fields: Any) -> int:
         declared = fields_of(kind)
@@ -65,7 +80,7 @@ class Packer:
 
     def tables(self, links: Sequence[int]) -> int:
         """Pack a vector of tables that are packed already."""
-        first = self._start_of(4 * len(links))
+        first = self._size + 4 * len(links)
         gaps = [first - 4 * index - link for index, link in enumerate(links)]
         return self._prepend(struct.pack(f"<{len(links) + 1}I", len(links), *gaps))
 
@@ -102,7 +117,7 @@ class Packer:
         if key not in self._shared:
             changed = copy(record)
             vars(changed).update(fields)
-            self._shared[key] = changed.Pack(self.builder)
+            self._shared[key] = self.record(changed)
         return self._shared[key]
 
     def quantization(self, quantization: Quantization) -> int:
@@ -112,7 +127,7 @@ class Packer:
     def recorded_quantization(self, record: Any) -> int:
         """Pack the quantization table of a .tflite source's tensor."""
         if record.details:
-            return int(record.Pack(self.builder))
+            return self.record(record)
         return self._quantization(
             record.scale, record.zeroPoint, record.quantizedDimension, record.min, record.max
         )
@@ -161,43 +176,45 @@ class Packer:
         buffer, format = self._table("Buffer", blanks)
         data_field = buffer - min(format.offsets.values())
         self.buffers.append(buffer)
-        table, format = self._table(kind, {**_nonzero(fields), "buffer": number})
+        given = {name: value for name, value in fields.items() if value}
+        table, format = self._table(kind, given | {"buffer": number})
         buffer_field = table - format.offsets["buffer"]
         self.placeholders.append(Placeholder(value, number, buffer_field, data_field, is_vector))
         return table
 
     def _table(self, kind: str, given: Mapping[str, int]) -> tuple[int, TableFormat]:
         format = table_format(kind, *given)
-        vtable = self._shared.get(format.vtable) or self._prepend(format.vtable)
-        self._shared[format.vtable] = vtable
-        start = self._start_of(format.packing.size, format.alignment)
+        packing, alignment, vtable_bytes, offsets, links = format
+        vtable = self._shared.get(vtable_bytes)
+        if vtable is None:
+            vtable = self._shared[vtable_bytes] = self._prepend(vtable_bytes)
+        if alignment > 4:
+            self._align(0, alignment)
+        start = self._size + packing.size
         values = [
-            start - offset - given[name] if name in format.links else given[name]
-            for name, offset in format.offsets.items()
+            start - offset - given[name] if name in links else given[name]
+            for name, offset in offsets.items()
         ]
-        return self._prepend(format.packing.pack(vtable - start, *values), format.alignment), format
+        return self._prepend(packing.pack(vtable - start, *values)), format
 
     def _vector(self, length: int, data: bytes, alignment: int = 4) -> int:
         """The elements are aligned, and the length lies right before them."""
         key = (length, data, alignment)
         if key not in self._shared:
-            self._prepend(data, alignment)
-            self._shared[key] = self._prepend(length.to_bytes(4, "little"))
+            padded = data + bytes(-len(data) % 4)
+            if alignment > 4:
+                self._align(len(padded), alignment)
+            self._shared[key] = self._prepend(length.to_bytes(4, "little") + padded)
         return self._shared[key]
 
-    def _start_of(self, size: int, alignment: int = 4) -> int:
-        """Where something of this size would start, if it came next."""
-        end: int = len(self.builder.Bytes) - self.builder.head + size
-        return end + -end % alignment
+    def _align(self, size: int, alignment: int) -> None:
+        """Pad, so that something of this size would be aligned if it came next."""
+        self._prepend(bytes(-(self._size + size) % alignment))
 
-    def _prepend(self, data: bytes, alignment: int = 4) -> int:
-        builder = self.builder
-        start = self._start_of(len(data), alignment)
-        if start > len(builder.Bytes) or alignment > builder.minalign:
-            builder.Prep(alignment, len(data))  # makes room, and notes the alignment
-        head = builder.head = len(builder.Bytes) - start
-        builder.Bytes[head : head + len(data)] = data
-        return start
+    def _prepend(self, piece: bytes) -> int:
+        self._pieces.append(piece)
+        self._size += len(piece)
+        return self._size
 
 
 def _hashable(value: Any) -> Hashable:
@@ -205,10 +222,6 @@ def _hashable(value: Any) -> Hashable:
     if isinstance(value, np.ndarray | list):
         return tuple(np.asarray(value).tolist())
     return repr(value) if isinstance(value, float) else value
-
-
-def _nonzero(fields: Mapping[str, int | None]) -> dict[str, int]:
-    return {name: value for name, value in fields.items() if value}
 
 
 def _builtin_code(name: str) -> int:

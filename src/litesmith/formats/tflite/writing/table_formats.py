@@ -35,5 +35,6 @@ def table_format(kind: str, *names: str) -> TableFormat:
         layout += codes[name]
     packing = struct.Struct(f"{layout}{-struct.calcsize(layout) % alignment}x")
     vtable = struct.pack(f"<{2 + len(slots)}H", 4 + 2 * len(slots), packing.size, *slots)
+    vtable += bytes(len(vtable) % 4)
     links = frozenset(name for name, field in fields.items() if not field.code)
     return TableFormat(packing, alignment, vtable, offsets, links)

@@ -58,8 +58,8 @@ def pack(program: Program, by_offset: bool = False) -> tuple[bytearray, list[Pla
         "metadata": packer.tables(metadata),
         "description": packer.name(file.description),
     }
-    packer.builder.Finish(packer.table("Model", version=SCHEMA_VERSION, **fields), IDENTIFIER)
-    return packer.builder.Output(), packer.placeholders
+    model = packer.table("Model", version=SCHEMA_VERSION, **fields)
+    return packer.finish(model, IDENTIFIER), packer.placeholders
 
 
 def _signature(packer: Packer, signature: SignatureDef, subgraph: Subgraph, index: int) -> int:
@@ -149,7 +149,7 @@ class _SubgraphPacker:
         if record.builtinOptions:
             record.builtinOptions = copy(record.builtinOptions)
             vars(record.builtinOptions).update(operator.call.options)
-        return int(record.Pack(self._packer.builder))
+        return self._packer.record(record)
 
     def _tensor(self, tensor: Tensor) -> int:
         packer = self._packer
@@ -200,18 +200,17 @@ class _SubgraphPacker:
         }
 
     def _recorded_fields(self, tensor: Tensor) -> Fields:
-        builder = self._packer.builder
         record = tensor.record
         quantization = record.quantization
         if tensor.companions:
             quantization = copy(quantization)
             quantization.details = copy(quantization.details)
             vars(quantization.details).update(tensor.companions)
-        variants = [each.Pack(builder) for each in record.variantTensors or ()]
+        variants = [self._packer.record(each) for each in record.variantTensors or ()]
         return {
             "name": self._packer.name(record.name),
             "quantization": quantization and self._packer.recorded_quantization(quantization),
-            "sparsity": record.sparsity and record.sparsity.Pack(builder),
+            "sparsity": record.sparsity and self._packer.record(record.sparsity),
             "variantTensors": self._packer.tables(variants) if variants else None,
             "type": record.type,
             "isVariable": record.isVariable,
