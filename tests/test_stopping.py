@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from support import command
 
-from litesmith.compile import compilation
 from litesmith.formats.tflite.writing import writer
+from litesmith.ir import text
 from litesmith.report import page
 from litesmith.verification import verdict
 
@@ -31,7 +31,7 @@ def control_c(*_):
         (writer, "bytes_of", control_c, "", 130, ""),
         (writer, "bytes_of", full_disk, "", 1, "{out}: No space"),
         (page, "page", full_disk, "--report report.html", 1, "report.html: No space"),
-        (compilation, "model_text", full_disk, "--dump-ir .", 1, "00-read.ir: No space"),
+        (text, "model_text", full_disk, "--dump-ir .", 1, "00-read.ir: No space"),
         (verdict, "compare_with_source", full_disk, "--verify", 1, "the temporary folder is full"),
     ],
 )

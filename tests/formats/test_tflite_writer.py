@@ -6,9 +6,11 @@ from ai_edge_litert import schema_py_generated as schema
 from support.litert import BUILTIN_NAMES, assert_same, runner, unpacked
 
 from litesmith import ops
+from litesmith.filesystem.appender import BATCH_BYTES
 from litesmith.formats.tflite.writing.min_version import ENTRY_BYTES
+from litesmith.formats.tflite.writing.packer import Packer
 from litesmith.formats.tflite.writing.writer import write
-from litesmith.ir import Builder, Graph, Model, Type, constant, dims
+from litesmith.ir import Builder, Graph, Model, Quantization, Type, constant, dims
 from litesmith.ir.types import FLOAT32
 from litesmith.program import build_program
 
@@ -36,6 +38,24 @@ def test_buffers_are_inline_and_aligned():
     assert [b.Offset() for b in buffers] == [0, 0, 0, 0]
 
 
+@pytest.mark.parametrize("is_recorded", [False, True])
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 4), (4, 0), (4, 4)])
+def test_long_integers_are_aligned_wherever_they_fall(is_recorded, before, after):
+    packer = Packer(by_offset=False)
+    packer.text("b" * before)
+    if is_recorded:
+        record = schema.QuantizationParametersT()
+        record.scale, record.zeroPoint = [1.0, 2.0], [3, 4]
+        table = packer.record(record)
+    else:
+        table = packer.quantization(Quantization((1.0, 2.0), (3, 4)))
+    packer.text("a" * (1 + after))
+    content = packer.finish(table, b"TFL3")
+    zero_points = schema.QuantizationParameters.GetRootAs(content).ZeroPointAsNumpy()
+    assert zero_points.tolist() == [3, 4]
+    assert (zero_points.ctypes.data - np.frombuffer(content, np.uint8).ctypes.data) % 8 == 0
+
+
 def test_equal_weights_are_stored_once():
     weights = floats(1000)
     content = written(lambda x: (x + weights) * weights.copy(), 1000)
@@ -44,6 +64,13 @@ def test_equal_weights_are_stored_once():
         == 4000 + ENTRY_BYTES
     )
     assert_same(runner(content)(x=weights)["y"], 2 * weights * weights)
+
+
+def test_equal_weights_are_found_while_others_are_still_being_written():
+    first, second = floats(BATCH_BYTES // 4), floats(BATCH_BYTES // 4)
+    content = written(lambda x: ((x + first) * second - first.copy()) * second.copy(), len(first))
+    assert len(content) < 3 * BATCH_BYTES
+    assert_same(runner(content)(x=first)["y"], (2 * first * second - first) * second)
 
 
 def test_transposed_weights_are_laid_out_by_rows():

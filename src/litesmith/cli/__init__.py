@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from litesmith.cli import commands
 from litesmith.cli.parser import build_parser
+from litesmith.cli.prefetching import read_ahead
 from litesmith.cli.process import QuickExit, tune_process
-from litesmith.cli.read_ahead import read_ahead
 from litesmith.diagnostics.errors import ConversionError, MismatchError, UsageError
 from litesmith.diagnostics.wording import printable
 
