@@ -10,15 +10,12 @@ import numpy as np
 import onnxruntime
 
 from litesmith.diagnostics.errors import require
-from litesmith.formats.files import mapped
 from litesmith.formats.named_importer import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
-from litesmith.formats.onnx import schema
-from litesmith.formats.onnx.external_data import weights_file
 from litesmith.formats.onnx.file import parse
 from litesmith.formats.onnx.nodes import name_of_node
-from litesmith.ir import Array
 from litesmith.options import Options
 from litesmith.runtimes.layouts import transposed
+from litesmith.runtimes.onnx_weights import without_weights
 from litesmith.samples import Feed, kept_like
 
 _INTEGER_PRODUCTS = """DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat
@@ -65,33 +62,13 @@ def _run(
 ) -> Iterator[Feed]:
     require(not options.inputs, "it cannot start at other inputs")
     settings = exact_settings({node.op_type for node in parse(path).graph.node})
-    settings.add_session_config_entry("session.load_model_format", "ONNX")  # whatever its suffix
-    weights = _linked_weights(path)
-    if weights:
-        sizes = [data.size for data in weights.values()]
-        settings.add_external_initializers_from_files_in_memory(
-            [*weights], [*weights.values()], sizes
-        )
-    source: Any = str(path)
-    if outputs:  # two messages in a row merge, so this adds outputs
-        more = schema.Model()
-        known = {each.name for each in parse(path).graph.output}
-        for name in set(outputs) - known:
-            more.graph.output.add(name=name)
-        source = path.read_bytes() + more.SerializeToString()
-        settings.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(path.parent)
-        )
-    session = onnxruntime.InferenceSession(source, settings, ["CPUExecutionProvider"])
+    model, folder = without_weights(path, outputs)
+    settings.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", str(folder)
+    )
+    settings.add_session_config_entry("session.disable_prepacking", "1")  # it copies the weights
+    session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
     names = list(outputs) or [each.name for each in session.get_outputs()]
     for feed in feeds:
         run = session.run(names, transposed(feed, options, TO_CHANNELS_FIRST))
         yield dict(zip(names, map(np.asarray, run), strict=True))
-
-
-def _linked_weights(path: Path) -> dict[str, Array]:
-    """The files of a model behind a link, by name. ONNX Runtime follows only some of the links."""
-    tensors = parse(path).graph.initializer if path.is_symlink() else []
-    entries = [entry for tensor in tensors for entry in tensor.external_data]
-    names = {entry.value for entry in entries if entry.key == "location"}
-    return {name: mapped(weights_file(name, path)) for name in names}

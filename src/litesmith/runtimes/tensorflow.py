@@ -12,28 +12,27 @@ import tensorflow as tf
 
 from litesmith.formats.content import Content
 from litesmith.formats.protobuf_forms import is_text_proto
+from litesmith.formats.tensorflow.storage.files import TENSOR_PATHS
+from litesmith.formats.tensorflow.storage.schema import SavedModel
 from litesmith.formats.tensorflow.storage.source import Source, open_source
 from litesmith.formats.tensorflow.transforms import freezing, inlining, pruning
 from litesmith.formats.tensorflow.transforms.editor import GraphEditor
 from litesmith.formats.tensorflow.transforms.output import serialize
+from litesmith.formats.wire import Deferred, TensorFile, with_large_tensors
 from litesmith.options import Options
+from litesmith.runtimes.tensorflow_weights import Weights
 from litesmith.samples import Feed, kept_like
 
 
 def answers(path: str, options: Options, feeds: Sequence[Feed]) -> tuple[str, Sequence[Feed]]:
-    source = open_source(Path(path), options)
-    editor = GraphEditor(source, options)
+    editor = GraphEditor(open_source(Path(path), options), options)
+    inputs, outputs = editor.inputs, editor.outputs
     with tf.Graph().as_default(), _session() as session:
-        if source.debug_file:
-            tags = list(source.meta_graph.meta_info_def.tags)
-            tf.compat.v1.saved_model.load(session, tags, str(_saved_model_folder(source)))
-        elif source.checkpoint:
-            saver = tf.compat.v1.train.import_meta_graph(str(source.file), True)
-            if saver:
-                saver.restore(session, str(source.checkpoint))
+        if editor.source.checkpoint:
+            _restore(session, open_source(Path(path), options))  # without the editor's shapes
         else:
-            _import(editor)
-        results = _run(session, editor.inputs, editor.outputs, feeds)
+            _import(session, editor)
+        results = _run(session, inputs, outputs, feeds)
     return f"TensorFlow {tf.__version__}", results
 
 
@@ -49,7 +48,7 @@ def intermediate_answers(
     by_ending = {"/".join(words[at:]): name for name, words in parts for at in range(len(words))}
     by_ending |= {name: name for name in editor.nodes}
     with tf.Graph().as_default() as graph, _session() as session:
-        _import(editor)
+        _import(session, editor)
         tensors = {}
         for name in names:
             node, _, index = name.rpartition(":")
@@ -68,22 +67,56 @@ def _session() -> Any:
     return tf.compat.v1.Session(config=config)
 
 
-def _saved_model_folder(source: Source) -> Path:
+def _restore(session: Any, source: Source) -> None:
+    """Load a SavedModel, or a checkpoint with its meta graph."""
+    graph_def = source.graph_def
+    weights = Weights(TensorFile(source.file))
+    graph_def.node.extend(weights.take_from(graph_def.node, graph_def.library.function))
+    weights.assign(session)
+    if source.debug_file:
+        tags = list(source.meta_graph.meta_info_def.tags)
+        folder = _saved_model_folder(source, is_edited=bool(weights))
+        tf.compat.v1.saved_model.load(session, tags, str(folder))
+        return
+    file = _write(source.meta_graph, source, Path("model.meta")) if weights else source.file
+    if saver := tf.compat.v1.train.import_meta_graph(str(file), True):
+        saver.restore(session, str(source.checkpoint))
+
+
+def _saved_model_folder(source: Source, is_edited: bool) -> Path:
     """TensorFlow goes by the file's name. This process runs in a temporary folder."""
     assert source.debug_file
     folder = source.debug_file.parents[1]
     name = "saved_model.pbtxt" if is_text_proto(Content(source.file)) else "saved_model.pb"
-    if source.file == folder / name:
+    if source.file == folder / name and not is_edited:
         return folder
     links = Path("saved_model")
     links.mkdir()
-    (links / name).symlink_to(source.file)
+    if is_edited:
+        message = SavedModel(saved_model_schema_version=1, meta_graphs=[source.meta_graph])
+        _write(message, source, links / name)
+    else:
+        (links / name).symlink_to(source.file)
     for part in ("variables", "assets"):
         (links / part).symlink_to(folder / part)
     return links
 
 
-def _import(editor: GraphEditor) -> None:
+def _write(message: Any, source: Source, path: Path) -> Path:
+    """Write a message, with the large constants that it still has in the source's file."""
+    kind = message.DESCRIPTOR.name
+    stored = TensorFile(source.file)
+    with path.open("wb") as file:
+        for piece in with_large_tensors(message.SerializeToString(), TENSOR_PATHS, kind, stored):
+            file.write(piece.load().data if isinstance(piece, Deferred) else piece)
+    return path
+
+
+def _import(session: Any, editor: GraphEditor) -> None:
+    weights = Weights(editor.file)
+    for node in weights.take_from(editor.nodes.values(), editor.graph_def.library.function):
+        editor.add(node)
+    weights.assign(session)
     graph_def = tf.compat.v1.GraphDef.FromString(serialize(editor))
     tf.compat.v1.import_graph_def(graph_def, name="")
 

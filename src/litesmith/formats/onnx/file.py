@@ -12,7 +12,7 @@ from litesmith.formats.files import DAMAGED_HINT, mapped
 from litesmith.formats.onnx import schema
 from litesmith.formats.wire import TENSOR_BYTES, without_large_tensors
 
-_TENSOR_PATHS = {
+TENSOR_PATHS = {
     "Model": {7: "Graph"},
     "Graph": {1: "Node", 5: "Tensor"},
     "Node": {5: "Attribute"},
@@ -24,7 +24,7 @@ _TENSOR_PATHS = {
 def parse(path: Path) -> Any:
     try:
         model = schema.Model.FromString(
-            without_large_tensors(mapped(path).data, _TENSOR_PATHS, "Model")
+            without_large_tensors(mapped(path).data, TENSOR_PATHS, "Model")
         )
     except DecodeError:
         raise Refusal(f"{path} is truncated, damaged, or no ONNX model", DAMAGED_HINT) from None
