@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from support import command, gpu
-from support.finished import saved
+from support.finished import edit, saved
 from support.graphs import build, tensor, weights
+from support.onnx_models import converted, ints, model_of, numbers
 
 from litesmith import ops
 from litesmith.cli.profile_text import profile_text
@@ -64,6 +66,46 @@ def test_a_padding_counts_as_part_of_its_convolution(profile, out):
     found = profile(saved(out, build(padded, (1, 64, 64, 8))))
     assert [each["seconds"] is None for each in found["models"][0]["operators"]] == [True, False]
     assert "100.0%" in profile_text(found)
+
+
+def with_svdf(root):
+    """Turn the first dense layer of the last signature into an SVDF of rank 1."""
+    graph = root.subgraphs[-1]
+    layer = graph.operators[0]
+    x, features, bias = layer.inputs
+    root.buffers.append(schema.BufferT(np.ones((512, 4), np.float32).ravel().view(np.uint8)))
+    times = len(graph.tensors)
+    graph.tensors.append(schema.TensorT([512, 4], buffer=len(root.buffers) - 1))
+    graph.tensors.append(schema.TensorT([8, 512 * 4], isVariable=True))
+    code = schema.BuiltinOperator.SVDF
+    root.operatorCodes.append(schema.OperatorCodeT(code, builtinCode=code))
+    layer.opcodeIndex = len(root.operatorCodes) - 1
+    layer.inputs = [x, features, times, bias, times + 1]
+    layer.builtinOptionsType = schema.BuiltinOptions.SVDFOptions
+    layer.builtinOptions = schema.SVDFOptionsT(rank=1)
+
+
+@pytest.mark.parametrize(("key", "first"), [("plain", "FULLY_CONNECTED"), ("state", "SVDF")])
+def test_a_file_with_state_in_a_tensor_has_times(profile, out, key, first):
+    edit(saved(out, plain=build(network, (8, 256)), state=build(network, (8, 256))), with_svdf)
+    (model,) = profile(out, "--signature", key)["models"]
+    assert model["warnings"] == []
+    assert [x["operator"] for x in model["operators"]] == [first, "POW", "TANH"]
+    assert all(x["seconds"] > 0 for x in model["operators"][:2])
+
+
+def test_fused_lstms_have_times(profile, out, tmp_path):
+    text = """g (float[20,1,16] x) => (float[20,1,16] z) {
+        a = LSTM <hidden_size = 16> (x, w, r)
+        y = Squeeze (a, axes)
+        b = LSTM <hidden_size = 16> (y, r, w)
+        z = Squeeze (b, axes)
+    }"""
+    constants = {"w": numbers(1, 64, 16), "r": numbers(1, 64, 16, seed=1), "axes": ints(1)}
+    out.write_bytes(converted(model_of(text, **constants), rnn="fused"))
+    (model,) = profile(out)["models"]
+    layers = [x for x in model["operators"] if x["operator"] == "UNIDIRECTIONAL_SEQUENCE_LSTM"]
+    assert [x["seconds"] > 0 for x in layers] == [True, True]
 
 
 def test_the_files_take_turns(monkeypatch):

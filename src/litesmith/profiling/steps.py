@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from litesmith.diagnostics.notices import warn
-from litesmith.formats.tflite.reading.file import File, text_of
+from litesmith.formats.tflite.reading.file import File, called_subgraphs, text_of
 from litesmith.profiling.memory import live_bytes
 from litesmith.profiling.xnnpack import reason_for_leaving
 from litesmith.runtimes import RunFailure, run
@@ -81,8 +81,10 @@ def _seconds(entry: Entry, call: Call, threads: int) -> dict[int, float]:
         seconds: dict[int, float] = run("operators.seconds", *arguments, seconds=entry.seconds)
     except RunFailure as failure:
         reason = f"LiteRT's profiler failed: {failure}"
-        if any(x.isVariable for graph in entry.file.model.subgraphs for x in graph.tensors):
-            reason = "LiteRT's profiler does not load fused recurrent layers"
+        graphs = entry.file.model.subgraphs
+        called = {n for each in entry.tables.operators for n in called_subgraphs(each)}
+        if any(x.isVariable for number in called for x in graphs[number].tensors):
+            reason = "LiteRT's profiler does not load a fused recurrent layer in a loop or branch"
         warn(f"there are no times by layer, since {reason}")
         return {}
     return seconds

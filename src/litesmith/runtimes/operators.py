@@ -12,7 +12,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from litesmith.ir import Array
-from litesmith.runtimes import litert, tick
+from litesmith.runtimes import litert, recurrent, tick
 from litesmith.runtimes.litert import Details
 from litesmith.runtimes.profiler import DELEGATED, OPERATOR, Event, ProfiledModel
 from litesmith.runtimes.variants import Variant
@@ -77,6 +77,15 @@ def seconds(
     """
     inputs = _stored_inputs(call, indices)
     variant = Variant(call.path, call.subgraph, inputs)
+    alone = {}
+    if layers := variant.layers_with_state():
+        tensors = recurrent.tensors_around(call, inputs)
+        for index in layers:
+            alone[index] = recurrent.seconds_alone(
+                call, index, tensors, threads, budget / len(layers)
+            )
+        inputs |= tensors
+    variant.leave_out_state(inputs)
     variant.fix_strings(inputs)
     markers = variant.separate_operators()
     callers = variant.callers()
@@ -89,7 +98,7 @@ def seconds(
         tick()
     # Times are whole microseconds, so a median would be coarse. The slowest runs were disturbed.
     usual = np.sort(runs, axis=0)[: len(runs) * 3 // 4].mean(axis=0) / 1e6
-    return dict(zip(markers.values(), usual.tolist(), strict=True))
+    return dict(zip(markers.values(), usual.tolist(), strict=True)) | alone
 
 
 def _stored_inputs(call: Call, indices: Mapping[str, int]) -> dict[int, Array]:

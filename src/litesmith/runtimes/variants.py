@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -28,18 +28,50 @@ class Variant:
     LiteRT lists the partitions of the first subgraph alone, so that is where it goes.
     """
 
-    def __init__(self, path: str, subgraph: int, inputs: dict[int, Array]) -> None:
+    def __init__(self, path: str, subgraph: int, inputs: Mapping[int, Array]) -> None:
         """`inputs` are by tensor index."""
         self._file = File(Path(path))
         self._model = self._file.model
         self._own_buffers = [each for each in self._model.buffers if each.offset > 1]
         self._model.buffers = self._model.buffers or [schema.BufferT()]
+        self._marker_code = self._file.add_builtin("RANK")
         self._model.signatureDefs = []
         self._model.metadata = []
         self.graph = self._model.subgraphs[0] = copy(self._model.subgraphs[subgraph])
-        for index, array in inputs.items():
-            self.graph.tensors[index].shape = list(array.shape)
-            self.graph.tensors[index].shapeSignature = None
+        self._fix_shapes(inputs)
+
+    def layers_with_state(self) -> list[int]:
+        """The indices of the operators that read a variable tensor, as a fused LSTM does."""
+        return [
+            number
+            for number, operator in enumerate(self.graph.operators)
+            if any(index >= 0 and self.graph.tensors[index].isVariable for index in operator.inputs)
+        ]
+
+    def fed_operands(self, operator: Any) -> list[int]:
+        """The operands that are neither weights nor state."""
+        operands = {index: self.graph.tensors[index] for index in operator.inputs if index >= 0}
+        return [n for n, x in operands.items() if not (x.isVariable or has_data(self._file, x))]
+
+    def leave_out_state(self, tensors: Mapping[int, Array]) -> None:
+        """Make inputs of the results of the layers with state, which `tensors` must include.
+
+        A marker takes the place of each layer. Subgraphs that are never called are emptied.
+        """
+        for index in self.layers_with_state():
+            results = self.graph.operators[index].outputs
+            self._fix_shapes({each: tensors[each] for each in results})
+            self.graph.inputs = [*self.graph.inputs, *results]
+            self.graph.operators[index] = self._marker(results[0])
+        for tensor in self.graph.tensors:
+            tensor.isVariable = False
+        graphs = self._model.subgraphs
+        called = [0]
+        for number in called:
+            inner = {n for each in graphs[number].operators for n in called_subgraphs(each)}
+            called += inner.difference(called)
+        for number in set(range(len(graphs))).difference(called):
+            graphs[number] = schema.SubGraphT([], [], [], [])
 
     def fix_strings(self, inputs: dict[int, Array]) -> None:
         """Turn the inputs that are strings into constants."""
@@ -57,8 +89,6 @@ class Variant:
         A marker is a RANK, which does no work and which XNNPACK does not take. Returns the index
         that each operator had in the source, by the new index of the marker after it.
         """
-        rank = schema.BuiltinOperator.RANK
-        self._model.operatorCodes.append(schema.OperatorCodeT(rank, builtinCode=rank))
         scalar = self._add_tensor(self._add_buffer(bytes(4)))
         unmarked = weight_unpackers(self._file, self.graph) | self._fusible_paddings()
         operators = []
@@ -98,6 +128,11 @@ class Variant:
             buffer.offset -= start
         return path
 
+    def _fix_shapes(self, tensors: Mapping[int, Array]) -> None:
+        for index, array in tensors.items():
+            self.graph.tensors[index].shape = list(array.shape)
+            self.graph.tensors[index].shapeSignature = None
+
     def _fusible_paddings(self) -> set[int]:
         """Apart from the convolution that absorbs it, a padding would seem to cost a whole copy."""
         skipped = weight_unpackers(self._file, self.graph)
@@ -130,7 +165,7 @@ class Variant:
         return len(self.graph.tensors) - 1
 
     def _marker(self, tensor: int) -> Any:
-        return schema.OperatorT(len(self._model.operatorCodes) - 1, [tensor], [self._add_tensor()])
+        return schema.OperatorT(self._marker_code, [tensor], [self._add_tensor()])
 
     def _keep_order(self) -> None:
         """Make each operator wait for the one before it, or LiteRT would gather the markers."""

@@ -15,6 +15,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.files import DAMAGED_HINT, mapped, read_part
 from litesmith.formats.tflite.reading.unpacking import UNKNOWN_OPTIONS, unpack
 from litesmith.ir import Array, Constant, Type, constant
+from litesmith.ir.constants import Origin
 from litesmith.ir.types import STRING
 from litesmith.kernels.generated import BUILTIN_NAMES, schema
 from litesmith.kernels.schema import (
@@ -48,6 +49,7 @@ class File:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._origins: dict[tuple[int, int], Origin] = {}
         content = mapped(path)
         require(content[4:8].tobytes() == IDENTIFIER, f"{path} is no .tflite file", DAMAGED_HINT)
         try:
@@ -62,6 +64,19 @@ class File:
     def data_of(self, holder: Any) -> Constant:
         """The bytes of a tensor or a metadata entry."""
         return self.buffers[int(holder.buffer)]
+
+    def origin_of(self, tensor: Any) -> Origin:
+        """Tensors have the same one if they are the same bytes of the file."""
+        buffer = self.model.buffers[tensor.buffer]
+        origin = Origin(math.prod(tensor.shape), DTYPE_NAMES[tensor.type])
+        return self._origins.setdefault((buffer.offset, buffer.size), origin)
+
+    def add_builtin(self, name: str) -> int:
+        """Return the index of a new operator code."""
+        code = getattr(schema.BuiltinOperator, name)
+        self.model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), builtinCode=code))
+        self._builtins.append(name)
+        return len(self._builtins) - 1
 
     def set_signatures(self, signatures: list[Any]) -> None:
         self.model.signatureDefs = signatures
