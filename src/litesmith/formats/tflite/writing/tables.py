@@ -13,7 +13,7 @@ from litesmith.diagnostics.notices import warn
 from litesmith.diagnostics.progress import tracked
 from litesmith.formats.tflite.writing.min_version import with_min_runtime_version
 from litesmith.formats.tflite.writing.packer import Packer, Placeholder
-from litesmith.ir import Type, Value
+from litesmith.ir import Constant, Type, Value
 from litesmith.ir.constants import BlockQuantized
 from litesmith.ir.example_sizes import example_shapes
 from litesmith.kernels.kernel import KeptState
@@ -226,4 +226,6 @@ def _is_ordinary(record: Any) -> bool:
 
 
 def _has_shape(record: Any, value: Value) -> bool:
-    return value.type.admits(value.type.with_shape(declared_type(record).shape))
+    """A run works out a dynamic size, except for a constant, which has the one that is written."""
+    shape = record.shape if isinstance(value, Constant) else declared_type(record).shape
+    return value.type.admits(value.type.with_shape(shape))
