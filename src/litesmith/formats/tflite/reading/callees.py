@@ -1,62 +1,33 @@
 """Translates the float operators in the subgraphs that a WHILE or an IF calls.
 
-What such a subgraph declares for its inputs need not hold in a run. A shape is trusted only if it
-is static, the one caller is known to pass it, and a loop's body is known to return it again.
+What such a subgraph declares for its inputs need not hold in a run. A rank or a fixed size is
+trusted only if the one caller is known to pass it, and a loop's body is known to return it again.
+Every other size is dynamic, and equal to no other.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
-from litesmith.formats.tflite.reading import cutting
+from litesmith.formats.tflite.reading.callee_importer import (
+    CalleeImporter,
+    Shapes,
+    common_shape,
+    fixed_sizes,
+)
 from litesmith.formats.tflite.reading.cutting import SubgraphCut
 from litesmith.formats.tflite.reading.file import File, called_subgraphs
-from litesmith.formats.tflite.reading.importer import SubgraphImporter, subgraph_name
-from litesmith.ir import Constant, Shape, Value
-from litesmith.ir.types import BOOL, FLOAT32
+from litesmith.formats.tflite.reading.importer import SubgraphImporter
+from litesmith.ir import Graph
+from litesmith.ir.example_sizes import accepts_shapes
 from litesmith.kernels.generated import schema
-from litesmith.kernels.passthrough import declared_type
 
-MAX_ATTEMPTS = 3  # at reading a loop's body, each with fewer trusted shapes than the one before
-
-
-class CalleeImporter(SubgraphImporter):
-    """Only operators of static shapes are translated, and none that computes or reads a size.
-
-    LiteRT checks the rest of a subgraph late once it meets a size that is computed as it runs. A
-    branch or a growing loop may depend on that, so all such operators stay, in their order.
-    """
-
-    def __init__(
-        self, file: File, number: int, numbers: Mapping[int, int], shapes: Sequence[Shape | None]
-    ) -> None:
-        """Reads the subgraph. `shapes` are those that the inputs always have, where known."""
-        cut = cutting.as_callee(file, number)
-        super().__init__(file, cut, numbers, subgraph_name(file, number), True, False, False)
-        self._given = dict(zip(cut.subgraph.inputs, shapes, strict=True))
-        self.graph.is_region = True
-        self.read({})
-
-    def _add_input(self, index: int, name: str, shape: Shape | None) -> None:
-        super()._add_input(index, name, shape)
-        if self._values[index].shape == self._given[index]:
-            self._untrusted.discard(index)
-        else:
-            self._untrusted.add(index)
-
-    def _translated(
-        self, name: str, options: Any, operands: Sequence[Value | None], operator: Any
-    ) -> list[Value]:
-        computed = [x for x in operands if x is not None and not isinstance(x, Constant)]
-        if name == "RANGE" or any(x.dtype not in (FLOAT32, BOOL) for x in computed):
-            return []
-        is_float = all(declared_type(self._tensors[i]).dtype == FLOAT32 for i in operator.outputs)
-        is_static = all(x.type.is_static for x in computed)
-        return (
-            super()._translated(name, options, operands, operator) if is_float and is_static else []
-        )
+MAX_ATTEMPTS = 5  # at reading a loop's body, each with fewer trusted sizes than the one before
+MAX_DEPTH = 2  # of the inner loops and conditionals that are read to learn their results' shapes
+TRIED_SIZES = (1, 2, 3)
 
 
 def read_callees(
@@ -68,40 +39,90 @@ def read_callees(
     """Read what the callers call, at any depth, except subgraphs that have any other use."""
     uses = Counter(n for part in kept.values() for o in part.operators for n in called_subgraphs(o))
     private = {n for n, count in uses.items() if count == 1 and n and n not in file.signatures}
+    reader = _Reader(file, numbers, private)
     callees = {}
     pending = list(callers)
     for caller in pending:
         for operator in caller.cut.operators:
-            if (called := called_subgraphs(operator)) and private.issuperset(called):
-                for number, callee in _callees_of(operator, caller, file, numbers):
-                    callees[number] = callee
-                    pending.append(callee)
+            for number, callee in reader.callees_of(operator, caller):
+                callees[number] = callee
+                pending.append(callee)
     return callees
 
 
-def _callees_of(
-    operator: Any, caller: SubgraphImporter, file: File, numbers: Mapping[int, int]
-) -> Iterator[tuple[int, CalleeImporter]]:
-    name = file.name_of(operator)
-    options = operator.builtinOptions
-    shapes = [caller.static_shape(index) for index in operator.inputs]
-    graphs = file.model.subgraphs
-    if name == "IF" and isinstance(options, schema.IfOptionsT):
-        for number in (options.thenSubgraphIndex, options.elseSubgraphIndex):
-            if len(graphs[number].inputs) == len(shapes) - 1:  # the first is the condition
-                yield number, CalleeImporter(file, number, numbers, shapes[1:])
-    elif name == "WHILE" and isinstance(options, schema.WhileOptionsT):
-        condition = options.condSubgraphIndex
-        number = options.bodySubgraphIndex
-        carried = (graphs[condition].inputs, graphs[number].inputs, graphs[number].outputs)
-        if any(len(each) != len(shapes) for each in carried):
+class _Reader:
+    def __init__(self, file: File, numbers: Mapping[int, int], private: set[int]) -> None:
+        self._file = file
+        self._numbers = numbers
+        self._private = private
+
+    def callees_of(
+        self, operator: Any, caller: SubgraphImporter
+    ) -> Iterator[tuple[int, CalleeImporter]]:
+        """Operators on dynamic shapes all stay where a barrier may hide sizes that do not fit.
+
+        XNNPACK moves the operators that it takes past a barrier, so any change may expose them. A
+        branch's condition is often there to guard its sizes.
+        """
+        shapes = self._passed_shapes(operator, caller, MAX_DEPTH)
+        if shapes is None:
             return
+        is_branch = self._file.name_of(operator) == "IF"
+        for number in called_subgraphs(operator):
+            callee = self._read(number, shapes, MAX_DEPTH)
+            if callee.barriers and (is_branch or not _takes_small_sizes(callee.graph)):
+                callee = self._read(number, shapes, MAX_DEPTH, translates_dynamic=False)
+            yield number, callee
+
+    def _passed_shapes(self, operator: Any, caller: SubgraphImporter, depth: int) -> Shapes | None:
+        """What the subgraphs get at each call. None if they are to be passed through."""
+        called = called_subgraphs(operator)
+        if len(called) != 2 or not self._private.issuperset(called):
+            return None
+        name = self._file.name_of(operator)
+        options = operator.builtinOptions
+        shapes = [caller.trusted_shape(index) for index in operator.inputs]
+        graphs = self._file.model.subgraphs
+        counts = {len(graphs[number].inputs) for number in called}
+        if name == "IF" and isinstance(options, schema.IfOptionsT):
+            return shapes[1:] if counts == {len(shapes) - 1} else None  # the first is the condition
+        if name == "WHILE" and isinstance(options, schema.WhileOptionsT):
+            body = options.bodySubgraphIndex
+            if counts == {len(shapes)} == {len(graphs[body].outputs)}:
+                return self._lasting_shapes(body, shapes, depth)
+        return None
+
+    def _lasting_shapes(self, number: int, shapes: Shapes, depth: int) -> Shapes | None:
         for _ in range(MAX_ATTEMPTS):
-            body = CalleeImporter(file, number, numbers, shapes)
-            returned = map(body.static_shape, graphs[number].outputs)
-            lasting = [a if a == b else None for a, b in zip(shapes, returned, strict=True)]
-            if lasting == shapes:
-                yield number, body
-                yield condition, CalleeImporter(file, condition, numbers, shapes)
-                return
-            shapes = lasting
+            body = self._read(number, shapes, depth)
+            assumed = list(map(body.trusted_shape, body.cut.subgraph.inputs))
+            shapes = list(map(common_shape, assumed, _returned_shapes(body)))
+            if fixed_sizes(shapes) == fixed_sizes(assumed):
+                return shapes
+        return None
+
+    def _result_shapes(self, operator: Any, caller: SubgraphImporter, depth: int) -> Shapes:
+        shapes = self._passed_shapes(operator, caller, depth - 1) if depth else None
+        if shapes is None or self._file.name_of(operator) == "WHILE":
+            return shapes or ()
+        branches = [self._read(number, shapes, depth - 1) for number in called_subgraphs(operator)]
+        return list(map(common_shape, *map(_returned_shapes, branches)))
+
+    def _read(
+        self, number: int, shapes: Shapes, depth: int, translates_dynamic: bool = True
+    ) -> CalleeImporter:
+        results = partial(self._result_shapes, depth=depth)
+        return CalleeImporter(
+            self._file, number, self._numbers, shapes, results, translates_dynamic
+        )
+
+
+def _returned_shapes(callee: CalleeImporter) -> Shapes:
+    return list(map(callee.trusted_shape, callee.cut.subgraph.outputs))
+
+
+def _takes_small_sizes(graph: Graph) -> bool:
+    def shapes_at(size: int) -> list[tuple[int, ...]]:
+        return [tuple(n if isinstance(n, int) else size for n in x.shape) for x in graph.inputs]
+
+    return all(accepts_shapes(graph, shapes_at(size)) for size in TRIED_SIZES)

@@ -89,12 +89,11 @@ class SubgraphImporter:
             order = {passthrough.ORDER: self._token} if self._token.producer else {}
             self.graph.set_outputs((name for _, name in cut.outputs), outputs, order)
 
-    def static_shape(self, index: int) -> Shape | None:
-        """The shape that a tensor has in every run, if that is known once the subgraph is read."""
+    def trusted_shape(self, index: int) -> Shape | None:
+        """A tensor's rank and fixed sizes in every run, if they are known once it is read."""
         if index not in self._values or index in self._untrusted:
             return None
-        type = passthrough.real_type(self._values[index])
-        return type.shape if type.is_static else None
+        return passthrough.real_type(self._values[index]).shape
 
     def _add_input(self, index: int, name: str, shape: Shape | None) -> None:
         record = self._tensors[index]
@@ -126,7 +125,8 @@ class SubgraphImporter:
             type = declared_type(stored.record)
             if stored.size:  # for counting only
                 node.operator = "Weights" if type.quantization or type.dtype.names else "Const"
-                node.outputs[0] = Constant(type, lambda: stored.array)
+                node.outputs[0] = weights = Constant(type, lambda: stored.array)
+                weights.origins = (self._file.origin_of(stored.record),)
             elif not (stored.record.isVariable or 0 in type.shape):
                 self._untrusted.add(index)
         return self._values[index]
