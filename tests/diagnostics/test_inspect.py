@@ -5,6 +5,7 @@ import keras
 import pytest
 import tensorflow as tf
 from support.command import run
+from support.saved_models import saved_functions
 from support.text_graphs import function, library, node, placeholder, write_graph
 
 import litesmith
@@ -21,6 +22,12 @@ def inspect_function(folder, function, *shapes):
 def causes(description):
     found = [cause for graph in description["graphs"] for cause in graph["causes"]]
     return [(cause["kind"], cause["operator"], cause["axis"]) for cause in found]
+
+
+def test_a_function_that_is_called_twice_has_its_weights_once(tmp_path):
+    layer = tf.function(lambda x: x @ tf.constant([[1.0, 2.0], [3.0, 4.0]]))
+    saved_functions(tmp_path, serving_default=(lambda x: layer(layer(x)), tf.TensorSpec([1, 2])))
+    assert litesmith.inspect(tmp_path)["signatures"][0]["parameters"] == 4
 
 
 def test_counts_and_the_flags_that_make_it_static(tmp_path, capsys):

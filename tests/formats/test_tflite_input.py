@@ -286,6 +286,36 @@ def test_cutting(dynamic, convert, out):
     litert.assert_same(litert.runner(out)(**middle)["output_0"], expected)
 
 
+def test_an_output_that_folds_to_a_constant_keeps_its_shape(tmp_path, out):
+    def negate_a_constant(root):
+        graph = root.subgraphs[0]
+        root.buffers.append(schema.BufferT(numbers(2, 3).ravel().view(np.uint8)))
+        graph.tensors.append(schema.TensorT([2, 3], buffer=len(root.buffers) - 1))
+        graph.operators[0].inputs = [len(graph.tensors) - 1]
+
+    source = tmp_path / "in.tflite"
+    source.write_bytes(edited(from_tensorflow(tf.negative, (None, 3)), negate_a_constant))
+    litesmith.convert(source, out)
+    litert.assert_same(litert.runner(out)(x0=numbers(1, 3))["output_0"], -numbers(2, 3))
+
+
+@pytest.mark.parametrize("size", [4, 40])
+def test_inspect_counts_a_shared_buffer_once(tmp_path, size):
+    def tie(root):
+        tensors = root.subgraphs[0].tensors
+        first, second = (x for x in tensors if np.prod(x.shape) == 2 * size * size)
+        second.buffer = first.buffer
+
+    def layers(x):
+        return tf.tanh(x @ numbers(size, 2 * size)) @ numbers(2 * size, size, seed=1)
+
+    source = from_tensorflow(layers, (1, size))
+    for content, matrices in ((source, 2), (edited(source, tie), 1)):
+        (tmp_path / "in.tflite").write_bytes(content)
+        (signature,) = litesmith.inspect(tmp_path / "in.tflite")["signatures"]
+        assert signature["parameters"] == matrices * 2 * size * size
+
+
 def test_inspect(tmp_path, capsys):
     source = tmp_path / "in.tflite"
     source.write_bytes(quantized(classifier, IMAGE))

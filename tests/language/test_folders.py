@@ -167,6 +167,17 @@ def test_mistaken_lengths(flags, words, folder, out, capsys):
     assert words in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("quantize", [None, "dynamic", "fp16"])
+def test_inspect_counts_tied_weights_once(tmp_path, out, quantize):
+    folder = save_model(tmp_path / "tied", tie_word_embeddings=True)
+    litesmith.convert(folder, out, context=20, quantize=quantize)
+    weights = load_file(folder / "model.safetensors")
+    assert "lm_head.weight" not in weights
+    counted = max(each["parameters"] for each in litesmith.inspect(out)["signatures"])
+    excess = counted - sum(x.size for x in weights.values())
+    assert abs(excess) < weights["model.embed_tokens.weight"].size / 2
+
+
 def test_inspect_and_verify(folder, out):
     (decode, *_) = litesmith.inspect(folder, context=20, prefill=4)["signatures"]
     assert decode["parameters"] == sum(

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from litesmith import ops
+from litesmith.diagnostics.locations import CallSite
 from litesmith.ir import Constant, Dim, Graph, Op, Operation, dims
 from litesmith.ir.outline import SourceNode
 from litesmith.ir.types import is_float
@@ -17,15 +18,19 @@ def operator_counts(nodes: Iterable[SourceNode]) -> Counter[str]:
 
 
 def parameter_count(nodes: Iterable[SourceNode]) -> int:
-    """The number of elements in variables, and in float constants that are not scalars."""
+    """The number of elements in variables, and in float constants that are not scalars.
+
+    Weights count once, however many tensors share them or calls reach them.
+    """
     weights = {
-        value
+        (node.graph, node.name, index) if isinstance(node.location, CallSite) else value: value
         for node in nodes
-        for value in node.outputs.values()
+        for index, value in node.outputs.items()
         if node.role == "parameter" and isinstance(value, Constant)
         if node.operator != "Const" or (is_float(value.dtype) and value.rank)
     }
-    return sum(value.size for value in weights)
+    sizes = {x.origins or x: x.size for x in sorted(weights.values(), key=lambda x: x.size)}
+    return sum(sizes.values())
 
 
 def multiply_adds(graph: Graph) -> Dim:
