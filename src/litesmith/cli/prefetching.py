@@ -12,11 +12,11 @@ from threading import Thread
 # Past either limit, a folder probably holds more than the model, or the cache may not keep it.
 MAX_ENTRIES = 64
 MAX_BYTES = 1 << 29
+MAX_BUFFERS = 1024  # that readv takes
 
 
 def read_ahead(model: str) -> None:
-    """Only Linux can read a whole file in one call that takes neither memory nor Python's lock."""
-    if sys.platform == "linux":
+    if sys.platform != "win32":  # which lacks readv
         with suppress(RuntimeError):  # no thread can be started
             Thread(target=_read, args=[Path(model)], daemon=True).start()
 
@@ -30,8 +30,9 @@ def files_to_read(model: Path) -> list[Path]:
 
 
 def _read(model: Path) -> None:
-    # The reader will report whatever is wrong with the path.
-    with suppress(OSError, ValueError), Path(os.devnull).open("wb") as sink:
+    # One call fills the same buffer over and over, so it needs neither memory nor Python's lock.
+    buffers = [bytearray(MAX_BYTES // MAX_BUFFERS)] * MAX_BUFFERS
+    with suppress(OSError, ValueError):  # the reader will report what is wrong with the path
         for path in files_to_read(model):
-            with path.open("rb") as file:
-                os.sendfile(sink.fileno(), file.fileno(), 0, MAX_BYTES)
+            with path.open("rb", buffering=0) as file:
+                os.readv(file.fileno(), buffers)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from threading import Thread
 from typing import BinaryIO
 
-# A larger write makes Linux cache it in huge pages. A virtual machine gives its free ones back to
-# its host, and fetching them again takes seven times as long as the write.
-PIECE_BYTES = 1 << 20
+# Linux caches a large write in large blocks of memory. A virtual machine gives its free ones back to
+# its host, and fetching them again can take seven times as long as the write itself.
+PIECE_BYTES = 1 << 18
 BATCH_BYTES = 1 << 21  # what is gathered for one thread
 MAX_HELD_BYTES = 1 << 26  # a larger batch is written at once, so that no two are in memory
 
