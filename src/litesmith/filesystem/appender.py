@@ -5,7 +5,7 @@ from __future__ import annotations
 from threading import Thread
 from typing import BinaryIO
 
-# Linux caches a large write in large blocks of memory. A virtual machine gives its free ones back to
+# Linux caches a large write in large blocks of memory. A virtual machine returns its free ones to
 # its host, and fetching them again can take seven times as long as the write itself.
 PIECE_BYTES = 1 << 18
 BATCH_BYTES = 1 << 21  # what is gathered for one thread
