@@ -14,7 +14,7 @@ _CONFIGURATION = (
     r'\s*\{\s*("(module|backend|keras_version)"\s*:\s*"[^"]*"\s*,\s*)*'
     r'"class_name"\s*:\s*"[^"]+"\s*,\s*("keras_version"\s*:\s*"[^"]*"\s*,\s*)?"config"\s*:'
 )
-_SHARD = re.compile(r"(.*)_\d{5}\.weights\.h5")
+_SHARD = r"(.*)_\d{5}\.weights\.h5"
 
 
 def is_configuration(content: Content) -> bool:
@@ -62,7 +62,7 @@ def weight_files(folder: Path) -> list[Path]:
     sharded = {_stem(index) for index in indexes}
 
     def is_shard(file: Path) -> bool:
-        match = _SHARD.fullmatch(file.name)
+        match = re.fullmatch(_SHARD, file.name)
         return bool(match and match[1].lower() in sharded)
 
     return indexes + [file for file in files if not is_shard(file) and _holds_only_weights(file)]

@@ -11,7 +11,7 @@ from litesmith.formats.files import link_chain
 
 _TENSORFLOW_PARTS = ("saved_model.pb*", "variables/variables.*", "*.meta", "*.index", "*.data-*")
 # The entry of a tensor's external data whose key is "location", up to the length of its value.
-_LOCATION_ENTRY = re.compile(rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff]\x01)")
+_LOCATION_ENTRY = rb"\x0a\x08location\x12([\x01-\x7f]|[\x80-\xff]\x01)"
 
 
 def tensorflow_parts(model: Content) -> list[Path]:
@@ -22,7 +22,7 @@ def tensorflow_parts(model: Content) -> list[Path]:
 def onnx_parts(model: Content) -> list[Path]:
     """Return the paths in its own folder at which an ONNX model may keep external data."""
     names = set()
-    for entry in _LOCATION_ENTRY.finditer(model.data):
+    for entry in re.finditer(_LOCATION_ENTRY, model.data):
         length = entry[1][0]  # below 256, the first byte of a varint is its value
         names.add(os.fsdecode(model.data[entry.end() : entry.end() + length]))
     paths = [PurePath(name) for name in names]

@@ -42,7 +42,7 @@ class Polynomial:
         self.terms = terms
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Polynomial) and self.terms == other.terms
+        return type(other) is Polynomial and self.terms == other.terms
 
     def __hash__(self) -> int:
         return hash(frozenset(self.terms.items()))

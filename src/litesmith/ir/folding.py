@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,19 +33,30 @@ def fold(
             if 0 not in type.shape or not type.is_static:
                 return None
         return [Constant(t, np.zeros(static_shape(t.shape), t.dtype)) for t in types]
-    made = sum([type.size for type in types])
-    if isinstance(made, int) and all(type.is_static for type in types):
+    made = _element_count(types)
+    if made is not None:
         read = sum([value.size for value in set(constants)])
         if made > max(read, GROWTH_BUDGET):
             return None
-        folds = 1 + sum([value.deferred_folds for value in constants])
-        if max(read, made) > KEPT and folds <= MAX_DEFERRED_FOLDS:
-            return [
-                Constant(type, partial(_deferred, op, constants, types, index, location), folds)
-                for index, type in enumerate(types)
-            ]
+        if max(read, made) > KEPT:
+            folds = 1 + sum([value.deferred_folds for value in constants])
+            if folds <= MAX_DEFERRED_FOLDS:
+                return [
+                    Constant(type, partial(_deferred, op, constants, types, index, location), folds)
+                    for index, type in enumerate(types)
+                ]
     arrays = evaluate(op, [value.array for value in constants], types)
     return [Constant(t.with_shape(a.shape), a) for t, a in zip(types, arrays, strict=True)]
+
+
+def _element_count(types: Sequence[Type]) -> int | None:
+    """How many elements these tensors have in all, or None if a size is dynamic."""
+    count = 0
+    for type in types:
+        if not type.is_static:
+            return None
+        count += cast(int, type.size)
+    return count
 
 
 def evaluate(op: Op, arrays: Sequence[Array], types: Sequence[Type]) -> list[Array]:

@@ -42,6 +42,7 @@ _LAYERS = {
     ],
     "colors": ["adjust_contrast", "adjust_hue", "adjust_saturation", "hsv_to_rgb", "rgb_to_hsv"],
     "convolutions": ["bias_add", "causal_conv", "conv", "depthwise_conv"],
+    "cropping": ["center_crop_or_pad", "pad_or_crop"],
     "depth_and_space": ["depth_to_space", "space_to_depth"],
     "detection": [
         "combined_non_max_suppression",
@@ -86,7 +87,7 @@ _LAYERS = {
         "rms_norm",
         "unit_norm",
     ],
-    "padding": ["center_crop_or_pad", "pad", "pad_or_crop", "pad_space", "pad_with_mode"],
+    "padding": ["pad", "pad_space", "pad_with_mode"],
     "patches": ["extract_patches", "fold_patches", "morphological_dilation"],
     "pooling": [
         "average_pool",
@@ -126,6 +127,7 @@ if TYPE_CHECKING:
     from litesmith.nn.attention import *
     from litesmith.nn.colors import *
     from litesmith.nn.convolutions import *
+    from litesmith.nn.cropping import *
     from litesmith.nn.depth_and_space import *
     from litesmith.nn.detection import *
     from litesmith.nn.einstein_sums import *

@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 from litesmith import ops
 from litesmith.ir import Value
 from litesmith.nn.padding import Margins, has_margins
-from litesmith.nn.patches import taps_of
 from litesmith.nn.windows import Geometry, kernel_arguments
 
 PoolKind: TypeAlias = Literal["max_pool", "average_pool"]
@@ -44,6 +43,8 @@ def kernel_can_pad(x: Value, geometry: Geometry, rounds_up: bool) -> bool:
 
 def padded_taps(padded: Value, geometry: Geometry) -> Value:
     """The elements of each window of an input that already has its padding."""
+    from litesmith.nn.patches import taps_of
+
     return taps_of(padded, geometry._replace(padding=[(0, 0)] * len(geometry.window)))
 
 

@@ -14,7 +14,6 @@ from litesmith.ir import Value, constant
 from litesmith.ir.types import (
     INT32_MAX,
 )
-from litesmith.nn import scatter
 from litesmith.nn.grids import arange
 from litesmith.nn.layouts import (
     CHANNELS_LAST,
@@ -91,6 +90,8 @@ def max_unpool(x: Value, indices: Value, sizes: Sequence[ops.Size]) -> Value:
     """Zeros of these sizes, with each element of `x` at its index in the flattened result."""
     zeros = ops.broadcast_to(constant(0, x.dtype), [ops.size_product(sizes)])
     coordinates = ops.reshape(ops.saturate(indices), [-1, 1])
+    from litesmith.nn import scatter
+
     return ops.reshape(scatter.overwrite(zeros, coordinates, ops.reshape(x, [-1])), sizes)
 
 

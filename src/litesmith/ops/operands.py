@@ -104,7 +104,8 @@ def require_same_dtype(values: Sequence[Value]) -> None:
 
 
 def require_positive(numbers: Iterable[int], what: str) -> None:
-    require(all(number > 0 for number in numbers), f"{what} must be positive")
+    if min(numbers, default=1) <= 0:
+        raise Refusal(f"{what} must be positive")
 
 
 def replaced(shape: Sequence[Dim], axis: int, *sizes: Dim) -> tuple[Dim, ...]:

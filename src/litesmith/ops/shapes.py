@@ -216,7 +216,7 @@ def vector(sizes: Sequence[Size] | Value) -> Value:
     numbers = [size for size in sizes if isinstance(size, int)]
     if len(numbers) < len(sizes):
         return Stack(0)(*sizes)
-    require(all(abs(number) < 1 << 31 for number in numbers), "a size does not fit in 32 bits")
+    require(max(map(abs, numbers), default=0) < 1 << 31, "a size does not fit in 32 bits")
     return constant(numbers, INT32)
 
 

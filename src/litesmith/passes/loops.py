@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 
 from litesmith import ops
 from litesmith.ir import Constant, Graph, Op, Operation, Value
-from litesmith.nn.recurrent import write_rows
 from litesmith.ops.regions import conditional, may_run_early, replay, while_loop
 from litesmith.passes.loop_patterns import collectors, counters
 from litesmith.rewrite import Miss, Outcome, RuleSet
@@ -129,6 +128,8 @@ def whole_update(root: Operation[Op], x: Value, block: Value, _: Value) -> Outco
 @unrolling_rules.add(ops.While)
 def unroll_loop(root: Operation[ops.While], *operands: Value) -> Outcome:
     """A loop whose length is known is written out step by step."""
+    from litesmith.nn.recurrent import write_rows
+
     loop = root.op
     body = root.op.body
     state = list(operands[: len(root.outputs)])

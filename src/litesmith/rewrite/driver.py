@@ -261,7 +261,7 @@ class Driver:
         folded = [x.location for each in replaced for x in each.inputs if isinstance(x, Constant)]
         parts = [*folded, *(operation.location for operation in reversed(replaced))]
         # The last part names the result, and a folded weight may have the root's location too.
-        location = fuse(*(part for part in parts if part is not root.location), root.location)
+        location = fuse(*[part for part in parts if part is not root.location], root.location)
         for operation in builder.created:
             if operation.location is root.location:  # one that was moved keeps its own
                 operation.location = location

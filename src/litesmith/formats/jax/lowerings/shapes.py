@@ -11,8 +11,9 @@ from litesmith.formats.jax.lowerings.registry import Call, lowers
 from litesmith.formats.jax.lowerings.spreads import Item, Spread, dense, sizes_of, spread, widened
 from litesmith.ir import Constant, Value
 from litesmith.ir.types import INT32
+from litesmith.nn.cropping import pad_then_crop
 from litesmith.nn.grids import arange, number
-from litesmith.nn.padding import insert_zeros, pad_then_crop
+from litesmith.nn.padding import insert_zeros
 from litesmith.ops.operands import integers, is_all
 
 

@@ -12,7 +12,7 @@ from litesmith.ir.types import (
     INT64,
     normalize_axis,
 )
-from litesmith.nn.padding import pad_then_crop
+from litesmith.nn.cropping import pad_then_crop
 
 
 @lowers("Pad")

@@ -18,7 +18,7 @@ from litesmith.formats.tensorflow.graph.nodes import (
     Output,
     Region,
 )
-from litesmith.formats.tensorflow.graph.op_defs import changes_state
+from litesmith.formats.tensorflow.graph.op_defs import changes_state, first_output_of
 from litesmith.formats.tensorflow.graph.stacks import Stacks
 from litesmith.formats.tensorflow.storage.schema import NodeDef
 from litesmith.formats.wire import TensorFile
@@ -218,6 +218,8 @@ class Body:
         if name in self._arguments and (not rest or name not in self.nodes):
             return self._arguments[name]
         source = _source(reader, self.nodes, name)
+        if rest == first_output_of(source.op) and source.op not in self._functions:
+            return source, 0
         output, index = split_tensor_name(rest)
         try:
             if source.op in self._functions:

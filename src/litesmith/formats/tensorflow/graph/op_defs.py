@@ -34,6 +34,7 @@ class OpDef(NamedTuple):
     fields: dict[str, str]  # which field of AttrValue each attribute uses; * marks a list
     defaults: dict[str, Any]
     is_stateful: bool
+    input_count: int | None  # if no attribute decides it
     takes_state: bool  # has a reference or a resource among its inputs
 
 
@@ -64,10 +65,19 @@ def op_def_of(op: str) -> OpDef | None:
             if len(entry) > 1
         },
         bool(is_stateful),
+        None if any(count or type in lists for _, type, count in inputs) else len(inputs),
         bool(takes_state),
     )
 
 
+@lru_cache(maxsize=2048)
+def first_output_of(op: str) -> str | None:
+    """Return how a function's nodes refer to the first output, such as `z:0`."""
+    op_def = op_def_of(op)
+    return f"{op_def.outputs[0].name}:0" if op_def and op_def.outputs else None
+
+
+@lru_cache(maxsize=2048)
 def changes_state(op: str) -> bool:
     op_def = op_def_of(op)
     return (

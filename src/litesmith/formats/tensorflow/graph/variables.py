@@ -50,7 +50,8 @@ class Variables:
     def _stored(self, name: str) -> Constant | None:
         if name in self._restores:
             restore, index = self._restores[name]
-            key, part = (self._string(restore, operand, index) for operand in (1, 2))
+            key = self._string(restore, 1, index)
+            part = self._string(restore, 2, index)
             return self._checkpoint.tensor(key, part.decode(errors="replace"))
         return self._checkpoint.tensor(self._captures[name]) if name in self._captures else None
 
@@ -124,6 +125,7 @@ def skip_identities(output: Output) -> Output:
 def _check_type(variable: Node, stored: Type) -> None:
     # Old graphs write an unknown shape as an empty one.
     shape = read_shape(variable["shape"]) or stored.shape
-    declared = Type(variable.dtype("dtype"), tuple(dims.fresh() if s is None else s for s in shape))
+    sizes = [dims.fresh() if size is None else size for size in shape]
+    declared = Type(variable.dtype("dtype"), tuple(sizes))
     if not declared.admits(stored):
         raise Refusal(f"it is declared {declared}, but the checkpoint has {stored}")

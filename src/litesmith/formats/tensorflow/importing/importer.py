@@ -361,6 +361,6 @@ class TensorFlowImporter(Importer[NeededNode]):
 def _check_input_count(node: Node) -> None:
     op_def = op_def_of(node.op)
     assert op_def is not None
-    expected = sum(map(node.count, op_def.inputs))
+    expected = op_def.input_count or sum(map(node.count, op_def.inputs))
     if len(node.inputs) != expected:
         raise Refusal(f"it has {len(node.inputs)} inputs, not {expected}")

@@ -38,7 +38,7 @@ class State:
         """`written` names the variables that some signature writes. All others are constants."""
         self.variables = variables
         self._written = written
-        self._resizable: set[str] = set()
+        self._nodes: dict[str, Node] = {}
         self.initial: dict[str, Constant] = {}  # as the checkpoint has them
         self.at_start: dict[str, Value] = {}  # as a call of the signature finds them
         self.current: dict[str, Value] = {}  # of those that have been written
@@ -54,10 +54,7 @@ class State:
             if name in self._written:
                 require(is_at_top, "a variable is made inside a loop or a conditional")
                 self.at_start[name] = ops.ReadVariable(name, value.type)()
-            # Old graphs write an unknown shape as an empty one.
-            declared = read_shape(node["shape"]) or [None] * value.rank
-            if None in declared:
-                self._resizable.add(name)
+            self._nodes[name] = node
         return Handle(name, node.op != "VarHandleOp")
 
     def is_shared_by(self, node: Node, handle: Handle) -> bool:
@@ -85,7 +82,9 @@ class State:
         if new is self.read(handle.variable):  # as Keras on JAX writes back all that it has read
             return
         kept = self.initial[handle.variable].type
-        fits = kept == new.type if handle.variable in self._resizable else kept.admits(new.type)
+        # Old graphs write an unknown shape as an empty one.
+        declared = read_shape(self._nodes[handle.variable]["shape"]) or [None] * len(kept.shape)
+        fits = kept == new.type if None in declared else kept.admits(new.type)
         if not fits:
             message = f"it writes {new.type} over {kept}, but LiteRT's variables keep their shape"
             raise Refusal(message, "give the variable its largest shape, and write parts of it")

@@ -9,5 +9,5 @@ LOWERINGS.defer(
     *("sources", "shapes", "arithmetic", "activations", "convolution", "matrices", "reductions"),
     *("slicing", "pooling", "normalization", "indexing", "images", "quantization", "lists"),
     *("recurrent", "searching", "signals", "detection", "linear_algebra", "sparse", "gradients"),
-    "stateless_random",
+    *("special_functions", "stateless_random"),
 )

@@ -14,7 +14,7 @@ from litesmith.diagnostics.errors import Refusal, require
 from litesmith.formats.tensorflow.lowerings.registry import lower_directly, lowers
 from litesmith.ir import DType, Op, Value, constant
 from litesmith.ir.types import is_float, is_integer
-from litesmith.nn import bits, complex_numbers, functions, gamma, trigonometry
+from litesmith.nn import complex_numbers, functions
 
 
 def _unless_integer(op: ops.Unary) -> Callable[[Value], Value]:
@@ -46,19 +46,6 @@ lower_directly(
         "Log1p": functions.log1p,
         "Sin": ops.sin,
         "Cos": ops.cos,
-        "Tan": trigonometry.tan,
-        "Asin": functions.of_floats(trigonometry.asin),
-        "Acos": functions.of_floats(trigonometry.acos),
-        "Atan": functions.of_floats(trigonometry.atan),
-        "Sinh": functions.of_floats(trigonometry.sinh),
-        "Cosh": functions.of_floats(trigonometry.cosh),
-        "Asinh": functions.of_floats(trigonometry.asinh),
-        "Acosh": functions.of_floats(trigonometry.acosh),
-        "Atanh": functions.of_floats(trigonometry.atanh),
-        "Lgamma": functions.of_floats(gamma.lgamma),
-        "Digamma": functions.of_floats(gamma.digamma),
-        "Zeta": functions.of_floats(gamma.zeta),
-        "Erfinv": functions.of_floats(functions.erfinv),
         "Erf": ops.erf,
         "Erfc": ops.erfc,
         "Floor": ops.floor,
@@ -87,13 +74,6 @@ lower_directly(
         "ClipByValue": lambda x, low, high: ops.maximum(ops.minimum(x, high), low),
         "SquaredDifference": _squared_difference,
         "Atan2": ops.atan2,
-        "BitwiseXor": ops.bitwise_xor,
-        "BitwiseAnd": bits.bitwise_and,
-        "BitwiseOr": bits.bitwise_or,
-        "Invert": bits.invert,
-        "PopulationCount": lambda x: ops.cast(bits.population_count(x), np.dtype(np.uint8)),
-        "LeftShift": bits.left_shift,
-        "RightShift": ops.right_shift,
         "Less": ops.less,
         "LessEqual": ops.less_equal,
         "Greater": ops.greater,

@@ -52,9 +52,9 @@ class Checkpoint:
         entry = self._parse(BundleEntry, key)
         dtype = read_dtype(entry.dtype)
         shape = read_static_shape(entry.shape)
-        whole = [range(size) for size in shape]
         if not entry.slices and not part:
             return self._stored(key, entry, Type(dtype, shape))
+        whole = [range(size) for size in shape]
         wanted = _parse_part(part, shape) if part else whole
         pieces = [] if entry.slices else [(whole, self._stored(key, entry, Type(dtype, shape)))]
         for piece in entry.slices:

@@ -9,7 +9,8 @@ from litesmith.formats.lowering_table import require_choice
 from litesmith.formats.pytorch.lowerings.promotion import Scalar, as_tensor
 from litesmith.formats.pytorch.lowerings.registry import lowers
 from litesmith.ir import Value
-from litesmith.nn.padding import has_margins, pad_then_crop
+from litesmith.nn.cropping import pad_then_crop
+from litesmith.nn.padding import has_margins
 
 _MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
