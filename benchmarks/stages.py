@@ -13,7 +13,7 @@ import gc, json, os, sys, time
 gc.disable()
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 marks = [time.perf_counter()]
-import numpy, flatbuffers, google_crc32c, ai_edge_litert.schema_py_generated
+import numpy, google_crc32c
 import google.protobuf.descriptor_pb2, google.protobuf.message_factory
 marks.append(time.perf_counter())
 import litesmith.cli, litesmith.api.conversion, litesmith.formats.tensorflow.reader
@@ -22,7 +22,7 @@ _, model, output, report, copy = sys.argv
 litesmith.convert(model, output, report=report)
 marks.append(time.perf_counter())
 with open(output, "rb") as source, open(copy, "wb") as target:
-    while part := source.read(1 << 20):
+    while part := source.read(1 << 18):
         target.write(part)
 print(json.dumps([marks[1] - marks[0], marks[2] - marks[1], time.perf_counter() - marks[3]]))
 os.remove(output), os.remove(copy)
