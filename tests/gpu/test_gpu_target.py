@@ -200,3 +200,29 @@ def test_fallback_needs_an_accelerator(tmp_path):
 def test_a_tensor_beyond_a_buffer_gets_a_warning(convert):
     result = convert("g (float[1, 6000, 6000] x) => (float[1, 6000, 6000] y) {[big] y = Tanh(x)}")
     assert "at 'big' exceeds 128 MiB" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "divisor", "is_exact"),
+    [
+        ("float32", 7, False),
+        ("float32", 0.1, False),
+        ("float32", [2, 3], False),
+        ("float32", None, False),
+        ("float16", 7, False),
+        ("float32", [0.25, -1024], True),
+        ("float32", np.inf, True),
+        ("int32", 7, True),
+        ("int32", None, True),
+    ],
+)
+def test_a_remainder_that_is_not_exact_gets_a_warning(convert, dtype, divisor, is_exact):
+    tensor = f"{dtype.replace('float32', 'float')}[1, 2]"
+    inputs = f"{tensor} x, {tensor} d" if divisor is None else f"{tensor} x"
+    constants = {} if divisor is None else {"d": np.array(divisor, dtype)}
+    text = (
+        f"g ({inputs}) => ({tensor} y) {{ [wrap] y = Mod <fmod = {int(dtype != 'int32')}> (x, d) }}"
+    )
+    warnings = [each for each in convert(text, constants).warnings if "remainder" in each]
+    assert len(warnings) == (0 if is_exact else 1)
+    assert all("at 'wrap'" in each for each in warnings)

@@ -7,6 +7,8 @@ import math
 import numpy as np
 
 from litesmith import ops
+from litesmith.diagnostics.locations import name_of
+from litesmith.diagnostics.notices import warn
 from litesmith.ir import Constant, Op, Operation, Value
 from litesmith.ir.types import BOOL, FLOAT16, FLOAT32, INT32, dtype_name
 from litesmith.nn.functions import whole_power
@@ -135,6 +137,24 @@ def atan2_in_one_quadrant(root: Operation[Op], y: Value, x: Value) -> Outcome:
     angle = ops.select(ops.equal(y, 0), 0.0, ops.select(ops.equal(x, 0), math.pi / 2, angle))
     angle = ops.select(x < 0, math.pi - angle, angle)
     return ops.select(y < 0, -angle, angle)
+
+
+@rules.add(ops.floor_mod)
+def warn_of_coarse_remainder(root: Operation[Op], x: Value, y: Value) -> None:
+    """A float remainder gets a warning that names its node, unless it is by a power of two."""
+    if x.dtype == FLOAT32 and not _divides_exactly(y):
+        warn(
+            f"the GPU rounds the remainder at '{name_of(root.location)}' as x - floor(x / y) * y, "
+            "so it is wrong for a large x, and off by y near a multiple: use integers if you can"
+        )
+
+
+def _divides_exactly(divisor: Value) -> bool:
+    """Whether it is a constant of powers of two and infinities."""
+    if not isinstance(divisor, Constant):
+        return False
+    mantissas, _ = np.frexp(divisor.array)
+    return bool(np.isin(abs(mantissas), (0.5, np.inf)).all())
 
 
 @rules.add(ops.floor_mod)
