@@ -57,3 +57,14 @@ def test_no_thread_outlives_an_interruption():
     with pytest.raises(KeyboardInterrupt):
         append_all(file, parts())
     assert (threading.active_count(), file.tell()) == (threads, 30)
+
+
+def test_everything_is_written_where_no_thread_can_start(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    parts = [b"a" * 30, b"b" * 30, b"c"]
+    file = io.BytesIO()
+    append_all(file, parts)
+    assert file.getvalue() == b"".join(parts)

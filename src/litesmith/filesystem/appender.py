@@ -39,9 +39,7 @@ class Appender:
             self.wait()
         elif self._batch_bytes >= BATCH_BYTES:
             self._join()
-            thread = Thread(target=self._write, args=[self._take_batch()])
-            thread.start()
-            self._thread = thread
+            self._start_writing(self._take_batch())
 
     def wait(self) -> None:
         """Return once everything is written. Raises what a write has raised."""
@@ -53,6 +51,15 @@ class Appender:
         self._batch = []
         self._batch_bytes = 0
         return batch
+
+    def _start_writing(self, batch: list[memoryview]) -> None:
+        thread = Thread(target=self._write, args=[batch])
+        try:
+            thread.start()
+        except RuntimeError:  # the system allows no further thread
+            self._file.writelines(batch)
+        else:
+            self._thread = thread
 
     def _write(self, batch: list[memoryview]) -> None:
         try:
