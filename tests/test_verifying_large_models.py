@@ -141,3 +141,26 @@ def test_onnx_weights_wherever_they_lie(tmp_path, is_partly_external):
     for name in ("model.onnx", "links/model.onnx", "dots..onnx", "hard.onnx"):
         _, (run,) = onnxruntime.answers(str(tmp_path / name), Options(), [{"x": X}])
         np.testing.assert_allclose(run["y"], expected, atol=1e-5)
+
+
+def test_onnx_shape_inference_can_read_a_long_list_of_sizes(tmp_path):
+    text = """g (float[5000] x) => (float[5000] y) {
+        parts = SplitToSequence (x, sizes)
+        y = ConcatFromSequence <axis = 0> (parts)
+    }"""
+    onnx.save(model_of(text, sizes=np.ones(5000, np.int64)), tmp_path / "model.onnx")
+    x = numbers(5000)
+    _, (run,) = onnxruntime.answers(str(tmp_path / "model.onnx"), Options(), [{"x": x}])
+    np.testing.assert_array_equal(run["y"], x)
+
+
+@pytest.mark.usefixtures("in_a_worker")
+def test_constants_that_were_placed_on_a_gpu(tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([1, 80], name="x")])
+    def placed(x):
+        with tf.device("/GPU:0"):
+            return x @ tf.constant(W)
+
+    tf.saved_model.save(tf.Module(), str(tmp_path / "saved"), placed.get_concrete_function())
+    _, (run,) = tensorflow.answers(str(tmp_path / "saved"), Options(), [{"x": X}])
+    np.testing.assert_allclose(*run.values(), X @ W, atol=1e-5)

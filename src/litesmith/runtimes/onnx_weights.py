@@ -18,6 +18,7 @@ from litesmith.formats.protos import message_classes
 from litesmith.formats.wire import FILE_RANGE_FIELD, bytes_in_file, without_large_tensors
 
 _EXTERNAL = 1  # a tensor's data_location
+_SIZE_TYPES = (6, 7)  # int32 and int64, as a tensor's data_type
 # The reader's schema would drop a field that is set to zero, though ONNX tells that from unset.
 # This one declares only the ways to the tensors, and every other field stays as it is.
 _MESSAGES = {
@@ -28,8 +29,8 @@ _MESSAGES = {
     "Node": "4 op_type string, 5 attribute Attribute*",
     "Attribute": "5 t Tensor, 6 g Graph, 22 sparse_tensor SparseTensor",
     "SparseTensor": "1 values Tensor, 2 indices Tensor",
-    "Tensor": "9 raw_data bytes!, 13 external_data Entry*, 14 data_location int32,"
-    f"{FILE_RANGE_FIELD} file_range uint64*",
+    "Tensor": "1 dims int64*, 2 data_type int32, 9 raw_data bytes!, 13 external_data Entry*,"
+    f"14 data_location int32, {FILE_RANGE_FIELD} file_range uint64*",
     "Entry": "1 key string, 2 value bytes",
     "Declaration": "1 name string",
 }
@@ -75,10 +76,14 @@ def _make_external(tensor: Any, offset: int, length: int) -> Any:
 
 
 def _tensors(message: Any, may_be_external: bool = True) -> Iterator[tuple[Any, bool]]:
-    """Each tensor, and whether it may be external. A kernel reads its attributes only in place."""
+    """Each tensor, and whether it may be external.
+
+    A kernel reads its attributes only in place, and so does shape inference a list of sizes.
+    """
     kind = message.DESCRIPTOR.name
     if kind == "Tensor":
-        yield message, may_be_external
+        may_be_sizes = message.data_type in _SIZE_TYPES and len(message.dims) == 1
+        yield message, may_be_external and not may_be_sizes
         return
     if kind in ("Graph", "Node"):
         may_be_external = kind == "Graph" or message.op_type == "Constant"

@@ -61,7 +61,7 @@ def intermediate_answers(
 
 def _session() -> Any:
     """A session that runs the graph as it is written. The optimizers would copy its constants."""
-    config = tf.compat.v1.ConfigProto()
+    config = tf.compat.v1.ConfigProto(allow_soft_placement=True)  # its nodes may name a GPU
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
     return tf.compat.v1.Session(config=config)
