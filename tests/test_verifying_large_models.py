@@ -164,3 +164,14 @@ def test_constants_that_were_placed_on_a_gpu(tmp_path):
     tf.saved_model.save(tf.Module(), str(tmp_path / "saved"), placed.get_concrete_function())
     _, (run,) = tensorflow.answers(str(tmp_path / "saved"), Options(), [{"x": X}])
     np.testing.assert_allclose(*run.values(), X @ W, atol=1e-5)
+
+
+@pytest.mark.usefixtures("in_a_worker")
+def test_an_onnx_runtime_that_ignores_the_folder_of_the_weights(tmp_path, monkeypatch):
+    settings = onnxruntime.onnxruntime.SessionOptions
+    monkeypatch.setattr(settings, "add_session_config_entry", lambda *_: None)
+    model = model_of("g (float[1,80] x) => (float[1,80] y) { y = MatMul (x, w) }", w=W)
+    onnx.save(model, tmp_path / "model.onnx")
+    _, (run,) = onnxruntime.answers(str(tmp_path / "model.onnx"), Options(), [{"x": X}])
+    np.testing.assert_allclose(run["y"], X @ W, atol=1e-5)
+    assert (tmp_path / "worker").samefile(".")

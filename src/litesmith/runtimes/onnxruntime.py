@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -62,13 +63,22 @@ def _run(
 ) -> Iterator[Feed]:
     require(not options.inputs, "it cannot start at other inputs")
     settings = exact_settings({node.op_type for node in parse(path).graph.node})
-    model, folder = without_weights(path, outputs)
-    settings.add_session_config_entry(
-        "session.model_external_initializers_file_folder_path", str(folder)
-    )
     settings.add_session_config_entry("session.disable_prepacking", "1")  # it copies the weights
-    session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
+    session = _session(*without_weights(path, outputs), settings)
     names = list(outputs) or [each.name for each in session.get_outputs()]
     for feed in feeds:
         run = session.run(names, transposed(feed, options, TO_CHANNELS_FIRST))
         yield dict(zip(names, map(np.asarray, run), strict=True))
+
+
+def _session(model: bytes, folder: Path, settings: Any) -> Any:
+    """Load a model whose weights lie in this folder."""
+    settings.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", str(folder)
+    )
+    own_folder = Path.cwd()
+    os.chdir(folder)  # ONNX Runtime 1.20 ignores that setting, and looks here
+    try:
+        return onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
+    finally:
+        os.chdir(own_folder)
