@@ -13,6 +13,7 @@ from support.onnx_models import model_of, numbers
 from support.saved_models import saved_functions
 
 import litesmith
+from litesmith.filesystem import appender
 from litesmith.formats import files
 from litesmith.formats.tensorflow.storage import files as tensorflow_files
 from litesmith.formats.tensorflow.transforms import freezing
@@ -60,6 +61,7 @@ def assert_right(path, tolerance=1e-5):
 def test_memory_follows_the_largest_tensor(models, out, monkeypatch, kind, quantize):
     litesmith.convert(models / kind, out, quantize=quantize)  # imports what it needs
     monkeypatch.setattr(files, "MAPPED_BYTES", 1 << 40)  # mapped bytes would go uncounted
+    monkeypatch.setattr(appender, "BATCH_BYTES", MATRIX_BYTES // 8)  # as small beside a real one
     tracemalloc.start()
     litesmith.convert(models / kind, out, quantize=quantize)
     _, peak = tracemalloc.get_traced_memory()
