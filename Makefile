@@ -53,9 +53,15 @@ acceptance: .venv/installed .venv-demo/installed .venv-runtimes/installed
 	TF_ENABLE_ONEDNN_OPTS=1 .venv/bin/python scripts/check_transform.py $(CASES)/cases/tf_*
 
 # Up to 50 minutes and 12 GB of disk. TABLES="tensorflow onnx2tf" chooses some.
-bench: .venv/installed
+bench: .venv/installed .venv-tensorflow/installed
 	-$(MAKE) --keep-going .venv-onnx2tf/installed .venv-litert-torch/installed .llama
 	TF_CPP_MIN_LOG_LEVEL=3 .venv/bin/python -m benchmarks $(if $(TABLES),--only $(TABLES))
+
+# Beside the tests' other packages, TensorFlow would import JAX, SciPy and OpenCV, and seem slower.
+.venv-tensorflow/installed: .venv/installed
+	$(PYTHON) -m venv .venv-tensorflow
+	.venv-tensorflow/bin/pip install --quiet $$(.venv/bin/pip freeze | grep -E '^(tensorflow|keras)==')
+	touch $@
 
 .venv-onnx2tf/installed:
 	$(ONNX2TF_PYTHON) -m venv .venv-onnx2tf

@@ -8,7 +8,6 @@ from benchmarks import processes, rivals
 
 _FROM_KERAS = """
 import pathlib, sys
-sys.modules["jax"] = None
 import keras, tensorflow as tf
 converter = tf.lite.TFLiteConverter.from_keras_model(keras.models.load_model(sys.argv[1]))
 pathlib.Path(sys.argv[2]).write_bytes(converter.convert())
@@ -32,8 +31,9 @@ def beside_tensorflow(folder: Path) -> Iterator[list[object]]:
     from_jax = folder / "MobileNetV2-from-JAX"
     if not from_jax.exists():
         processes.run(sys.executable, "-c", _EXPORT_FROM_JAX, archive, from_jax)
+    from_keras = rivals.TENSORFLOW_PYTHON, "-c", _FROM_KERAS, archive, theirs
     converters = {
-        archive: lambda: processes.run(sys.executable, "-c", _FROM_KERAS, archive, theirs),
+        archive: lambda: processes.run(*from_keras),
         from_jax: lambda: rivals.tensorflow(from_jax, theirs),
     }
     for model, convert in converters.items():

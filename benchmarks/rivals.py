@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +16,6 @@ from benchmarks.processes import Run
 
 _TENSORFLOW = """
 import pathlib, sys, time
-sys.modules["jax"] = None  # TensorFlow would import it where it is installed, and seem slower
 import tensorflow as tf
 started, (_, model, output, *results) = time.perf_counter(), sys.argv
 if results:
@@ -27,6 +25,7 @@ else:
 pathlib.Path(output).write_bytes(converter.convert())
 print("converted in", time.perf_counter() - started)
 """
+TENSORFLOW_PYTHON = Path(".venv-tensorflow", "bin", "python").absolute()
 ONNX2TF = Path(".venv-onnx2tf", "bin", "onnx2tf").absolute()
 _KEEP_LAYOUT = "--keep_shape_absolutely_input_names", "x"
 OF_THE_FILE = ["Operators", "Size", "Latency"]
@@ -34,7 +33,7 @@ OF_THE_FILE = ["Operators", "Size", "Latency"]
 
 def tensorflow(model: Path, output: Path, result: str = "Identity") -> Run:
     results = [result] if model.is_file() else []
-    return processes.run(sys.executable, "-c", _TENSORFLOW, model, output, *results)
+    return processes.run(TENSORFLOW_PYTHON, "-c", _TENSORFLOW, model, output, *results)
 
 
 def beside_tensorflow(folder: Path) -> Iterator[list[object]]:
